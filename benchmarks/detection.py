@@ -75,7 +75,8 @@ def onnx_detections(model: Path, folder: Path, manifest: Manifest) -> list[Detec
         image = load_rgb(folder / sample.main.path)
         pixels = stretch(image, *session.get_inputs()[0].shape[2:])[None].astype(np.float32)
         outputs = {name: rows[0] for name, rows in zip(names, session.run(names, {"images": pixels}), strict=True)}
-        found.append(list(zip(*(rows.tolist() for rows in in_pixels(outputs, *image.size).values()), strict=True)))
+        columns = in_pixels(outputs, (0, 0, *image.size)).values()
+        found.append(list(zip(*(rows.tolist() for rows in columns), strict=True)))
     return found
 
 

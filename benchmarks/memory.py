@@ -13,7 +13,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from models.catalogue import PIPELINES, merged
+from models.catalogue import PIPELINES
+from models.validation import merged
 from tests.support.boxes import detection_set
 from tests.support.jobs import Yard
 from tests.support.masks import segmentation_set

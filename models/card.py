@@ -22,6 +22,8 @@ class ModelCard:
     """What the pipeline kept from the training data, such as original category ids."""
     thresholds: dict[str, float] = field(default_factory=dict)
     """The suggested score threshold of each class, for tasks that have them."""
+    pruned: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By layer, the channels that pruning left on its `in` and `out` side."""
 
     @property
     def task(self) -> str:
@@ -40,11 +42,12 @@ class ModelCard:
             "thresholds": self.thresholds,
             "details": self.details,
             "spec": self.spec.model_dump(mode="json"),
-        }
+        } | ({"pruned": self.pruned} if self.pruned else {})
 
     @classmethod
     def from_json(cls, stored: Json) -> "ModelCard":
         if stored["format_version"] > FORMAT_VERSION or stored["pipeline"] not in PIPELINES:
             raise JobError("newer_format", "A newer Tuneyard made this model. Upgrade the worker.")
         spec = PIPELINES[stored["pipeline"]].spec.model_validate(stored["spec"])
-        return cls(stored["pipeline"], spec, stored["classes"], stored["details"], stored["thresholds"])
+        facts = stored["classes"], stored["details"], stored["thresholds"], stored.get("pruned", {})
+        return cls(stored["pipeline"], spec, *facts)

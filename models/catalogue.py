@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import Field, create_model
 
 from models.contract import Json
 from models.errors import SpecError
+from models.job_specs import Distilling, EvaluateSpec, ExportSpec, InferSpec, PruneSpec, Sweeping
 from models.pipelines.action_recognition import spec as video
 from models.pipelines.classification import spec as classification
 from models.pipelines.deformable_detr import spec as deformable_detr
@@ -19,12 +23,14 @@ from models.pipelines.pointpillars import spec as pointpillars
 from models.pipelines.pose_classification import spec as pose
 from models.pipelines.re_identification import spec as reid
 from models.pipelines.segformer import spec as segformer
-from models.spec import EvaluateSpec, ExportSpec, InferSpec, Section, Spec
+from models.spec import Section, Spec
 from models.tasks import TASKS
-from models.validation import suggestion, validated
+from models.validation import suggestion
 
-MODEL_ACTIONS = ("train", "evaluate", "infer", "export")
+MODEL_ACTIONS = ("train", "evaluate", "infer", "export", "prune", "distill", "sweep")
 ACTIONS = (*MODEL_ACTIONS, "convert")
+_PRUNED = ("classification", "fcos", "ocdnet", "ocrnet", "pointpillars")
+_DISTILLED = ("classification", "fcos", "dino", "deformable_detr", "segformer")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,11 @@ class Entry:
         return self.own_metrics or TASKS[self.task].metrics
 
     @property
+    def class_metrics(self) -> Mapping[str, str]:
+        """The key in a report's `per_class` of each name that a gate may use for one class."""
+        return {"miou": "iou", "iou": "iou"} if self.own_metrics else TASKS[self.task].class_metrics
+
+    @property
     def implementation(self) -> str:
         return f"models.pipelines.{self.name}.pipeline:PIPELINE"
 
@@ -50,11 +61,22 @@ class Entry:
     def actions(self) -> tuple[str, ...]:
         return tuple(self.specs)
 
-    @property
+    @cached_property
     def specs(self) -> dict[str, type[Section]]:
         """By action."""
-        own = {"convert": converter.spec} if (converter := TASKS[self.task].converter) else {}
-        return {"train": self.spec, "evaluate": EvaluateSpec, "infer": InferSpec, "export": ExportSpec, **own}
+        specs: dict[str, type[Section]] = {"train": self.spec, "evaluate": EvaluateSpec, "infer": InferSpec}
+        specs["export"] = ExportSpec
+        if converter := TASKS[self.task].converter:
+            specs["convert"] = converter.spec
+        if self.name in _PRUNED:
+            specs["prune"] = PruneSpec
+        if self.name in _DISTILLED:
+            specs["distill"] = self._with_section("distill", Distilling)
+        return specs | {"sweep": self._with_section("sweep", Sweeping)}
+
+    def _with_section(self, action: str, section: type[Section]) -> type[Section]:
+        fields: Json = {action: (section, Field(default_factory=section))}
+        return create_model(f"{action.title()}Spec", __base__=self.spec, **fields)
 
     def schema(self, action: str) -> Json:
         return self.specs[action].model_json_schema()
@@ -80,14 +102,6 @@ _ENTRIES = (
 PIPELINES = {entry.name: entry for entry in _ENTRIES}
 
 
-@dataclass(frozen=True)
-class CompletedSpec:
-    spec: Json
-    warnings: list[str]
-    devices: int
-    """How many devices the job needs at once."""
-
-
 def choose_pipeline(task: str, name: str | None) -> Entry:
     """The pipeline that a request names, or the default one of its dataset's task."""
     fitting = [entry.name for entry in _ENTRIES if entry.task == task]
@@ -97,39 +111,3 @@ def choose_pipeline(task: str, name: str | None) -> Entry:
         return PIPELINES[name or fitting[0]]
     fault = f"{name} needs a {PIPELINES[name].task} dataset, not {task}." if name in PIPELINES else "Unknown pipeline."
     raise SpecError([("pipeline", f"{fault} {suggestion(name, fitting)}")])
-
-
-def complete_spec(entry: Entry, action: str, request: Json) -> CompletedSpec:
-    """Lay a request's spec over its preset's defaults, and check the result."""
-    if action not in entry.actions:
-        raise SpecError([("action", f"{entry.name} has no such action. {suggestion(action, entry.actions)}")])
-    if action != "train":
-        return CompletedSpec(validated(entry.specs[action], request, "spec").model_dump(mode="json"), [], 1)
-    preset = request.get("preset", "fast")
-    if not isinstance(preset, str) or preset not in entry.presets:
-        raise SpecError([("spec.preset", f"Unknown preset. {suggestion(str(preset), entry.presets)}")])
-    defaults = entry.presets[preset]
-    if isinstance(request.get("train"), dict) and "epochs" in request["train"]:
-        defaults = merged(defaults, {"train": {"min_steps": 0}})
-    spec = validated(entry.spec, merged(defaults, request), "spec")
-    return CompletedSpec(spec.model_dump(mode="json"), _warnings(spec), spec.train.devices)
-
-
-def merged(base: Json, changes: Json) -> Json:
-    """`base` with `changes` laid over it, section by section."""
-    result = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if nested else value
-    return result
-
-
-def _warnings(spec: Spec) -> list[str]:
-    warnings = []
-    if spec.preset == "tiny":
-        warnings.append("The tiny preset is for tests and for trying the API. Use fast for a model to ship.")
-    elif spec.model.weights is None and spec.model.frozen:
-        warnings.append("The backbone is random and frozen, so it learns nothing. Set model.frozen to false.")
-    if spec.preset == "accurate":
-        warnings.append("The accurate preset is meant for a GPU. On a CPU it can take many hours.")
-    return warnings

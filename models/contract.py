@@ -15,6 +15,12 @@ Severity = Literal["info", "warning", "error"]
 MODEL_FILE = "model.safetensors"
 ONNX_FILE = "model.onnx"
 REPORT_FILE = "report.json"
+TRAINED_ON_FILE = "trained_on.txt"
+
+SHARE_DONE = "share_done"
+"""The curve by which a sweep lines up the validations of trials that differ in length."""
+TRIAL_STOPPED = "trial_stopped"
+"""The event of a trial that fell behind."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class JobRequest:
     pipeline: str | None
     """None for `convert`, which needs no model."""
     spec: Json
-    """As `models.catalogue.complete_spec` froze it."""
+    """As `models.completion.complete_spec` froze it."""
     dataset: DatasetFiles
     output: Path
     """An empty folder. If the action returns, the files in it (there are no sub-folders) are the artifacts."""
@@ -59,7 +65,7 @@ class JobRequest:
     cache: Path
     """The project's cache. Entries are files that appear by rename, and are touched when a job starts using them."""
     parent: Path | None = None
-    """A folder with the parent's MODEL_FILE or, when the parent is an export, its ONNX_FILE."""
+    """A folder with the parent's MODEL_FILE or, when the parent is an export, its ONNX_FILE; and its TRAINED_ON_FILE."""
     weights: WeightPolicy = field(default_factory=WeightPolicy)
     devices: tuple[str, ...] = ("cpu",)
     """One torch device for each of the spec's `train.devices`; "cpu" may repeat."""
@@ -67,6 +73,12 @@ class JobRequest:
     """For the whole job; ranks divide it."""
     memory_kills: int = 0
     """How many earlier attempts were killed for using too much memory. Each halves the batch held at once."""
+    overrides: Json | None = None
+    """As `complete_spec` gave them, for training from a parent."""
+    baseline: Path | None = None
+    """A folder like `parent`, with the model that an evaluation compares with."""
+    trial: int | None = None
+    """The job's number in a sweep that stops poor trials."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,9 @@ class Reporter(Protocol):
 
     def checkpoint(self, files: list[Path]) -> None:
         """Store these files of the checkpoint folder together, replacing those of the same name, then return."""
+
+    def trials(self) -> list[Json]:
+        """For a trial, how all trials of its sweep stand, as `models.search.Trial` describes them."""
 
     def should_stop(self) -> bool:
         """Whether to save and raise `Stopped`. Called on every step, so it must be cheap."""

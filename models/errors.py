@@ -21,6 +21,14 @@ class DataError(JobError):
         self.file = file
 
 
+class Rejected(JobError):
+    """The work was done, and its result falls short. The job fails, but keeps its metrics and its artifacts."""
+
+    def __init__(self, code: str, message: str, metrics: dict[str, float | None]) -> None:
+        super().__init__(code, message)
+        self.metrics = metrics
+
+
 class SpecError(Exception):
     """A request was refused. Each problem is a dotted field name and a message that gives the fix."""
 

@@ -6,10 +6,11 @@ belong to a task, so pipelines of one task share them and differ in their `Netwo
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image
@@ -20,6 +21,8 @@ from models.catalogue import PIPELINES
 from models.contract import Json, Metrics
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
+from models.data.pixels import stretch
+from models.job_specs import Distilling
 from models.nets.weights import WeightSource
 
 Tensors = dict[str, Tensor]
@@ -76,6 +79,8 @@ class Examples(ABC):
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         self.card = card
         self.dataset = dataset
+        self.stretch = stretch
+        """How images are resized. An export replaces it, to see what another library's filter costs."""
 
     @abstractmethod
     def views(self, sample: Sample) -> list[Any]:
@@ -96,6 +101,26 @@ class Examples(ABC):
     @abstractmethod
     def input_key(self, sample: Sample, view: Any) -> str:
         """Text that covers everything that `inputs` depends on."""
+
+    def favoured(self, sample: Sample) -> list[Any]:
+        """The unaugmented views that training on cached features draws from."""
+        return self.views(sample)
+
+    def visits(self, sample: Sample) -> int:
+        """How often a sample comes up in an epoch."""
+        return 1
+
+    def deferred(self, view: Any) -> tuple[Any, Tensors]:
+        """A training view without the augmentation that `augment` can do for a whole batch, and what that needs."""
+        return view, {}
+
+    def augment(self, batch: Tensors) -> Tensors:
+        """Finish a batch of inputs, on its device, and take out what `deferred` added."""
+        return batch
+
+    def cautions(self) -> dict[str, str]:
+        """By code, warnings about what the resolved settings will do to the training data."""
+        return {}
 
     def merge(self, sample: Sample, views: list[Any], outputs: list[Arrays]) -> Arrays:
         """A sample's prediction in its own coordinates, from the final outputs (no batch axis) of its `views`."""
@@ -138,6 +163,11 @@ class Scores:
 class Evaluator(ABC):
     """Scores merged predictions, whether PyTorch or onnxruntime made them. It keeps little for each sample."""
 
+    tallies: tuple[str, ...]
+    """The attributes that `update` adds to: numbers, arrays, lists, counters, and dictionaries of lists."""
+    class_means: tuple[str, ...] = ()
+    """The metrics that are plain means over the classes."""
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         self.card = card
         self.dataset = dataset
@@ -149,6 +179,23 @@ class Evaluator(ABC):
     @abstractmethod
     def compute(self) -> Scores:
         """Metrics that are undefined, as all are with no samples, are None."""
+
+    def absorb(self, other: Self) -> None:
+        """Also count the samples that `other` has, which is how they are drawn again for a bootstrap."""
+        for name in self.tallies:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            if isinstance(mine, Counter):
+                mine.update(theirs)
+            elif isinstance(mine, dict):
+                for key, rows in theirs.items():
+                    mine[key] += rows
+            else:
+                mine += theirs
+                setattr(self, name, mine)
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        """Whether a sample counts when only these classes are compared. For metrics that are no `class_means`."""
+        return True
 
 
 class Presenter(ABC):
@@ -173,6 +220,23 @@ class Presenter(ABC):
     def documents(self) -> dict[str, Json]:
         """JSON artifacts that cover all the samples that were described, by file name."""
         return {}
+
+
+class Teaching(ABC):
+    """How a trained model of a task teaches another. The student's classes begin with the teacher's."""
+
+    def __init__(self, teacher: ModelCard, student: ModelCard, settings: Distilling) -> None:
+        self.teacher = teacher
+        self.student = student
+        self.settings = settings
+
+    @abstractmethod
+    def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
+        """What the student should learn of each sample, from the teacher's `head`."""
+
+    @abstractmethod
+    def losses(self, student: Network, features: Tensors, lessons: list[Tensors], labels: list[Tensors]) -> Tensors:
+        """In place of `Network.losses`. An unlabelled sample's target is empty."""
 
 
 @dataclass(frozen=True)
@@ -217,6 +281,7 @@ class Pipeline:
     evaluator: Callable[[ModelCard, Dataset], Evaluator]
     presenter: Callable[[ModelCard, Dataset], Presenter]
     signature: Callable[[ModelCard], Signature]
+    teaching: Callable[[ModelCard, ModelCard, Distilling], Teaching] | None = None
 
 
 def load_pipeline(name: str) -> Pipeline:

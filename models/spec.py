@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
+
 Preset = Literal["fast", "accurate", "edge", "tiny"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=16, le=4096)]
@@ -36,6 +38,13 @@ class ModelSpec(Section):
     frozen: bool = False
     """Run the backbone once, cache its features and train only the head."""
 
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _not_nvidias(cls, name: Any) -> Any:
+        if isinstance(name, str) and is_nvidia_model(name):
+            raise ValueError(NVIDIA_CIPHER)
+        return name
+
 
 class AugmentSpec(Section):
     flip: Fraction = 0.5
@@ -55,6 +64,8 @@ class DataSpec(Section):
     """Loader processes for each device. Null uses none on a CPU and the spare cores on a GPU."""
     cached_views: int = Field(1, ge=1, le=MOST_VIEWS)
     """With a frozen backbone, how many versions of each sample are cached. All but the first are augmented."""
+    int8_features: bool = False
+    """On a CPU, a frozen transformer reads training samples with int8 matrix products. Scores never use them."""
 
 
 class ImageDataSpec(DataSpec):
@@ -98,6 +109,26 @@ class DenseDataSpec(ImageDataSpec):
         return sides
 
 
+class Tile(Section):
+    size: Size
+    """[height, width] in the image's own pixels, or one number for a square."""
+    overlap: float = Field(0.2, ge=0)
+    """The least that neighbours have in common: a share of the side or, from 1 up, pixels."""
+
+    @model_validator(mode="after")
+    def _advances(self) -> Self:
+        if self.overlap > 0.75 * (1 if self.overlap < 1 else min(self.size)):
+            raise ValueError("Give an overlap of at most three quarters of the tile")
+        return self
+
+
+class TiledDataSpec(DenseDataSpec):
+    resize: Literal["stretch", "pad"] = "stretch"  # type: ignore[assignment]
+    """`pad` keeps an image's shape, and fills the right or the bottom of the input with black."""
+    tile: Tile | None = None
+    """Cut large images into overlapping tiles, whose predictions are merged. Null takes whole images."""
+
+
 class TrainSpec(Section):
     epochs: int = Field(10, ge=1, le=100_000)
     """Passes over the training split."""
@@ -135,6 +166,10 @@ class TrainSpec(Section):
     """The peak learning rate of those epochs."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16."""
+    compile: bool | None = None
+    """Fuse kernels with torch.compile. Null does so on a GPU, in runs of 1,000 steps or more."""
+    activation_memory: float = Field(1.0, ge=0, le=1)
+    """The share of the activations that is kept for the backward pass. The rest is computed again."""
     devices: int = Field(1, ge=1, le=16)
     """How many devices of one worker train together."""
     checkpoint_seconds: float = Field(600, ge=0, le=86_400)
@@ -151,22 +186,3 @@ class Spec(Section):
     model: ModelSpec = Field(default_factory=ModelSpec)
     data: DataSpec = Field(default_factory=DataSpec)
     train: TrainSpec = Field(default_factory=TrainSpec)
-
-
-class EvaluateSpec(Section):
-    split: Literal["train", "val", "test", "all"] | None = None
-    """The samples to score. Null takes val or, if the dataset has none, all labelled samples."""
-
-
-class InferSpec(Section):
-    split: Literal["train", "val", "test", "reference", "unlabelled", "all"] = "all"
-    """The samples to predict."""
-    max_pictures: int = Field(200, ge=0, le=1_000_000)
-    """How many samples are also drawn, for tasks that have pictures."""
-    threshold: Fraction | None = None
-    """The lowest score of a reported detection. Null takes the model's suggested threshold for each class."""
-
-
-class ExportSpec(Section):
-    precision: Literal["fp32"] = "fp32"
-    """The precision of the weights and arithmetic in the ONNX file."""

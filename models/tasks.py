@@ -1,9 +1,11 @@
 """Every kind of dataset: its formats, its reader's options and its metrics. Nothing here imports torch."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from models.contract import Json
 from models.errors import SpecError
@@ -16,6 +18,19 @@ class DataOptions(Section):
     """The share of the training samples that is set aside when the data brings no validation split."""
     skip_corrupt: bool = True
     """Whether a file that can't be decoded is skipped with a finding, or makes the dataset invalid."""
+    group_by: str | None = Field(None, min_length=1, max_length=500)
+    """A regular expression. Samples whose file names give the same match, or first group, share a split."""
+    remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field([], max_length=100_000)
+    """With `base_id`, the base's samples to leave out: their names, or patterns such as `train/cats/*`."""
+
+    @field_validator("group_by")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"Not a regular expression ({error}). `^(lot\\d+)_` groups lot7_a.jpg by lot7") from None
+        return pattern
 
 
 class DetectionOptions(DataOptions):
@@ -115,6 +130,22 @@ class Task:
     converter: Converter | None = None
     """What `convert` does with such a dataset."""
 
+    @property
+    def class_metrics(self) -> Mapping[str, str]:
+        """The key in a report's `per_class` of each name that a gate may use for one class."""
+        renamed, others = _BY_CLASS.get(self.metrics[0], ({}, self.metrics))
+        return {key: key for key in (*renamed.values(), *others)} | renamed
+
+
+LOWER_IS_BETTER = ("cer", "false_pass_rate", "false_fail_rate")
+# By primary metric: the task's metrics that have another name for one class, and what else a class has.
+_BY_CLASS: dict[str, tuple[dict[str, str], tuple[str, ...]]] = {
+    "top1": ({"top1": "recall"}, ("precision", "f1")),
+    "map": ({"map": "ap", "map50": "ap50"}, ("ap75", "precision", "recall")),
+    "miou": ({"miou": "iou"}, ("precision", "recall")),
+    "word_accuracy": ({}, ("precision", "recall")),
+    "auc": ({}, ("recall",)),
+}
 
 TASKS = {
     "classification": Task("models.data.classification:read", ("folders", "list"), ("top1",)),

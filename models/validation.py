@@ -21,6 +21,21 @@ def validated(model: type[M], values: Json, prefix: str) -> M:
         raise SpecError([_problem(model, detail, prefix) for detail in error.errors()]) from None
 
 
+def merged(base: Json, changes: Json) -> Json:
+    """`base` with `changes` laid over it, section by section."""
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def nested(key: str, value: object) -> Json:
+    """From "a.b" and 1 to {"a": {"b": 1}}."""
+    first, dot, rest = key.partition(".")
+    return {first: nested(rest, value) if dot else value}
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or lists them where none is near."""
     choices = sorted(known)
@@ -30,8 +45,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def _problem(model: type[BaseModel], detail: ErrorDetails, prefix: str) -> tuple[str, str]:
-    path = tuple(str(part) for part in detail["loc"])
-    field = ".".join((prefix, *path))
+    field = ".".join((prefix, *map(str, detail["loc"])))
+    path = tuple(part for part in detail["loc"] if isinstance(part, str))
     fields = dict(_fields(model))
     if detail["type"] == "extra_forbidden":
         siblings = [known[-1] for known in fields if known[:-1] == path[:-1]]
@@ -46,6 +61,7 @@ def _problem(model: type[BaseModel], detail: ErrorDetails, prefix: str) -> tuple
 
 def _fields(model: type[BaseModel], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str | None]]:
     for name, info in model.model_fields.items():
+        name = info.alias or name
         yield (*path, name), info.description
         for kind in (info.annotation, *get_args(info.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):

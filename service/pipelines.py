@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from models.catalogue import PIPELINES, choose_pipeline, complete_spec
+from models.catalogue import PIPELINES, choose_pipeline
+from models.completion import complete_spec
 from models.tasks import TASKS
 from models.validation import suggestion
 from service.problems import Problem

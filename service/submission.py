@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from models.catalogue import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline, complete_spec
+from models.catalogue import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
+from models.completion import complete_spec
 from models.errors import SpecError
 from models.validation import suggestion
 from service.problems import invalid

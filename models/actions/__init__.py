@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from models.catalogue import PIPELINES
 from models.contract import JobRequest, Metrics, Reporter
-from models.errors import JobError
+from models.errors import JobError, Rejected
 
 _MOST_HALVINGS = 12
 
@@ -14,15 +14,18 @@ _MOST_HALVINGS = 12
 def run(request: JobRequest, reporter: Reporter) -> Metrics:
     """Do a job, leave its artifacts in `request.output`, and return its metrics.
 
-    Raises JobError, Stopped or RankDied. When memory runs out, the job goes on from its last checkpoint with half as
-    many samples held at once.
+    Raises JobError, Stopped or RankDied. Only `Rejected` leaves artifacts too. When memory runs out, the job goes on
+    from its last checkpoint with half as many samples held at once.
     """
     from models.engine.device import is_out_of_memory, release_memory
 
-    action = pkgutil.resolve_name(f"models.actions.{request.action}:{request.action}")
+    name = "train" if request.action == "distill" else request.action
+    action = pkgutil.resolve_name(f"models.actions.{name}:{name}")
     while True:
         try:
             return action(request, reporter)
+        except Rejected:
+            raise
         except BaseException as error:
             for leftover in request.output.iterdir():
                 leftover.unlink()

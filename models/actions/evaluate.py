@@ -1,38 +1,110 @@
-"""`evaluate`: scores a model, or its exported file, on labelled data."""
+"""`evaluate`: scores a model, or its exported file, on labelled data; perhaps beside a baseline, and against gates."""
 
-from models.actions.parent import open_parent
+from functools import partial
+from pathlib import Path
+
+from models.actions.lineage import Lineage
+from models.actions.parent import Parent, open_model
 from models.actions.reports import draw_worst, score_section, write_report
-from models.contract import JobRequest, Metrics, Reporter
+from models.contract import JobRequest, Json, Metrics, Reporter
 from models.data.dataset import Dataset
+from models.data.manifest import Sample
 from models.engine.meter import Meter
-from models.engine.scoring import score
+from models.engine.scoring import Scored, score
 from models.engine.team import Team
-from models.errors import JobError
-from models.pipeline import load_pipeline
-from models.spec import EvaluateSpec
+from models.errors import JobError, Rejected
+from models.job_specs import EvaluateSpec
+from models.judging.gates import judged, side_by_side
+from models.judging.resampling import Blocks, Bootstrap
+from models.pipeline import Evaluator, load_pipeline
+
+_NAMED = 20
 
 
 def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
-    dataset = Dataset(request.dataset)
-    split = EvaluateSpec.model_validate(request.spec).split or ("val" if dataset.split("val") else "all")
+    assert request.parent
+    spec, dataset = EvaluateSpec.model_validate(request.spec), Dataset(request.dataset)
+    split, samples = _samples(spec, dataset, reporter)
+    reporter.resolved(request.spec | {"split": split})
+    model = open_model(request.parent, request, reporter, dataset)
+    card = model.card
+    if unknown := [name for name in dataset.manifest.classes if name not in card.classes]:
+        names = ", ".join(unknown[:_NAMED]) + (", ..." if len(unknown) > _NAMED else "")
+        reporter.event("unknown_classes", f"The model was not trained on these classes: {names}.", "warning")
+    folders = {"model": request.parent} | ({"baseline": request.baseline} if request.baseline else {})
+    seen = {role: _trained_on(role, folder, dataset, samples, reporter) for role, folder in folders.items()}
+    body: Json = {"runtime": model.runtime, "trained_on": seen}
+    if spec.gates or request.baseline:
+        baseline = open_model(request.baseline, request, reporter, dataset) if request.baseline else None
+        scored, judgement = _judge(model, baseline, spec, dataset, split, samples, reporter)
+        body |= judgement
+    else:
+        evaluator = load_pipeline(card.pipeline).evaluator(card, dataset)
+        scored = score(model.predictor, evaluator, samples, Team(), Meter(reporter, "scoring", (0.0, 1.0)))
+    write_report(request, card, dataset, score_section(scored, split) | draw_worst(request.output, card, dataset, scored) | body)
+    if failed := [gate["message"] for gate in body.get("gates", ()) if not gate["passed"]]:
+        count = f"{len(failed)} of {len(spec.gates)} gates failed."
+        raise Rejected("gate_failed", " ".join([count, *failed[:_NAMED]]), scored.scores.metrics)
+    return scored.scores.metrics
+
+
+def _samples(spec: EvaluateSpec, dataset: Dataset, reporter: Reporter) -> tuple[str, list[Sample]]:
+    split = spec.split or ("val" if dataset.split("val") else "all")
     samples = [sample for sample in dataset.split(split) if sample.label is not None]
     if not samples:
         message = f"There are no labelled samples in '{split}'; the dataset has {dataset.manifest.splits()}."
         raise JobError("no_labelled_data", f"{message} Choose another split, or use infer for unlabelled data.")
-    reporter.resolved(request.spec | {"split": split})
     others = sum(sample.label is not None for sample in dataset.manifest.samples) - len(samples)
-    if others and request.spec.get("split") is None:
-        message = (
-            f"Scoring the {len(samples)} samples of val. To add the {others} other labelled ones, set split to all."
-        )
-        reporter.event("val_only", message)
-    parent = open_parent(request, reporter, dataset)
-    card = parent.card
-    if unknown := [name for name in dataset.manifest.classes if name not in card.classes]:
-        names = ", ".join(unknown[:20]) + (", ..." if len(unknown) > 20 else "")
-        reporter.event("unknown_classes", f"The model was not trained on these classes: {names}.", "warning")
-    evaluator = load_pipeline(card.pipeline).evaluator(card, dataset)
-    scored = score(parent.predictor, evaluator, samples, Team(), Meter(reporter, "scoring", (0.0, 1.0)))
-    body = score_section(scored, split) | draw_worst(request.output, card, dataset, scored)
-    write_report(request, card, dataset, body | {"runtime": parent.runtime})
-    return scored.scores.metrics
+    if others and spec.split is None:
+        advice = f"To add the {others} other labelled ones, set split to all."
+        reporter.event("val_only", f"Scoring the {len(samples)} samples of val. {advice}")
+    return split, samples
+
+
+def _trained_on(role: str, folder: Path, dataset: Dataset, samples: list[Sample], reporter: Reporter) -> Json:
+    lineage = Lineage.of(folder, dataset)
+    seen = [sample.key for sample in samples if sample.main.sha256 in lineage.hashes]
+    if seen:
+        message = f"The {role}, or one that it came from, was trained on {len(seen)} of the {len(samples)} samples"
+        reporter.event("trained_on", f"{message}, such as {seen[0]}. That flatters its score.", "warning")
+    return {"samples": len(seen), "files": seen[:1000], "complete": lineage.complete}
+
+
+def _judge(
+    model: Parent,
+    baseline: Parent | None,
+    spec: EvaluateSpec,
+    dataset: Dataset,
+    split: str,
+    samples: list[Sample],
+    reporter: Reporter,
+) -> tuple[Scored, Json]:
+    known = set((baseline or model).card.classes)
+    shared = [name for name in model.card.classes if name in known]
+    # A class that neither model knows is no more comparable than one that only one does.
+    partly = baseline is not None and len(shared) < len({*known, *model.card.classes, *dataset.manifest.classes})
+
+    def scored(one: Parent, span: tuple[float, float]) -> tuple[Blocks, Scored]:
+        fresh: partial[Evaluator] = partial(load_pipeline(one.card.pipeline).evaluator, one.card, dataset)
+        blocks = Blocks(fresh, samples, set(shared) if partly else None)
+        return blocks, score(one.predictor, blocks, samples, Team(), Meter(reporter, "scoring", span))
+
+    blocks, own = scored(model, (0.0, 0.45))
+    their_blocks, theirs = scored(baseline, (0.45, 0.9)) if baseline else (None, None)
+    bootstrap = Bootstrap(blocks, their_blocks, Meter(reporter, "bootstrap", (0.9, 1.0)).tick)
+    new = [name for name in model.card.classes if name not in known]
+    body: Json = {
+        "gates": [judged(gate, bootstrap, new) for gate in spec.gates],
+        "intervals": {metric: bootstrap.estimate("model", (metric, None)).interval for metric in own.scores.metrics},
+        "bootstrap": bootstrap.method,
+    }
+    if baseline and theirs:
+        body["baseline"] = {"id": spec.baseline_id, "runtime": baseline.runtime, **score_section(theirs, split)}
+        body["comparison"] = {
+            "classes": shared,
+            "only_in_model": new,
+            "only_in_baseline": [name for name in baseline.card.classes if name not in set(shared)],
+            "metrics": side_by_side(bootstrap, None),
+            "per_class": {name: found for name in shared if (found := side_by_side(bootstrap, name))},
+        }
+    return own, body

@@ -6,14 +6,14 @@ import zipfile
 from contextlib import ExitStack
 from dataclasses import replace
 
-from models.actions.parent import open_parent
+from models.actions.parent import open_model
 from models.actions.reports import write_report
 from models.contract import JobRequest, Metrics, Reporter
 from models.data.dataset import Dataset
 from models.engine.meter import Meter
 from models.errors import JobError
 from models.pipeline import load_pipeline
-from models.spec import InferSpec
+from models.job_specs import InferSpec
 
 
 def infer(request: JobRequest, reporter: Reporter) -> Metrics:
@@ -24,7 +24,8 @@ def infer(request: JobRequest, reporter: Reporter) -> Metrics:
         message = f"There are no samples in '{spec.split}'; the dataset has {dataset.manifest.splits()}."
         raise JobError("empty_split", f"{message} Choose another split.")
     reporter.resolved(request.spec)
-    parent = open_parent(request, reporter, dataset)
+    assert request.parent
+    parent = open_model(request.parent, request, reporter, dataset)
     card = parent.card
     if spec.threshold is not None:
         card = replace(card, thresholds=dict.fromkeys(card.classes, spec.threshold))

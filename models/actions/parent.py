@@ -1,6 +1,7 @@
 """The model that `evaluate` and `infer` work on: a trained one run by PyTorch, or an export run by onnxruntime."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -25,15 +26,14 @@ class Parent:
     runtime: str
 
 
-def open_parent(request: JobRequest, reporter: Reporter, dataset: Dataset) -> Parent:
-    assert request.parent
-    if (request.parent / ONNX_FILE).exists():
-        exported = OnnxModel(request.parent / ONNX_FILE, request.threads)
+def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: Dataset) -> Parent:
+    if (folder / ONNX_FILE).exists():
+        exported = OnnxModel(folder / ONNX_FILE, request.threads)
         card = ModelCard.from_json(exported.metadata)
         parent = Parent(card, onnx_predictor(exported, card, dataset, request), RUNTIME)
     else:
         torch.set_num_threads(request.threads)
-        model = load_model(request.parent / MODEL_FILE)
+        model = load_model(folder / MODEL_FILE)
         bench = Workbench(request, reporter, Team(), dataset, model.card, model.network)
         parent = Parent(model.card, bench.predictor(cached=False), f"torch {torch.__version__}, {request.devices[0]}")
     note_halvings(reporter, parent.card.spec.data.batch_size, request.memory_kills, training=False)
@@ -43,4 +43,5 @@ def open_parent(request: JobRequest, reporter: Reporter, dataset: Dataset) -> Pa
 def onnx_predictor(model: OnnxModel, card: ModelCard, dataset: Dataset, request: JobRequest) -> Predictor:
     # One thread is plenty for stacking tensors, and leaves the cores to onnxruntime.
     feed = Feed(load_pipeline(card.pipeline).examples(card, dataset), Device("cpu", 1))
-    return Predictor(feed, model, max(1, min(LARGEST_BATCH, card.spec.data.batch_size >> request.memory_kills)))
+    size = max(1, min(LARGEST_BATCH, card.spec.data.batch_size >> request.memory_kills))
+    return Predictor(feed, model, model.file.fixed_batch or size)

@@ -1,26 +1,26 @@
-"""`train`: a dataset in, model.safetensors out."""
+"""`train` and `distill`: a dataset in, model.safetensors out. They differ in what the parent is for."""
 
-import time
 from dataclasses import replace
 
 import torch
 
+from models.actions.lineage import Lineage
 from models.actions.memory import note_halvings
 from models.actions.reports import draw_worst, score_section, write_report
+from models.actions.starting import announce, first_card, start_from
 from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.contract import MODEL_FILE, JobRequest, Metrics, Reporter
+from models.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.data.dataset import Dataset
 from models.engine.checkpoints import Checkpoints
 from models.engine.loop import Trainer
-from models.engine.model_file import Model, save_model
-from models.engine.plan import with_enough_epochs
+from models.engine.model_file import Model, build_network, load_model, save_model
+from models.engine.objective import Distillation, Objective
 from models.engine.ranks import run_on_devices
+from models.engine.stopwatch import Stopwatch
 from models.engine.team import Team
 from models.engine.workbench import Workbench
-from models.errors import JobError
+from models.job_specs import Distilling
 from models.nets.weights import WeightSource
-from models.pipeline import load_pipeline
 
 
 def train(request: JobRequest, reporter: Reporter) -> Metrics:
@@ -28,55 +28,78 @@ def train(request: JobRequest, reporter: Reporter) -> Metrics:
 
 
 def _train(request: JobRequest, reporter: Reporter, team: Team) -> Metrics:
-    started = time.monotonic()
+    clock = Stopwatch("setup")
     torch.set_num_threads(max(1, request.threads // team.size))
     dataset = Dataset(request.dataset)
+    earlier = load_model(request.parent / MODEL_FILE) if request.parent else None
+    parent, teacher = (None, earlier) if request.action == "distill" else (earlier, None)
+    lineage = Lineage.of(request.parent, dataset)
     checkpoints = Checkpoints(request.checkpoints, reporter)
     resumed = checkpoints.load()
-    card = ModelCard.from_json(resumed.card) if resumed else _resolve(request, dataset, reporter)
-    reporter.resolved(card.spec.model_dump(mode="json"))
     if resumed:
+        card = ModelCard.from_json(resumed.card)
         request = replace(request, memory_kills=max(request.memory_kills, resumed.position.halvings))
+    else:
+        card = first_card(request, dataset, earlier.card if earlier else None, reporter)
+    reporter.resolved(request.spec | card.spec.model_dump(mode="json"))
     note_halvings(reporter, card.spec.data.batch_size, request.memory_kills, training=True)
 
     torch.manual_seed(card.spec.seed)
-    network = load_pipeline(card.pipeline).network(card, WeightSource(request.weights))
-    bench = Workbench(request, reporter, team, dataset, card, network)
-    trainer = Trainer(bench, checkpoints, resumed)
+    network = build_network(card, None if parent else WeightSource(request.weights))
+    origin: Json = {}
+    if parent:
+        origin["changes"] = start_from(parent, card, network, dataset, lineage)
+        if not resumed:
+            announce(origin["changes"], reporter)
+    bench = Workbench(request, reporter, team, dataset, card, network, clock, card.spec.train.precision)
+    objective = Objective(bench)
+    if teacher:
+        desk = Workbench(request, reporter, team, dataset, teacher.card, teacher.network, clock, bench.device.precision)
+        objective = Distillation(bench, desk, Distilling(**request.spec["distill"]))
+        origin["teacher"] = _about_teacher(teacher, request, len(objective.samples()) - len(dataset.split("train")))
+    trainer = Trainer(bench, objective, checkpoints, resumed, fresh=parent is None)
     scored = trainer.train()
     if not team.leads:
         return {}
 
+    clock.switch("saving")
     card = replace(card, thresholds=scored.scores.thresholds, details=card.details | bench.examples.kept())
     validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
     save_model(request.output / MODEL_FILE, Model(card, network, validation))
-    training = {
+    lineage.including(objective.samples()).write(request.output)
+    body = score_section(scored, "val") | draw_worst(request.output, card, dataset, scored) | origin
+    body |= {"training": _about_training(trainer, bench), "spec": card.spec.model_dump(mode="json")}
+    write_report(request, card, dataset, body)
+    return scored.scores.metrics
+
+
+def _about_teacher(teacher: Model, request: JobRequest, unlabelled: int) -> Json:
+    return {
+        "pipeline": teacher.card.pipeline,
+        "backbone": teacher.card.spec.model.backbone,
+        "parameters": sum(parameter.numel() for parameter in teacher.network.parameters()),
+        "metrics": teacher.validation["metrics"],
+        **request.spec["distill"],
+        "unlabelled_samples": unlabelled,
+    }
+
+
+def _about_training(trainer: Trainer, bench: Workbench) -> Json:
+    seconds = bench.stopwatch.seconds()
+    stepping = sum(seconds.get(activity, 0) for activity in ("data", "teacher", "steps"))
+    return {
         "steps": trainer.position.step,
         "epochs": trainer.epoch,
         "best_step": trainer.position.best_step,
         "stopped_early": trainer.position.stopped_early,
-        "devices": list(request.devices),
+        "parameters": sum(parameter.numel() for parameter in bench.network.parameters()),
+        "devices": list(bench.request.devices),
         "precision": bench.device.precision,
+        **trainer.tuned,
         "batch_held_at_once": bench.batch_size,
         "features": bench.feature_counts,
-        "seconds_of_last_attempt": round(time.monotonic() - started, 2),
+        "int8_features": any(bench.feature_counts.values()) and bench.cache.in_int8,
+        "samples_per_second": round(trainer.samples_seen / stepping, 2) if stepping else None,
+        "seconds": seconds,
+        "seconds_of_last_attempt": round(sum(seconds.values()), 2),
     }
-    body = score_section(scored, "val") | draw_worst(request.output, card, dataset, scored)
-    write_report(request, card, dataset, body | {"training": training, "spec": card.spec.model_dump(mode="json")})
-    return scored.scores.metrics
-
-
-def _resolve(request: JobRequest, dataset: Dataset, reporter: Reporter) -> ModelCard:
-    assert request.pipeline
-    samples = dataset.split("train")
-    if not samples:
-        raise JobError("no_training_data", "The dataset has no labelled samples in its train split. Add some.")
-    if not dataset.split("val"):
-        reporter.event("no_validation", "The dataset is too small for a val split, so nothing is scored.", "warning")
-    asked = PIPELINES[request.pipeline].spec.model_validate(request.spec)
-    card = ModelCard(request.pipeline, asked, dataset.manifest.classes)
-    card = load_pipeline(request.pipeline).resolve(card, dataset)
-    size, wanted = (getattr(spec.data, "image_size", None) for spec in (card.spec, asked))
-    if wanted and size != wanted:
-        reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
-    return replace(card, spec=with_enough_epochs(card.spec, len(samples)))

@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Collection
 
 from models.card import ModelCard
 from models.contract import Json
@@ -12,6 +13,8 @@ MAX_CLASSES_IN_MATRIX = 1000
 class Accuracy(Evaluator):
     """Classes match by name. A sample of a class that the model doesn't know counts as wrong."""
 
+    tallies = ("_pairs",)
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._index = {name: index for index, name in enumerate(card.classes)}
@@ -24,6 +27,9 @@ class Accuracy(Evaluator):
         if guess == truth:
             return 0.0
         return 2.0 - float(probs[self._index[truth]]) if truth in self._index else 2.0
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        return sample.label["class"] in classes
 
     def compute(self) -> Scores:
         labelled: Counter[str] = Counter()

@@ -13,7 +13,6 @@ from models.card import ModelCard
 from models.contract import Json
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
-from models.data.pixels import stretch
 from models.pipeline import Examples, Tensors
 from models.spec import MOST_VIEWS, AugmentSpec
 
@@ -65,6 +64,18 @@ def recoloured(pixels: np.ndarray, view: View) -> np.ndarray:
     return np.asarray(image).transpose(2, 0, 1)
 
 
+def recoloured_batch(images: torch.Tensor, colours: torch.Tensor) -> torch.Tensor:
+    """What `recoloured` does, but for its rounding, to [N,3,H,W] with each image's own factors [N,3]."""
+
+    def grey(images: torch.Tensor) -> torch.Tensor:
+        return 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
+
+    brightness, contrast, saturation = colours.T[:, :, None, None, None]
+    images = (images * brightness).clamp_(0, 255)
+    images = torch.lerp(grey(images).mean((2, 3), keepdim=True), images, contrast).clamp_(0, 255)
+    return torch.lerp(grey(images), images, saturation).clamp_(0, 255).contiguous(memory_format=torch.channels_last)
+
+
 def typical_size(dataset: Dataset) -> tuple[float, float]:
     """The median height and width of the training images."""
     files = [sample.main for sample in dataset.split("train")]
@@ -98,8 +109,6 @@ def image_preprocess(card: ModelCard) -> Json:
 class ImageExamples(Examples):
     """For pipelines whose one input is `images`. A task adds its `target`."""
 
-    _last: tuple[str, Image.Image] | None = None
-
     def views(self, sample: Sample) -> list[View]:
         return [whole(sample)]
 
@@ -107,14 +116,28 @@ class ImageExamples(Examples):
         return augmented(whole(sample), self.card.spec.data.augment, rng)
 
     def inputs(self, sample: Sample, view: View) -> Tensors:
-        pixels = stretch(cut(self._picture(sample), view), *self.card.spec.data.image_size)
+        pixels = self.stretch(self.cut(sample, view), *self.card.spec.data.image_size)
         return {"images": torch.from_numpy(recoloured(pixels, view).copy())}
 
     def input_key(self, sample: Sample, view: View) -> str:
         return f"{sample.main.sha256} {view} {image_preprocess(self.card)}"
 
-    def _picture(self, sample: Sample) -> Image.Image:
-        # A sample's views come one after another, so keeping one picture saves decoding it for each.
-        if self._last is None or self._last[0] != sample.main.sha256:
-            self._last = (sample.main.sha256, self.dataset.picture(sample))
-        return self._last[1]
+    def cut(self, sample: Sample, view: View) -> Image.Image:
+        image = self.dataset.region(sample, view.window)
+        return image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if view.flip else image
+
+
+class PlainImages(ImageExamples):
+    """For views that end with their mirror and their colours, which training then does to a whole batch at once."""
+
+    def deferred(self, view: View) -> tuple[View, Tensors]:
+        settings = {"flips": torch.tensor(view.flip), "colours": torch.tensor(view.colour, dtype=torch.float32)}
+        return View(view.window), settings
+
+    def augment(self, batch: Tensors) -> Tensors:
+        images, augment = batch["images"], self.card.spec.data.augment
+        if augment and augment.flip:
+            images = torch.where(batch["flips"][:, None, None, None], images.flip(3), images)
+        if augment and augment.colour:
+            images = recoloured_batch(images, batch["colours"])
+        return {"images": images}

@@ -8,15 +8,78 @@ import numpy as np
 from PIL import Image
 
 from models.data.pixels import stretch, to_rgb, upright
+from models.data.windows import Window, windows
 
 DEFAULT_THRESHOLD = 0.3
+SAME_OBJECT_IOU = 0.5
+_EDGE = 0.01
+"""A box within this share of a tile's inner edge may go on beyond it."""
 
 
-def in_pixels(outputs: dict[str, np.ndarray], width: int, height: int) -> dict[str, np.ndarray]:
-    """One image's detections without the padding. The image was stretched, so each axis has its own scale."""
+def in_pixels(outputs: dict[str, np.ndarray], window: Window) -> dict[str, np.ndarray]:
+    """One window's detections in the image's pixels, without the padding. Each axis has its own scale."""
+    left, top, right, bottom = window
     real = outputs["scores"] > 0
-    boxes = outputs["boxes"][real] * np.array([width, height, width, height], dtype=np.float32)
+    boxes = outputs["boxes"][real] * np.array([right - left, bottom - top] * 2, np.float32)
+    boxes += np.array([left, top] * 2, np.float32)
     return {"boxes": boxes, "scores": outputs["scores"][real], "labels": outputs["labels"][real]}
+
+
+def merged(
+    parts: list[Window], outputs: list[dict[str, np.ndarray]], size: tuple[int, int], most: int
+) -> dict[str, np.ndarray]:
+    """The detections in an image of `size` (width, height), best first, from those of each of its windows."""
+    each = [in_pixels(output, part) for output, part in zip(outputs, parts, strict=True)]
+    found = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
+    sources = np.repeat(np.array(parts, np.float32), [len(one["scores"]) for one in each], axis=0)
+    found["boxes"] = found["boxes"].clip(0, np.array(size * 2, np.float32))
+    in_padding = (found["boxes"][:, :2] >= size).any(1) & (sources[:, 2:] > size).any(1)
+    order = np.argsort(-found["scores"], kind="stable")
+    order = order[~in_padding[order]]
+    found = {name: values[order] for name, values in found.items()}
+    return found if len(parts) == 1 else _joined(found, sources[order], size, most)
+
+
+def _joined(found: dict[str, np.ndarray], sources: np.ndarray, size: tuple[int, int], most: int) -> dict[str, np.ndarray]:
+    """Two tiles saw the same object if their boxes agree within the strip that both tiles cover.
+
+    It gets the best score, and the best box that no tile's edge cut, or else the box around all its pieces.
+    """
+    boxes, labels = found["boxes"], found["labels"]
+    near = np.abs(boxes - sources) <= _EDGE * np.tile(sources[:, 2:] - sources[:, :2], 2)
+    cut = (near & np.concatenate([sources[:, :2] > 0, sources[:, 2:] < size], 1)).any(1)
+    free = np.ones(len(boxes), bool)
+    kept, joined = [], []
+    for first in range(len(boxes)):
+        if not free[first]:
+            continue
+        free[first], pieces = False, [first]
+        for piece in pieces:  # It grows, since a large object lies in tiles that don't touch each other.
+            others = np.flatnonzero(free & (labels == labels[first]) & (sources != sources[piece]).any(1))
+            same = others[_agreement(boxes[piece], sources[piece], boxes[others], sources[others]) > SAME_OBJECT_IOU]
+            free[same] = False
+            pieces += same.tolist()
+        whole = min((piece for piece in pieces if not cut[piece]), default=None)
+        around = np.concatenate([boxes[pieces, :2].min(0), boxes[pieces, 2:].max(0)])
+        kept.append(first)
+        joined.append(around if whole is None else boxes[whole])
+        if len(kept) == most:
+            break
+    return {"boxes": np.array(joined, np.float32).reshape(-1, 4), "scores": found["scores"][kept], "labels": labels[kept]}
+
+
+def _agreement(box: np.ndarray, source: np.ndarray, boxes: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    def shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        low, high = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
+        return np.concatenate([low, high], -1)
+
+    def area(corners: np.ndarray) -> np.ndarray:
+        return (corners[:, 2:] - corners[:, :2]).clip(min=0).prod(1)
+
+    strip = shared(source, sources)
+    mine, theirs = shared(box, strip), shared(boxes, strip)
+    common = area(shared(mine, theirs))
+    return common / (area(mine) + area(theirs) - common).clip(min=1e-9)
 
 
 def listed(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:
@@ -34,5 +97,8 @@ def listed(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str,
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
     image = to_rgb(upright(Image.open(path)))
-    outputs = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))
-    return {"width": image.width, "height": image.height, "detections": listed(in_pixels(outputs, *image.size), meta)}
+    preprocess = meta["preprocess"]
+    parts = windows(*image.size, preprocess)
+    outputs = [run(images=stretch(image.crop(part), preprocess["height"], preprocess["width"])) for part in parts]
+    found = merged(parts, outputs, image.size, meta["spec"]["model"]["max_detections"])
+    return {"width": image.width, "height": image.height, "detections": listed(found, meta)}

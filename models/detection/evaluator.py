@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from statistics import median
+from typing import Self
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
@@ -31,6 +32,9 @@ _AVERAGES = {
 class AveragePrecision(Evaluator):
     """Classes match by name. Objects of a class that the model doesn't know count as missed."""
 
+    tallies = ("_labels", "_support")
+    class_means = ("map", "map50")
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._labels: list[Json] = []
@@ -51,6 +55,12 @@ class AveragePrecision(Evaluator):
         right = found["score"][found["verdict"] == RIGHT].sum()
         errors = len(truth.classes) - right + np.square(found["score"][found["verdict"] == WRONG]).sum()
         return float(errors / (errors + 2 * right + 1))
+
+    def absorb(self, other: Self) -> None:
+        found = np.concatenate(other._detections)
+        found["image"] += len(self._labels)
+        self._detections.append(found)
+        super().absorb(other)
 
     def compute(self) -> Scores:
         detections = np.concatenate(self._detections)

@@ -1,26 +1,41 @@
+import math
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 import torch
 
 from models.data.manifest import Sample
-from models.data.views import ImageExamples, View, augmented
-from models.detection.answer import in_pixels
+from models.data.tiling import TiledImages
+from models.data.views import View
+from models.detection.answer import merged
 from models.detection.boxes import Truth, areas
 from models.pipeline import Arrays, Tensors
 
 MIN_VISIBLE = 0.3
+LEAST_SIDE = 6
+"""In input pixels. The finest cells have about 8."""
 
 
-class BoxedImages(ImageExamples):
+class BoxedImages(TiledImages):
     @cached_property
     def _index(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.card.classes)}
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
-        augment, width, height = self.card.spec.data.augment, sample.main.width, sample.main.height
-        x, y = (round(side * augment.margin) if augment else 0 for side in (width, height))
-        return augmented(View((-x, -y, width + x, height + y)), augment, rng)
+    def objects(self, sample: Sample) -> np.ndarray:
+        boxes = Truth.of(sample).boxes
+        return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+    def cautions(self) -> dict[str, str]:
+        sides: dict[str, list[float]] = defaultdict(list)
+        for sample in self.dataset.split("train"):
+            truth, scale = Truth.of(sample), math.prod(self.shrinking(sample))
+            for name, area in zip(truth.classes, areas(truth.boxes), strict=True):
+                # What was small from the start is not the resize's doing.
+                sides[name].append(math.sqrt(area * scale) if scale < 1 else math.inf)
+        small = {name: sorted(values)[len(values) // 4] for name, values in sides.items()}
+        name = min(small, key=small.__getitem__)
+        return self.too_small(f"the smaller objects of '{name}'", small[name], LEAST_SIDE)
 
     def target(self, sample: Sample, view: View) -> Tensors:
         """`boxes` [n,4] in 0-1 of the view, their `labels`, and `ignore` [m,4]: regions that are not background.
@@ -40,7 +55,8 @@ class BoxedImages(ImageExamples):
         }
 
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
-        return in_pixels(outputs[0], sample.main.width, sample.main.height)
+        size = sample.main.width, sample.main.height
+        return merged([view.window for view in views], outputs, size, self.card.spec.model.max_detections)
 
 
 def _placed(boxes: np.ndarray, view: View) -> np.ndarray:

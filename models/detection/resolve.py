@@ -9,6 +9,7 @@ import numpy as np
 
 from models.card import ModelCard
 from models.data.dataset import Dataset
+from models.data.tiling import seen_size, tiling
 from models.data.views import cached_views, typical_size, with_image_size
 from models.detection.boxes import Truth, areas
 from models.errors import JobError
@@ -21,11 +22,13 @@ MAX_ASPECT = 16
 def resolve(card: ModelCard, dataset: Dataset) -> ModelCard:
     sides: dict[str, list[float]] = defaultdict(list)
     samples, most = dataset.split("train"), 0
+    tile = tiling(card.spec.data)["tile"]
     for sample in samples:
+        seen = math.prod(seen_size((sample.main.height, sample.main.width), tile))
         truth = Truth.of(sample)
         most = max(most, len(truth.classes))
         for name, area in zip(truth.classes, areas(truth.boxes), strict=True):
-            sides[name].append(math.sqrt(area / (sample.main.width * sample.main.height)))
+            sides[name].append(math.sqrt(area / seen))
     if not sides:
         raise JobError(
             "no_boxes",
@@ -41,7 +44,11 @@ def resolve(card: ModelCard, dataset: Dataset) -> ModelCard:
     details = {"category_ids": _category_ids(card, dataset), "training_objects": objects}
     card = replace(card, spec=spec, details=card.details | details)
     requested = spec.data.image_size
-    size = requested or _chosen_size(typical_size(dataset), _small_side(sides), spec.data.size_range)
+    native, limits = seen_size(typical_size(dataset), tile), spec.data.size_range
+    if tile:
+        # Tiles are asked for to keep detail, so they stay at their own size if their objects need it.
+        limits = limits[0], max(limits[0], round(math.sqrt(math.prod(native))))
+    size = requested or _chosen_size(native, _small_side(sides), limits)
     return with_image_size(card, fit_size(spec.model.backbone, size, bool(requested)))
 
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 from models.card import ModelCard
-from models.data.views import IMAGES_INPUT, image_preprocess
+from models.data.tiling import tiled_preprocess
+from models.data.views import IMAGES_INPUT
 from models.pipeline import Agreement, Arrays, Signature
 
 TOLERANCE = 2e-3
 OUTPUTS = {
-    "boxes": "x1, y1, x2, y2 from 0 to 1, as [batch, K, 4]. Multiply by the original image's width and height.",
+    "boxes": "x1, y1, x2, y2 from 0 to 1, as [batch, K, 4]. Multiply by the width and height of what was fed: the "
+    "original image, with any padding, or the tile.",
     "scores": "From 0 to 1, best first, as [batch, K]. A score of 0 is padding. `thresholds` suggests where to cut.",
     "labels": "Indices into `classes`, as [batch, K].",
 }
@@ -38,8 +40,8 @@ def signature(card: ModelCard, continuous: tuple[str, ...] | None = None) -> Sig
     return Signature(
         inputs=IMAGES_INPUT,
         outputs=OUTPUTS,
-        preprocess=image_preprocess(card),
-        script=("models.data.pixels", "models.detection.answer"),
+        preprocess=tiled_preprocess(card),
+        script=("models.data.pixels", "models.data.windows", "models.detection.answer"),
         match=matched_detections,
         min_agreement=0.95,
         continuous=continuous,

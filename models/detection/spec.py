@@ -12,4 +12,4 @@ class ModelSpec(spec.ModelSpec):
 
 class Spec(spec.Spec):
     model: ModelSpec = Field(default_factory=ModelSpec)
-    data: spec.DenseDataSpec = Field(default_factory=spec.DenseDataSpec)
+    data: spec.TiledDataSpec = Field(default_factory=spec.TiledDataSpec)

@@ -25,6 +25,8 @@ class Position:
     stale: int = 0
     """Validations in a row that did not improve on the best."""
     stopped_early: bool = False
+    scores: list[tuple[float, float]] = field(default_factory=list)
+    """For a sweep's trial, each validation's share of the run and its primary metric."""
     halvings: int = 0
     """How often the batch held at once was halved for lack of memory."""
 

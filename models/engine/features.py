@@ -1,7 +1,9 @@
 """A frozen backbone's features, computed once and kept on disk."""
 
 import hashlib
+import logging
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import safetensors.torch
@@ -10,12 +12,17 @@ from torch import Tensor
 
 from models.engine.batches import Feed, grouped
 from models.engine.device import Device
+from models.engine.int8_layers import Int8Layers
 from models.engine.meter import Meter
 from models.engine.plan import Item
 from models.engine.team import Team
 from models.engine.tensor_files import write_tensors
 from models.pipeline import Network, Tensors
 
+log = logging.getLogger(__name__)
+
+_MOST_INT8_ERROR = 0.2
+"""Of a sample's features, as a share of their length."""
 _VALUES_IN_A_BATCH = 1_200_000
 _SMALL_ENTRY_BYTES, _HELD_BYTES = 2**15, 2**26
 _HALF_MAX = torch.finfo(torch.float16).max
@@ -33,6 +40,7 @@ class FeatureCache:
     """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision."""
 
     def __init__(self, folder: Path, network: Network, feed: Feed, device: Device, halvings: int) -> None:
+        wanted = feed.examples.card.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
         self._network = network
         self._feed = feed
         self._device = device
@@ -43,6 +51,12 @@ class FeatureCache:
         # Kernels round differently with the device and the threads, and a resumed run must see the same bits.
         recipe = (self.weights, type(network).encode.__qualname__, device.precision, device.torch.type, device.threads)
         self._folder = folder / "features" / _digest(repr((*recipe, str(torch.__version__))))
+        self._int8 = self._faithful_int8() if wanted else None
+
+    @property
+    def in_int8(self) -> bool:
+        """Whether the features of training samples come from int8 products."""
+        return self._int8 is not None
 
     def fill(self, items: list[Item], team: Team, meter: Meter) -> tuple[int, int]:
         """Compute what is missing. The leader learns how many entries were computed, and how many were there."""
@@ -50,7 +64,8 @@ class FeatureCache:
         missing = [item for path, item in distinct[team.rank :: team.size] if not _touch(path)]
         if missing:
             size = self._batch_size(missing[0])
-            groups = list(grouped(missing, size))
+            kinds = [[item for item in missing if self._is_rough(item) == rough] for rough in (True, False)]
+            groups = [group for kind in kinds for group in grouped(kind, size)]
             for done, (group, (inputs, _)) in enumerate(zip(groups, self._feed.batches(groups), strict=True)):
                 meter.tick(done, len(groups))
                 self._store(group, inputs, size)
@@ -77,6 +92,29 @@ class FeatureCache:
             inputs, _ = self._feed.load([item], with_targets=False)
             return self._store([item], self._device.inputs(inputs), self._batch_size(item))[0]
 
+    def _faithful_int8(self) -> Int8Layers | None:
+        """None if the backbone has no large linear layer, this CPU lacks the kernel, or a trial sample suffers."""
+        examples = self._feed.examples
+        sample = examples.dataset.split("train")[0]
+        inputs = self._device.inputs(self._feed.load([(sample, examples.views(sample)[0])], with_targets=False)[0])
+        self._network.backbone.eval()
+        try:
+            layers = Int8Layers(self._network.backbone)
+            if not layers.products:
+                return None
+            with torch.no_grad():
+                exact = self._network.encode(inputs)
+                with layers.applied():
+                    rough = self._network.encode(inputs)
+        except (RuntimeError, AttributeError) as error:
+            log.warning("Features are computed in fp32, since int8 failed: %s", str(error)[:300])
+            return None
+        errors = [float((rough[name] - values).norm() / values.norm()) for name, values in exact.items()]
+        return layers if all(error <= _MOST_INT8_ERROR for error in errors) else None
+
+    def _is_rough(self, item: Item) -> bool:
+        return self._int8 is not None and item[0].split == "train"
+
     def _batch_size(self, item: Item) -> int:
         values = sum(tensor.numel() for tensor in self._feed.examples.inputs(*item).values())
         size = min(16, max(1, _VALUES_IN_A_BATCH // values)) * (8 if self._device.is_cuda else 1)
@@ -86,7 +124,8 @@ class FeatureCache:
         # Kernels are chosen by shape, so a short batch is padded: an entry's bits then don't depend on its company.
         rows = torch.arange(size, device=self._device.torch).clamp(max=len(items) - 1)
         self._network.backbone.eval()
-        with torch.no_grad(), self._device.autocast():
+        products = self._int8.applied() if self._int8 and self._is_rough(items[0]) else nullcontext()
+        with torch.no_grad(), self._device.autocast(), products:
             features = self._network.encode(self._device.inputs({name: batch[rows] for name, batch in inputs.items()}))
         entries = [{name: _compact(batch[row]) for name, batch in features.items()} for row in range(len(items))]
         for item, entry in zip(items, entries, strict=True):
@@ -96,7 +135,7 @@ class FeatureCache:
         return entries
 
     def _path(self, item: Item) -> Path:
-        name = _digest(self._feed.examples.input_key(*item))
+        name = _digest(self._feed.examples.input_key(*item) + (" int8" if self._is_rough(item) else ""))
         return self._folder / name[:2] / name
 
 

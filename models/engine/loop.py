@@ -2,22 +2,26 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from itertools import chain, tee
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from models.contract import SHARE_DONE, TRIAL_STOPPED, Json
 from models.engine.batches import Batch, grouped
 from models.engine.checkpoints import Checkpoint, Checkpoints, Position
 from models.engine.losses import LossWatch, diverged
 from models.engine.meter import Meter
+from models.engine.objective import Objective
 from models.engine.optimiser import Optimiser
 from models.engine.plan import Item, Phase, Plan, in_parts
 from models.engine.scoring import Scored
+from models.engine.tuning import Tuning
 from models.engine.workbench import Workbench
 from models.errors import JobError, Stopped
 from models.pipeline import Network, Tensors
@@ -27,29 +31,44 @@ _CALIBRATION_ITEMS = 2048
 _TRAINED = 0.98
 
 
+def _total(losses: Tensors) -> Tensor:
+    return torch.stack([loss.float() for loss in losses.values()]).sum()
+
+
 class _Losses(nn.Module):
     """A forward pass that ends in the losses, which is what DistributedDataParallel has to wrap."""
 
-    def __init__(self, network: Network, cached: bool) -> None:
+    def __init__(self, network: Network, objective: Objective, cached: bool) -> None:
         super().__init__()
         self.network = network
+        self.objective = objective
         self.cached = cached
 
     def forward(self, tensors: Tensors, targets: list[Tensors]) -> Tensors:
-        return self.network.losses(tensors if self.cached else self.network.encode(tensors), targets)
+        return self.objective.losses(tensors if self.cached else self.network.encode(tensors), targets)
 
 
 class Trainer:
-    def __init__(self, bench: Workbench, checkpoints: Checkpoints, resumed: Checkpoint | None) -> None:
+    def __init__(
+        self, bench: Workbench, objective: Objective, checkpoints: Checkpoints, resumed: Checkpoint | None, fresh: bool
+    ) -> None:
+        """`fresh` says that the head is untrained, so that it may still be fitted to the features' statistics."""
         self._bench = bench
+        self._objective = objective
+        self._fresh = fresh and not resumed
+        self._clock = bench.stopwatch
+        self.tuned: Json = {}
+        """How the last phase's steps were run."""
+        self.samples_seen = 0
         self._spec = spec = bench.card.spec
         self._checkpoints = checkpoints
         self._resumed = resumed
-        self._plan = Plan(spec, bench.examples, bench.dataset.split("train"))
+        self._plan = Plan(spec, bench.examples, objective.samples())
         self._val = bench.dataset.split("val")
         self._watch = LossWatch(bench.reporter, self._plan.steps, read_every=20 if bench.device.is_cuda else 1)
         self._trainable = [parameter for parameter in bench.network.backbone.parameters() if parameter.requires_grad]
-        self._frozen_weights = bench.cache.weights if spec.model.frozen else None
+        with self._clock("features"):
+            self._frozen_weights = bench.cache.weights if spec.model.frozen else None
         self._optimiser: Optimiser | None = None
         self._best: Tensors = {}
         self.position = Position()
@@ -66,11 +85,12 @@ class Trainer:
     def train(self) -> Scored:
         """Train to the end, leave the best weights in the network, and return their scores on the val split."""
         try:
-            meter = Meter(self._bench.reporter, "training", (self._prepare_features(), _TRAINED))
+            with self._clock("features"):
+                meter = Meter(self._bench.reporter, "training", (self._prepare_features(), _TRAINED))
             for phase in self._plan.phases:
                 if self.position.step <= phase.end:
                     self._run_phase(phase, meter)
-            with self._weights_of(self._best):
+            with self._clock("validation"), self._weights_of(self._best):
                 scored = self._bench.score(self._val, self._spec.model.frozen, (_TRAINED, 1.0))
         except Stopped:
             self._save()
@@ -85,7 +105,8 @@ class Trainer:
         if first.cached and self.position.step <= first.end:
             items = self._plan.cached_items()
             bench.cache_features(items + bench.items(self._val + bench.examples.references()), (0.0, share))
-            if not self._resumed:
+            self._objective.prepare(items)
+            if self._fresh:
                 groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], bench.batch_size)
                 with torch.no_grad():
                     bench.network.calibrate(features for features, _ in bench.feed(cached=True).batches(groups))
@@ -99,39 +120,67 @@ class Trainer:
         if self._resumed and position.step > phase.first_step:
             optimiser.restore(self._resumed.optimiser, self._resumed.scaler)
             self._resumed = None
-        module: nn.Module = _Losses(bench.network.train(), phase.cached)
-        if bench.team.size > 1:
-            module = DistributedDataParallel(module, find_unused_parameters=True)
+        if not phase.cached:
+            bench.dataset.keep_decoded(bench.request.cache, self._objective.samples() + self._val)
+        losses = _Losses(bench.network.train(), self._objective, phase.cached)
+        with self._clock("tuning"):
+            tuning = Tuning(bench, phase, self._trial_step(losses, phase))
+        module = DistributedDataParallel(losses, find_unused_parameters=True) if bench.team.size > 1 else losses
         planned = self._plan.items(phase, position.step, bench.team.rank)
         steps, ahead = tee(in_parts(items, bench.batch_size) for items in planned)
-        batches = bench.feed(phase.cached).batches(chain.from_iterable(ahead), with_targets=True)
+        batches = self._objective.batches(chain.from_iterable(ahead), phase.cached)
         self._validate_if_due(phase, optimiser)
         for parts in steps:
             if position.stopped_early:
                 break
-            self._step(module, optimiser, parts, batches)
+            with self._clock("steps"):
+                tuning.before_step()
+                self._step(module, optimiser, parts, batches)
             meter.tick(position.step, self._plan.steps, position.step, self.epoch)
             self._validate_if_due(phase, optimiser)
             if time.monotonic() - self._saved_at >= self._spec.train.checkpoint_seconds:
                 self._save()
+        self.tuned = tuning.report()
+        tuning.undo()
 
-    def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Item]], batches: Iterator[Batch]) -> None:
-        bench, step = self._bench, self.position.step
+    def _trial_step(self, losses: _Losses, phase: Phase) -> Callable[[], Tensor]:
+        """A function that gives the loss of the phase's first batch, which is loaded only if it is called."""
+
+        @cache
+        def batch() -> Batch:
+            items = next(self._plan.items(phase, phase.first_step, self._bench.team.rank))
+            return next(self._objective.batches(in_parts(items, self._bench.batch_size)[:1], phase.cached))
+
+        def loss() -> Tensor:
+            self._begin(phase.first_step)
+            with self._bench.device.autocast():
+                return _total(losses(*batch()))
+
+        return loss
+
+    def _begin(self, step: int) -> None:
+        bench = self._bench
         seed = int(np.random.SeedSequence([self._spec.seed, step, bench.team.rank]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
         if bench.device.is_cuda:
             torch.cuda.manual_seed(seed)
         if not bench.network.training:
             bench.network.train()
+
+    def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Item]], batches: Iterator[Batch]) -> None:
+        bench, step = self._bench, self.position.step
+        self._begin(step)
         totals: Tensors = {}
         for part in parts:
             share = len(part) / sum(map(len, parts))
             waits = isinstance(module, DistributedDataParallel) and part is not parts[-1]
+            with self._clock("data"):
+                batch = next(batches)
+            self.samples_seen += len(part) * bench.team.size
             with module.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with bench.device.autocast():
-                    losses = module(*next(batches))
-                total = torch.stack([loss.float() for loss in losses.values()]).sum()
-                optimiser.scaler.scale(share * total).backward()
+                    losses = module(*batch)
+                optimiser.scaler.scale(share * _total(losses)).backward()
             for name, loss in losses.items():
                 totals[name] = totals.get(name, 0) + share * loss.detach().float()
         lr = optimiser.step(step)
@@ -144,9 +193,10 @@ class Trainer:
         due = position.step == phase.end or (position.step - phase.first_step) % every == 0
         if not due or position.validated_step == position.step:
             return
-        self._check_finite()
         primary = bench.card.primary_metric
-        with self._weights_of(optimiser.average):
+        with self._clock("steps"):  # On a GPU, this is where they are waited for.
+            self._check_finite()
+        with self._clock("validation"), self._weights_of(optimiser.average):
             bench.team.share(bench.network.buffers())
             metrics = bench.team.announce(bench.score(self._val, phase.cached, None).scores.metrics)
             score, best = metrics[primary], position.best_score
@@ -159,10 +209,24 @@ class Trainer:
         bench.reporter.curve(position.step, self.epoch, {f"val_{name}": value for name, value in metrics.items()})
         shown = "undefined" if score is None else f"{score:.4f}"
         log.info("Epoch %d, step %d of %d: %s %s", self.epoch, position.step, self._plan.steps, primary, shown)
-        if train.patience and position.stale >= train.patience and position.step < phase.end:
+        if position.step < phase.end:
+            self._stop_if_hopeless(score)
+
+    def _stop_if_hopeless(self, score: float | None) -> None:
+        bench, position, patience = self._bench, self.position, self._spec.train.patience
+        stopped, primary = f"Stopped after epoch {self.epoch}", bench.card.primary_metric
+        if patience and position.stale >= patience:
             position.stopped_early = True
-            message = f"Stopped after epoch {self.epoch}: {primary} did not improve in {position.stale} validations."
-            bench.reporter.event("stopped_early", message)
+            bench.reporter.event("stopped_early", f"{stopped}: {primary} did not improve in {position.stale} validations.")
+        elif (number := bench.request.trial) is not None and score is not None:
+            from models.search import falls_behind  # Only trials pay for importing Optuna.
+
+            position.scores.append((position.step / self._plan.steps, score))
+            bench.reporter.curve(position.step, self.epoch, {SHARE_DONE: position.scores[-1][0]})
+            behind = bench.team.leads and falls_behind(bench.reporter.trials(), number, position.scores)
+            if bench.team.announce(behind):
+                position.stopped_early = True
+                bench.reporter.event(TRIAL_STOPPED, f"{stopped}: other trials had a better {primary} by now.")
 
     def _check_finite(self) -> None:
         self._watch.check()
@@ -205,7 +269,7 @@ class Trainer:
         if self._bench.team.leads and self._optimiser and self.position.step > self._saved_step:
             self._watch.check()
             card, (optimiser, scaler) = self._bench.card.to_json(), self._optimiser.state()
-            self._checkpoints.save(
-                Checkpoint(card, self.position, self._frozen_weights, self._weights(), optimiser, scaler, self._best)
-            )
+            state = self._frozen_weights, self._weights(), optimiser, scaler, self._best
+            with self._clock("checkpoints"):
+                self._checkpoints.save(Checkpoint(card, self.position, *state))
         self._saved_at, self._saved_step = time.monotonic(), self.position.step

@@ -20,12 +20,11 @@ class Optimiser:
         self._phase = phase
         groups = _parameter_groups(network, train)
         self._parameters = [parameter for group in groups for parameter in group["params"]]
-        speed = {"fused": True} if device.is_cuda else {"foreach": True}
         self._inner: torch.optim.Optimizer
         if train.optimizer == "sgd":
-            self._inner = torch.optim.SGD(groups, phase.lr, momentum=0.9, nesterov=True, **speed)
+            self._inner = torch.optim.SGD(groups, phase.lr, momentum=0.9, nesterov=True, fused=True)
         else:
-            self._inner = torch.optim.AdamW(groups, phase.lr, **speed)  # type: ignore[arg-type]
+            self._inner = torch.optim.AdamW(groups, phase.lr, fused=True)
         self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
         self._live = {name: tensor for name, tensor in weights.items() if train.ema and tensor.is_floating_point()}
         self.average = {name: tensor.clone() for name, tensor in self._live.items()}

@@ -34,6 +34,11 @@ def steps_per_epoch(spec: Spec, samples: int) -> int:
     return math.ceil(samples / (spec.data.batch_size * spec.train.accumulate * spec.train.devices))
 
 
+def visited(examples: Examples, samples: list[Sample]) -> list[Sample]:
+    """Each sample as often as an epoch has it."""
+    return [sample for sample in samples for _ in range(examples.visits(sample))]
+
+
 def with_enough_epochs(spec: Spec, samples: int) -> Spec:
     """Raise the epochs to reach `min_steps`, keeping the number of validations about the same."""
     epochs = min(100_000, math.ceil(spec.train.min_steps / steps_per_epoch(spec, samples)))
@@ -47,8 +52,9 @@ class Plan:
     def __init__(self, spec: Spec, examples: Examples, samples: list[Sample]) -> None:
         self._spec = spec
         self._examples = examples
-        self._samples = samples
-        self.epoch_steps = steps_per_epoch(spec, len(samples))
+        self._distinct = samples
+        self._samples = visited(examples, samples)
+        self.epoch_steps = steps_per_epoch(spec, len(self._samples))
         head_steps = 0 if spec.model.frozen else spec.train.head_epochs * self.epoch_steps
         self.phases = [Phase(True, spec.train.head_lr, 0, head_steps)] if head_steps else []
         self.phases.append(Phase(spec.model.frozen, spec.train.lr, head_steps, spec.train.epochs * self.epoch_steps))
@@ -59,10 +65,10 @@ class Plan:
         seed = int(sample.main.sha256[:16], 16)
         extra = range(1, self._spec.data.cached_views)
         augmented = [self._examples.random_view(sample, np.random.default_rng([seed, number])) for number in extra]
-        return [*self._examples.views(sample), *augmented]
+        return [*self._examples.favoured(sample), *augmented]
 
     def cached_items(self) -> list[Item]:
-        return [(sample, view) for sample in self._samples for view in self.cached_views(sample)]
+        return [(sample, view) for sample in self._distinct for view in self.cached_views(sample)]
 
     def items(self, phase: Phase, start: int, rank: int) -> Iterator[list[Item]]:
         """One rank's share of each step from `start` to the end of the phase."""

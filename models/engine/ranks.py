@@ -16,7 +16,7 @@ from typing import Any, cast
 import torch
 import torch.distributed as dist
 
-from models.contract import JobRequest, Metrics, Reporter
+from models.contract import JobRequest, Json, Metrics, Reporter
 from models.engine.device import is_out_of_memory
 from models.engine.team import Team
 from models.errors import JobError, RankDied, Stopped
@@ -78,9 +78,9 @@ def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
             if kind == "log":
                 logging.getLogger(arguments[0].name).handle(arguments[0])
                 continue
-            getattr(reporter, kind)(*arguments)
-            if kind == "checkpoint":
-                pipe.send("stored")
+            reply = getattr(reporter, kind)(*arguments)
+            if kind in ("checkpoint", "trials"):
+                pipe.send(reply)
 
 
 class _RemoteReporter:
@@ -95,6 +95,10 @@ class _RemoteReporter:
     def checkpoint(self, files: list[Path]) -> None:
         self._pipe.send(("checkpoint", (files,)))
         self._pipe.recv()
+
+    def trials(self) -> list[Json]:
+        self._pipe.send(("trials", ()))
+        return self._pipe.recv()
 
     def should_stop(self) -> bool:
         return self._leads and bool(self._stop.value)

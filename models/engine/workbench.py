@@ -13,14 +13,24 @@ from models.engine.features import FeatureCache
 from models.engine.meter import Meter
 from models.engine.plan import Item
 from models.engine.scoring import Predictor, Scored, score, torch_run
+from models.engine.stopwatch import Stopwatch
 from models.engine.team import Team
 from models.pipeline import Network, load_pipeline
 
 
 class Workbench:
     def __init__(
-        self, request: JobRequest, reporter: Reporter, team: Team, dataset: Dataset, card: ModelCard, network: Network
+        self,
+        request: JobRequest,
+        reporter: Reporter,
+        team: Team,
+        dataset: Dataset,
+        card: ModelCard,
+        network: Network,
+        stopwatch: Stopwatch | None = None,
+        precision: str = "fp32",
     ) -> None:
+        self.stopwatch = stopwatch or Stopwatch("setup")
         self.request = request
         self.reporter = reporter
         self.team = team
@@ -29,7 +39,6 @@ class Workbench:
         self.network = network
         self.pipeline = load_pipeline(card.pipeline)
         self.examples = self.pipeline.examples(card, dataset)
-        precision = card.spec.train.precision if request.action == "train" else "fp32"
         self.device = Device(request.devices[team.rank], request.threads // team.size, precision)
         self.device.adopt(network)
         self.batch_size = max(1, card.spec.data.batch_size >> request.memory_kills)
@@ -44,10 +53,12 @@ class Workbench:
     def feed(self, cached: bool) -> Feed:
         return replace(self._plain, features=self.cache.read) if cached else self._plain
 
-    def cache_features(self, items: list[Item], span: tuple[float, float]) -> None:
+    def cache_features(self, items: list[Item], span: tuple[float, float] | None) -> None:
+        """Without a `span` of the job's progress, it goes unannounced."""
         computed, reused = self.cache.fill(items, self.team, Meter(self.reporter, "features", span))
         self.feature_counts = {"computed": computed, "reused": reused}
-        self.reporter.event("features", f"Backbone features: {computed} computed, {reused} reused from the cache.")
+        if span:
+            self.reporter.event("features", f"Backbone features: {computed} computed, {reused} reused from the cache.")
 
     def items(self, samples: list[Sample]) -> list[Item]:
         return [(sample, view) for sample in samples for view in self.examples.views(sample)]

@@ -7,11 +7,11 @@ import io
 import shutil
 import sys
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from models.card import ModelCard
 from models.data.manifest import Sample
 from models.pipeline import Arrays, Examples, Signature
 
@@ -26,7 +26,8 @@ model.onnx   The model. Its metadata key "tuneyard" holds the classes, the prepr
 labels.txt   The class names, one a line; the first line is index 0.
 predict.py   python predict.py FILE... prints one line of JSON for each file.
 samples/N/   A sample of the dataset, the input tensors made from it, and the outputs that onnxruntime gave, as NumPy
-             files with a batch of one. python predict.py $(cat samples/0/arguments.txt) runs the first.
+             files with a batch of one, or of the file's fixed size.
+             python predict.py $(cat samples/0/arguments.txt) runs the first.
              Where a device disagrees, compare its input tensor first: a difference there is in decoding or resizing,
              and a difference only in the outputs is in the runtime.
 """
@@ -35,16 +36,19 @@ samples/N/   A sample of the dataset, the input tensors made from it, and the ou
 def write_bundle(
     path: Path,
     model: Path,
-    card: ModelCard,
+    labels: list[str],
     signature: Signature,
     examples: Examples,
     samples: list[tuple[Sample, Arrays, Arrays]],
+    extras: Mapping[str, tuple[str | bytes, str]],
 ) -> None:
-    """`samples` have their inputs and outputs."""
+    """`samples` have their inputs and outputs, and `extras` are further files, each with its line of the README."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.write(model, model.name, zipfile.ZIP_STORED)  # Weights barely compress, and trying takes seconds.
-        bundle.writestr("README.txt", _README)
-        bundle.writestr("labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in card.classes))
+        bundle.writestr("README.txt", _README + "".join(f"{name}: {about}\n" for name, (_, about) in extras.items()))
+        for name, (extra, _) in extras.items():
+            bundle.writestr(name, extra)
+        bundle.writestr("labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in labels))
         bundle.writestr("predict.py", predict_script(signature))
         for number, (sample, inputs, outputs) in enumerate(samples):
             files, arguments = examples.demonstrate(sample, f"samples/{number}")

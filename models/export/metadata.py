@@ -1,5 +1,6 @@
 """What an ONNX file says about itself."""
 
+import base64
 import json
 from collections.abc import Iterable
 
@@ -7,18 +8,29 @@ import onnx
 
 from models.card import ModelCard
 from models.contract import Json
-from models.export.runtime import METADATA_KEY
+from models.export.layout import Layout
+from models.export.runtime import ADAPTER_KEYS, METADATA_KEY
+from models.job_specs import ExportSpec
 from models.pipeline import Signature
 
 
-def describe(graph: onnx.ModelProto, card: ModelCard, signature: Signature) -> Json:
-    """Write the card and the meaning of every tensor into the graph, and return them."""
+def describe(
+    file: onnx.ModelProto,
+    card: ModelCard,
+    signature: Signature,
+    layout: Layout,
+    spec: ExportSpec,
+    adapters: dict[str, bytes],
+) -> Json:
+    """Write the card and the meaning of every tensor into the file, and return them."""
     metadata = card.to_json() | {
-        "preprocess": signature.preprocess,
-        "inputs": _tensors(graph.graph.input, signature.inputs),
-        "outputs": _tensors(graph.graph.output, signature.outputs),
+        "preprocess": signature.preprocess | layout.normalisation,
+        "export": {key: getattr(spec, key) for key in ("precision", "layout", "target", "postprocess")},
+        "inputs": _tensors(file.graph.input, layout.inputs),
+        "outputs": _tensors(file.graph.output, layout.outputs),
     }
-    onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(metadata)})
+    packed = {ADAPTER_KEYS[side]: base64.b64encode(graph).decode() for side, graph in adapters.items()}
+    onnx.helper.set_model_props(file, {METADATA_KEY: json.dumps(metadata), **packed})
     return metadata
 
 

@@ -10,8 +10,8 @@ import onnx
 from models.contract import Json
 from models.engine.device import is_out_of_memory
 from models.engine.scoring import split_rows
-from models.errors import JobError
-from models.export.tracing import OPSET, PROBE
+from models.errors import JobError, Stopped
+from models.export.tracing import PROBE
 from models.pipeline import Arrays, Signature
 
 RELATIVE_TOLERANCE = 1e-3
@@ -29,18 +29,18 @@ def failures_as_mismatch(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_out_of_memory(error) or isinstance(error, JobError | OSError):
+        if is_out_of_memory(error) or isinstance(error, JobError | Stopped | OSError):
             raise
         raise mismatch(f"{what}: {str(error).strip()[:500]}.") from error
 
 
-def check_file(path: Path) -> Json:
+def check_file(path: Path, opset: int) -> Json:
     with failures_as_mismatch("The ONNX checker refused the graph"):
         onnx.checker.check_model(path, full_check=True)
     model = onnx.load(path)
     opsets = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
-    if opsets != {"ai.onnx": OPSET}:
-        raise mismatch(f"The file should use only standard operators of opset {OPSET}, but it uses {opsets}.")
+    if opsets != {"ai.onnx": opset}:
+        raise mismatch(f"The file should use only standard operators of opset {opset}, but it uses {opsets}.")
     operators = sorted({node.op_type for node in model.graph.node})
     return {"checker": "passed", "opset": opsets["ai.onnx"], "ir_version": model.ir_version, "operators": operators}
 
@@ -52,7 +52,7 @@ def compare_continuous(expected: list[Arrays], actual: list[Arrays]) -> Json:
         label = name.removeprefix(PROBE)
         _same_shapes(name, expected, actual)
         wanted, got = (
-            np.concatenate([batch[name] for batch in side]).astype(np.float64) for side in (expected, actual)
+            np.concatenate([batch[name].ravel() for batch in side]).astype(np.float64) for side in (expected, actual)
         )
         if not (np.isfinite(wanted).all() and np.isfinite(got).all()):
             raise mismatch(f"The tensor {label} has values that are not finite.")
@@ -77,6 +77,23 @@ def compare_final(signature: Signature, expected: list[Arrays], actual: list[Arr
     if matched < signature.min_agreement * total:
         raise mismatch(f"onnxruntime reproduces only {matched} of PyTorch's {total} final predictions.")
     return {"matched": matched, "total": total, "required_share": signature.min_agreement}
+
+
+def check_reduced(signature: Signature, expected: list[Arrays], actual: list[Arrays]) -> None:
+    """A reduced precision must run at every batch size, and give numbers. Its score says how good they are."""
+    for name in signature.outputs:
+        _same_shapes(name, expected, actual)
+        if not all(np.isfinite(batch[name]).all() for batch in actual):
+            raise mismatch(f"The output {name} has values that are not finite.")
+
+
+def compare_precisions(metric: str, precision: str, exact: float | None, got: float | None, allowed: float) -> Json:
+    if exact is None or got is None:
+        raise mismatch(f"The {metric} is undefined on the val split, so what {precision} costs can't be told.")
+    if exact - got > allowed + 1e-9:
+        lost = f"In {precision} the {metric} falls from {exact:.4f} to {got:.4f}, and max_metric_drop is {allowed}."
+        raise mismatch(f"{lost} Allow more, raise calibration_samples, or choose a higher precision.")
+    return {"metric": metric, "drop": exact - got, "allowed": allowed}
 
 
 def compare_scores(metric: str, trained: float | None, exported: float | None, samples: int) -> Json:

@@ -6,6 +6,7 @@ A pipeline that needs more than a file also defines `options(parser)`, whose fla
 """
 
 import argparse
+import base64
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,16 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+
+
+def run_one(session: onnxruntime.InferenceSession, sample: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Copies of the sample fill a batch of fixed size."""
+    batch = {}
+    for wanted in session.get_inputs():
+        count = wanted.shape[0] if isinstance(wanted.shape[0], int) else 1
+        kind = wanted.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
+        batch[wanted.name] = np.stack([sample[wanted.name.removeprefix("given_")]] * count).astype(kind, order="C")
+    return {given.name: value[0] for given, value in zip(session.get_outputs(), session.run(None, batch), strict=True)}
 
 
 def main(predict: Callable[..., dict[str, Any]], options: Callable[[argparse.ArgumentParser], None] | None) -> None:
@@ -25,11 +36,18 @@ def main(predict: Callable[..., dict[str, Any]], options: Callable[[argparse.Arg
     arguments = parser.parse_args()
     own = {name: value for name, value in vars(arguments).items() if name not in ("files", "model", "output")}
     session = onnxruntime.InferenceSession(arguments.model, providers=["CPUExecutionProvider"])
-    meta = json.loads(session.get_modelmeta().custom_metadata_map["tuneyard"])
+    stored = session.get_modelmeta().custom_metadata_map
+    meta = json.loads(stored["tuneyard"])
+    # A file with other tensors than the usual ones carries the small graphs that convert them.
+    before, after = (
+        [onnxruntime.InferenceSession(base64.b64decode(stored[key]))] if key in stored else []
+        for key in ("tuneyard.before", "tuneyard.after")
+    )
 
-    def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
-        batch = {name: value[None].astype(meta["inputs"][name]["dtype"], order="C") for name, value in inputs.items()}
-        return {name: value[0] for name, value in zip(meta["outputs"], session.run(None, batch), strict=True)}
+    def run(**tensors: np.ndarray) -> dict[str, np.ndarray]:
+        for step in (*before, session, *after):
+            tensors = run_one(step, tensors)
+        return tensors
 
     for number, path in enumerate(arguments.files):
         try:

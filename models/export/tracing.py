@@ -1,8 +1,15 @@
 """From a network to an ONNX graph."""
 
+import hashlib
 import io
+import json
 import logging
+import os
 import warnings
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import onnx
 import torch
@@ -10,45 +17,109 @@ from torch import Tensor, nn
 
 from models.engine.device import is_out_of_memory
 from models.errors import JobError
+from models.export.folding import folded
+from models.export.graph import Graph
+from models.export.layout import Convert, Layout
 from models.pipeline import Network, Signature, Tensors
 
 log = logging.getLogger(__name__)
 
-OPSET = 18
 BATCH = "batch"
 PROBE = "probe/"
 """The prefix of the continuous tensors, which are outputs only until they have been compared."""
+_FREE_AXES = {2: "height", 3: "width"}
 
 
-class Probed(nn.Module):
-    """A network that takes and returns plain tensors: its final outputs, then the continuous ones behind them."""
+class Traced(nn.Module):
+    """A function of named tensors, in the form that tracers take: plain tensors in, and plain tensors out."""
 
-    def __init__(self, network: Network, signature: Signature) -> None:
+    def __init__(self, network: Network, function: Convert, inputs: Collection[str], free_size: bool = False) -> None:
         super().__init__()
         self.network = network
-        self.signature = signature
+        self.named = function
+        self.inputs = list(inputs)
+        self.free_size = free_size
         self.eval()
 
-    def named(self, inputs: Tensors) -> Tensors:
-        raw = self.network.head(self.network.encode(inputs))
-        final = self.network.decode(raw)
-        # A copy, since a tensor that is both a probe and a final output needs two names.
-        probes = {PROBE + name: raw[name].clone() for name in self.signature.continuous or raw}
-        return {name: final[name] for name in self.signature.outputs} | probes
-
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.named(dict(zip(self.signature.inputs, inputs, strict=True))).values())
+        return tuple(self.named(dict(zip(self.inputs, inputs, strict=True))).values())
 
 
-def trace(module: Probed, example: Tensors) -> onnx.ModelProto:
+def probed(network: Network, signature: Signature, layout: Layout) -> Traced:
+    """Gives the file's outputs, then the continuous tensors behind them."""
+
+    def named(inputs: Tensors) -> Tensors:
+        features = network.encode(layout.restore(inputs))
+        raw = network.head(features)
+        final = layout.emit(features, raw)
+        # A copy, since a tensor that is both a probe and a final output needs two names.
+        probes = {PROBE + name: raw[name].clone() for name in signature.continuous or raw}
+        return {name: final[name] for name in layout.outputs} | probes
+
+    return Traced(network, named, layout.inputs, layout.free_size)
+
+
+class Skeletons:
+    """Traced graphs without their weights. Next week's model of the same shape needs no tracing."""
+
+    def __init__(self, cache: Path, network: Network, settings: object) -> None:
+        """`settings` is all else that shapes the graph."""
+        digest = hashlib.sha256(json.dumps([repr(network), settings, torch.__version__], default=str).encode())
+        stored = network.state_dict()
+        for name, buffer in network.named_buffers():
+            if name not in stored:  # It becomes a constant of the graph.
+                digest.update(buffer.numpy().tobytes())
+        self._path = cache / "graphs" / digest.hexdigest()[:40]
+        self.reused = False
+
+    def load(self) -> onnx.ModelProto | None:
+        with suppress(Exception):  # It is missing, or damaged in any of the ways that protobuf reports.
+            os.utime(self._path)
+            skeleton = onnx.load_from_string(self._path.read_bytes())
+            onnx.checker.check_model(skeleton)
+            self.reused = True
+            return skeleton
+        return None
+
+    def save(self, skeleton: onnx.ModelProto) -> None:
+        partial = self._path.with_name(f".{self._path.name}.{os.getpid()}")
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(skeleton.SerializeToString())
+            partial.replace(self._path)
+
+    def forget(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self.reused = False
+
+
+def trace(module: Traced, example: Tensors, opset: int, skeletons: Skeletons | None = None) -> Graph:
     """The graph, with a dynamic batch. Whether it is right is for the proof to say."""
-    inputs = {name: example[name].contiguous() for name in module.signature.inputs}
+    if (skeleton := skeletons.load() if skeletons else None) is None:
+        skeleton = _skeleton(module, {name: example[name].contiguous() for name in module.inputs}, opset)
+        # The second tracer's graphs hold their weights.
+        if skeletons and not skeleton.graph.initializer:
+            skeletons.save(skeleton)
+    graph = Graph.of(skeleton)
+    weights = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
+    inputs = [value for value in graph.inputs if value.name in module.inputs]
+    return folded(replace(graph, constants=weights | graph.constants, inputs=inputs))
+
+
+def without_probes(graph: Graph) -> Graph:
+    """Every node that leads to a final output stays as it is."""
+    return replace(graph, outputs=[value for value in graph.outputs if not value.name.startswith(PROBE)])
+
+
+def _skeleton(module: Traced, inputs: Tensors, opset: int) -> onnx.ModelProto:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         outputs = module.named(inputs)
+        free = _FREE_AXES if module.free_size else {}
+        axes = {name: {0: BATCH} | free for name in [*inputs, *outputs]}
         # TorchScript's tracer is several times faster, and torch.export's covers more operators.
         for tracer in (_with_torchscript, _with_torch_export):
             try:
-                graph = tracer(module, inputs, list(outputs))
+                skeleton = tracer(module, inputs, axes, opset)
                 break
             except Exception as error:
                 if is_out_of_memory(error):
@@ -57,54 +128,47 @@ def trace(module: Probed, example: Tensors) -> onnx.ModelProto:
                 log.warning("Tracing %s failed: %s", tracer.__name__.strip("_").replace("_", " "), cause)
         else:
             raise JobError("export_failed", f"The network can't be written as ONNX ({cause}). Try another backbone.")
-    for value in graph.graph.output:
-        shape = [BATCH, *outputs[value.name].shape[1:]]
-        value.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
-    # Older runtimes refuse a newer IR version even when they know every operator in the file.
-    graph.ir_version = onnx.helper.find_min_ir_version_for(graph.opset_import, ignore_unknown=True)
-    return graph
+    tensors = inputs | outputs
+    del skeleton.graph.value_info[:]
+    for value in (*skeleton.graph.input, *skeleton.graph.output):
+        if value.name in tensors:
+            shape = [axes[value.name].get(axis, size) for axis, size in enumerate(tensors[value.name].shape)]
+            value.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
+    return skeleton
 
 
-def without_probes(graph: onnx.ModelProto) -> None:
-    """Stop offering the continuous tensors as outputs. Every node that leads to a final output stays as it is."""
-    finals = [value for value in graph.graph.output if not value.name.startswith(PROBE)]
-    del graph.graph.output[:]
-    graph.graph.output.extend(finals)
-    used = {name for node in graph.graph.node for name in node.input}
-    for index, node in reversed(list(enumerate(graph.graph.node))):
-        if node.op_type == "Identity" and node.output[0].startswith(PROBE) and node.output[0] not in used:
-            del graph.graph.node[index]
-
-
-def _with_torchscript(module: Probed, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto:
+def _with_torchscript(module: Traced, inputs: Tensors, axes: dict[str, dict[int, str]], opset: int) -> onnx.ModelProto:
+    """The weights stay inputs, under their own names."""
     written = io.BytesIO()
     torch.onnx.export(
         module,
         tuple(inputs.values()),
         written,  # type: ignore[arg-type]
         dynamo=False,
-        opset_version=OPSET,
+        opset_version=opset,
         input_names=list(inputs),
-        output_names=outputs,
-        dynamic_axes={name: {0: BATCH} for name in [*inputs, *outputs]},
+        output_names=[name for name in axes if name not in inputs],
+        dynamic_axes=axes,
+        export_params=False,
+        do_constant_folding=False,
+        keep_initializers_as_inputs=True,
     )
     return onnx.load_from_string(written.getvalue())
 
 
-def _with_torch_export(module: Probed, inputs: Tensors, outputs: list[str]) -> onnx.ModelProto:
+def _with_torch_export(module: Traced, inputs: Tensors, axes: dict[str, dict[int, str]], opset: int) -> onnx.ModelProto:
     program = torch.onnx.export(
         module,
         tuple(inputs.values()),
         dynamo=True,
         verbose=False,
-        opset_version=OPSET,
+        opset_version=opset,
         input_names=list(inputs),
-        output_names=outputs,
-        dynamic_shapes={"inputs": tuple({0: torch.export.Dim.DYNAMIC} for _ in inputs)},
+        output_names=[name for name in axes if name not in inputs],
+        dynamic_shapes={"inputs": tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in inputs)},
     )
     assert program is not None
-    graph = program.model_proto
-    del graph.graph.value_info[:]
-    for value in graph.graph.input:
-        value.type.tensor_type.shape.dim[0].dim_param = BATCH
-    return graph
+    skeleton = program.model_proto
+    if (written := {entry.domain: entry.version for entry in skeleton.opset_import}.get("")) != opset:
+        raise ValueError(f"it can be written only in opset {written}, not {opset}")
+    return skeleton

@@ -37,6 +37,8 @@ _MEASURES: dict[str, Callable[[Outcome], float]] = {
 
 
 class Ranking(Evaluator):
+    tallies = ("_outcomes", "_skipped")
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._gallery = Gallery.of(card, dataset)

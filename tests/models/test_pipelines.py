@@ -12,7 +12,8 @@ import onnxruntime
 import pytest
 
 from models.card import ModelCard
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from models.data.dataset import Dataset
 from models.errors import Stopped
 from models.pipeline import load_pipeline

@@ -1,6 +1,7 @@
 import pytest
 
-from models.catalogue import PIPELINES, choose_pipeline, complete_spec
+from models.catalogue import PIPELINES, choose_pipeline
+from models.completion import complete_spec
 from models.contract import WeightPolicy
 from models.errors import JobError, SpecError
 from models.tasks import complete_options

@@ -7,7 +7,8 @@ import torch
 from PIL import Image, ImageDraw
 
 from models.card import ModelCard
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from tests.support.pictures import COLOURS
 
 CATEGORY_IDS = {"blue": 3, "green": 17, "red": 90}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from models import actions
-from models.catalogue import choose_pipeline, complete_spec
+from models.catalogue import choose_pipeline
+from models.completion import complete_spec
 from models.contract import DatasetFiles, JobRequest, WeightPolicy
 from models.data.check import check_dataset
 
@@ -22,6 +23,7 @@ class Recorder:
     curves: dict = field(default_factory=dict)
     events: list = field(default_factory=list)
     checkpoints: list = field(default_factory=list)
+    rivals: list = field(default_factory=list)
 
     def resolved(self, spec):
         self.spec = spec
@@ -39,6 +41,9 @@ class Recorder:
     def checkpoint(self, files):
         self.checkpoints.append([file.name for file in files])
 
+    def trials(self):
+        return self.rivals
+
     def should_stop(self):
         step = self.progresses[-1].step if self.progresses else None
         return None not in (step, self.stop_at_step) and step >= self.stop_at_step
@@ -50,6 +55,7 @@ class Done:
     output: Path
     metrics: dict
     heard: Recorder
+    model_spec: dict | None = None
 
     @property
     def report(self):
@@ -77,13 +83,14 @@ class Yard:
 
     def run(self, action, spec=None, *, pipeline=None, parent=None, heard=None, checkpoints=None, threads=1, **request):
         """Pass the same `checkpoints` folder again to resume. `parent` is an earlier result."""
-        entry = choose_pipeline(self.task, parent.pipeline if parent else pipeline)
-        completed = complete_spec(entry, action, spec or {})
+        entry = choose_pipeline(self.task, pipeline or (parent and parent.pipeline))
+        completed = complete_spec(entry, action, spec or {}, parent and parent.model_spec)
         heard, self.last_output = heard or Recorder(), self.folder(action)
         request = {"weights": WeightPolicy(), "devices": ("cpu",) * completed.devices} | request
+        request["overrides"] = completed.overrides
         checkpoints = checkpoints or self.folder("checkpoints")
         places = (self.dataset, self.last_output, checkpoints, self.cache, parent and parent.output)
         metrics = actions.run(
             JobRequest(action, entry.name, completed.spec, *places, threads=threads, **request), heard
         )
-        return Done(entry.name, self.last_output, metrics, heard)
+        return Done(entry.name, self.last_output, metrics, heard, completed.model_spec)

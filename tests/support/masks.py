@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from models.card import ModelCard
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from models.data.dataset import Dataset
 from tests.support.pictures import COLOURS
 

@@ -5,7 +5,8 @@ import random
 from PIL import Image, ImageDraw
 
 from models.card import ModelCard
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from tests.support.labels import coco, write
 from tests.support.pictures import COLOURS
 

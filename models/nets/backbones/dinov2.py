@@ -31,10 +31,12 @@ _RENAMED = {
 
 def _build(request: Request) -> Backbone:
     # Random initialisation takes longer than reading the weights that replace it.
-    with torch.device("meta" if request.weights_file else "cpu"):
+    with torch.device("meta" if request.weights_name else "cpu"):
         net = timm.create_model(_ARCHITECTURES[request.name], img_size=request.size, num_classes=0)
     if request.weights_file:
         net.load_state_dict(_timm_state(request.weights_file, net.patch_embed.grid_size), assign=True)
+    elif request.weights_name:  # A stored model's weights are about to be loaded.
+        net.load_state_dict({name: torch.zeros(blank.shape) for name, blank in net.state_dict().items()}, assign=True)
     return Backbone(Tokens(net, request))
 
 

@@ -14,7 +14,6 @@ from models.contract import Json
 from models.data.dataset import Dataset
 from models.data.images import load_rgb
 from models.data.manifest import Sample
-from models.data.pixels import stretch
 from models.data.video import frame_count
 from models.data.video.decoding import read_frames
 from models.data.views import View, augmented, cut, image_preprocess, recoloured, whole
@@ -107,6 +106,6 @@ class Clips(ClassTargets):
             scales = [image.width / sample.main.width, image.height / sample.main.height] * 2
             left, top, right, bottom = (round(side * scale) for side, scale in zip(look.window, scales, strict=True))
             window = (left, top, max(right, left + 1), max(bottom, top + 1))
-            pixels = stretch(cut(image, replace(look, window=window)), *self.card.spec.data.image_size)
+            pixels = self.stretch(cut(image, replace(look, window=window)), *self.card.spec.data.image_size)
             frames[index] = recoloured(pixels, look) if folder == "rgb" else pixels[:1]
         return np.stack([frames[index] for index in indices], 1)

@@ -13,7 +13,7 @@ class Spec(spec.Spec):
 PRESETS: dict[str, Json] = {
     "fast": {
         "model": {"frozen": True},
-        "data": {"batch_size": 128},
+        "data": {"batch_size": 128, "int8_features": True},
         "train": {"epochs": 20, "min_steps": 200, "lr": 2e-3, "label_smoothing": 0.0, "validate_every": 4},
     },
     "accurate": {

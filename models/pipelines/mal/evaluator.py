@@ -29,6 +29,8 @@ class _Scored:
 class MaskIoU(Evaluator):
     """Objects without a usable mask are counted, not scored. Crowds are neither."""
 
+    tallies = ("_scored", "_without_mask")
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._scored: list[_Scored] = []

@@ -18,6 +18,8 @@ _HALF = 0.5
 
 
 class Hmean(Evaluator):
+    tallies = ("_counts",)
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._counts: Counter[str] = Counter(matched=0, detected=0, labelled=0)

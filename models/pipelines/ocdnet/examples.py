@@ -7,7 +7,7 @@ from PIL import Image
 
 from models.data.manifest import Sample
 from models.data.pixels import stretch
-from models.data.views import ImageExamples, View, augmented, recoloured
+from models.data.views import ImageExamples, View, augmented, recoloured, whole
 from models.pipeline import Arrays, Tensors
 from models.pipelines.ocdnet.answer import find_text
 from models.pipelines.ocdnet.targets import target_maps
@@ -49,7 +49,7 @@ class OutlinedImages(ImageExamples):
             return super().inputs(sample, view)
         # Cut at the image's own resolution, so that it is then resized just as a whole image is.
         matrix = _to_image(view)[:2].ravel().tolist()
-        piece = self.dataset.picture(sample).transform(
+        piece = self.dataset.region(sample, whole(sample).window).transform(
             _sides(view), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
         )
         return {"images": torch.from_numpy(recoloured(stretch(piece, *view.size), view).copy())}

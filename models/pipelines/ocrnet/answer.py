@@ -14,12 +14,12 @@ FIRST_CHARACTER = {"ctc": 1, "attention": 2}
 END = 1
 
 
-def fitted(image: Image.Image, preprocess: dict[str, Any]) -> np.ndarray:
+def fitted(image: Image.Image, preprocess: dict[str, Any], resize: Callable[..., np.ndarray] = stretch) -> np.ndarray:
     height, width = preprocess["height"], preprocess["width"]
     if preprocess["resize"] == "stretch":
-        return stretch(image, height, width)
+        return resize(image, height, width)
     used = min(width, max(1, round(image.width * height / image.height)))
-    return np.pad(stretch(image, height, used), ((0, 0), (0, 0), (0, width - used)), "edge")
+    return np.pad(resize(image, height, used), ((0, 0), (0, 0), (0, width - used)), "edge")
 
 
 def spelled(outputs: dict[str, np.ndarray], classes: list[str], decoder: str) -> dict[str, Any]:

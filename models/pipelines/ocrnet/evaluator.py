@@ -1,4 +1,5 @@
 from collections import Counter
+from collections.abc import Collection
 
 from rapidfuzz.distance import Levenshtein
 
@@ -13,6 +14,8 @@ _CONFUSIONS_KEPT = 20
 
 class WordAccuracy(Evaluator):
     """Exact, case-sensitive matches, and `cer`: all edits over all labelled characters."""
+
+    tallies = ("_words", "_right", "_labelled", "_read", "_edits")
 
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
@@ -34,6 +37,9 @@ class WordAccuracy(Evaluator):
             for edit in edits
         )
         return len(edits) / len(truth)
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        return all(character in classes for character in sample.label["text"])
 
     def compute(self) -> Scores:
         right = self._labelled.copy()

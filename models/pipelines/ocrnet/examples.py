@@ -6,7 +6,7 @@ import torch
 from PIL import Image, ImageFilter
 
 from models.data.manifest import Sample
-from models.data.views import ImageExamples, View, cut, image_preprocess, recoloured
+from models.data.views import ImageExamples, View, image_preprocess, recoloured
 from models.pipeline import Tensors
 from models.pipelines.ocrnet.answer import fitted
 
@@ -45,11 +45,11 @@ class LabelledWords(ImageExamples):
         )
 
     def inputs(self, sample: Sample, view: View) -> Tensors:
-        image, preprocess = cut(self.dataset.picture(sample), view), image_preprocess(self.card)
+        image, preprocess = self.cut(sample, view), image_preprocess(self.card)
         if isinstance(view, WornView):
             pixels = _worn(fitted(_warped(image, view), preprocess), view)
         else:
-            pixels = fitted(image, preprocess)
+            pixels = fitted(image, preprocess, self.stretch)
         return {"images": torch.from_numpy(recoloured(pixels, view).copy())}
 
     def target(self, sample: Sample, view: View) -> Tensors:

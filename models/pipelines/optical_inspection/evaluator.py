@@ -16,6 +16,8 @@ from models.pipelines.optical_inspection.answer import EVEN_THRESHOLD
 class Separation(Evaluator):
     """A trained model is judged at its own threshold. One in training has none, and gets it here."""
 
+    tallies = ("_scores",)
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._scores: dict[str, list[float]] = defaultdict(list)

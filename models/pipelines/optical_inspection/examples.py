@@ -12,7 +12,6 @@ from models.data.dataset import Dataset
 from models.data.images import load_rgb
 from models.data.inspection import PASS, SIDES, role
 from models.data.manifest import File, Sample
-from models.data.pixels import stretch
 from models.data.views import View, cut, image_preprocess, recoloured, whole
 from models.errors import JobError
 from models.matching.examples import shifted_view
@@ -88,7 +87,8 @@ class Pairs(Examples):
         scales = 2 * (file.width / main.width, file.height / main.height)
         left, top, right, bottom = (round(edge * scale) for edge, scale in zip(view.window, scales, strict=True))
         view = replace(view, window=(left, top, max(right, left + 1), max(bottom, top + 1)))
-        return recoloured(stretch(cut(load_rgb(self.dataset.path(file)), view), *self.card.spec.data.image_size), view)
+        image = cut(load_rgb(self.dataset.path(file)), view)
+        return recoloured(self.stretch(image, *self.card.spec.data.image_size), view)
 
     @cached_property
     def _lights(self) -> list[str]:

@@ -61,8 +61,12 @@ class Siamese(Network):
     def calibrate(self, features: Iterable[Tensors]) -> None:
         self.standardise.fit(batch["maps"].flatten(0, 1) for batch in features)
 
+    def embeddings(self, features: Tensors) -> Tensor:
+        """[2 * batch, embedding_size, rows, columns], with each inspected side before its golden one."""
+        return self.embed(self.standardise(features["maps"].flatten(0, 1))).float()
+
     def head(self, features: Tensors) -> Tensors:
-        embeddings = self.embed(self.standardise(features["maps"].flatten(0, 1))).float()
+        embeddings = self.embeddings(features)
         # The small term keeps the gradient finite where the two sides are the same.
         return {"distances": ((embeddings[0::2] - embeddings[1::2]).square().sum(1) + 1e-8).sqrt()}
 

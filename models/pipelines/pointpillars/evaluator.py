@@ -33,6 +33,9 @@ def average_precision(found: np.ndarray, objects: int) -> float:
 
 
 class RotatedPrecision(Evaluator):
+    tallies = ("_objects", "_rows")
+    class_means = _METRICS
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._objects: Counter[str] = Counter()

@@ -40,9 +40,9 @@ def resolve(card: ModelCard, dataset: Dataset) -> ModelCard:
         "model": model.model_copy(update={"pillar_size": pillar, "anchors": anchors}),
         "data": data.model_copy(update={"range": tuple(limits), "max_points": capacity}),
     }
-    # Sensors report intensity up to 1, 255 or 65535.
+    # Sensors report intensity up to 1, 255 or 65535. A parent's scale stays, since its weights expect it.
     brightest = max(float(np.abs(cloud[:, 3]).max(initial=0)) for cloud in clouds)
-    details = {"intensity_scale": brightest or 1.0, "view": view}
+    details = {"intensity_scale": card.details.get("intensity_scale") or brightest or 1.0, "view": view}
     return replace(card, spec=card.spec.model_copy(update=changes), details=details)
 
 

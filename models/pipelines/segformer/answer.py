@@ -1,8 +1,7 @@
 """From a segmenter's masks to one of the whole image. This is copied into every bundle's predict.py."""
 
-import math
 from collections.abc import Callable
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,24 +9,7 @@ import numpy as np
 from PIL import Image
 
 from models.data.pixels import stretch, to_rgb, upright
-
-Window = tuple[int, int, int, int]
-"""Left, top, right and bottom."""
-
-
-def windows(width: int, height: int, preprocess: dict[str, Any]) -> list[Window]:
-    """The parts of an image that the model sees, row by row. Without a `tile` that is the whole image."""
-    tile_height, tile_width = preprocess["tile"] or (height, width)
-    rows, columns = (_spans(*sides, preprocess["overlap"]) for sides in ((height, tile_height), (width, tile_width)))
-    return [(left, top, right, bottom) for (top, bottom), (left, right) in product(rows, columns)]
-
-
-def _spans(length: int, tile: int, overlap: float) -> list[tuple[int, int]]:
-    if length <= tile:
-        return [(0, length)]
-    steps = math.ceil((length - tile) / (tile - int(tile * overlap)))
-    starts = [step * (length - tile) // steps for step in range(steps + 1)]
-    return [(start, start + tile) for start in starts]
+from models.data.windows import Window, windows
 
 
 def nearest(source: int, target: int) -> np.ndarray:
@@ -74,4 +56,5 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
     parts = windows(*image.size, preprocess)
     inputs = (stretch(image.crop(part), preprocess["height"], preprocess["width"]) for part in parts)
     mask = stitched(parts, [run(images=pixels)["mask"].astype(np.uint16) for pixels in inputs])
+    mask = mask[: image.height, : image.width]
     return summary(mask, meta["classes"]) | {"mask": mask_image(mask, meta)}

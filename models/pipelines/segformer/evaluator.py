@@ -18,6 +18,9 @@ def all_classes(card: ModelCard, dataset: Dataset) -> dict[str, int]:
 class MeanIoU(Evaluator):
     """Pixels are counted over the whole split, at each image's own size. Classes match by name."""
 
+    tallies = ("_confusion",)
+    class_means = ("miou",)
+
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._index = all_classes(card, dataset)

@@ -1,47 +1,47 @@
 import zlib
-from dataclasses import replace
+from statistics import median
 
 import numpy as np
 import torch
 
 from models.card import ModelCard
-from models.contract import Json
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.data.segmentation.masks import IGNORED, class_map, stored_values
-from models.data.views import ImageExamples, View, augmented, image_preprocess
+from models.data.tiling import TiledImages
+from models.data.views import View
 from models.pipeline import Arrays, Tensors
-from models.pipelines.segformer.answer import nearest, stitched, windows
+from models.pipelines.segformer.answer import nearest, stitched
 
 _KEPT_BYTES = 32 * 2**20
+LEAST_WIDTH = 2
+"""In input pixels. The logits have a stride of about 4."""
 
 
-def preprocess(card: ModelCard) -> Json:
-    return image_preprocess(card) | {"tile": card.spec.data.tile, "overlap": card.spec.data.overlap}
-
-
-class MaskedImages(ImageExamples):
+class MaskedImages(TiledImages):
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._index = {name: index for index, name in enumerate(card.classes)}
-        self._preprocess = preprocess(card)
         # On cached features the same views return in every epoch, and decoding their masks would outweigh the head.
         self._kept: dict[tuple[str, View], bytes] = {}
         self._room = _KEPT_BYTES if card.spec.model.frozen else 0
 
-    def views(self, sample: Sample) -> list[View]:
-        return [View(window) for window in windows(sample.main.width, sample.main.height, self._preprocess)]
+    def objects(self, sample: Sample) -> np.ndarray:
+        """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
+        shares = self.card.details["training_shares"]
+        mask = class_map(stored_values(self.dataset, sample), sample.label, self._index)
+        ys, xs = np.nonzero((mask != IGNORED) & (mask != self._index[max(shares, key=shares.get)]))
+        cell = max(1, min(self.views(sample)[0].window[2:]) // 2)
+        _, first = np.unique(ys // cell * sample.main.width + xs // cell, return_index=True)
+        return np.stack([xs[first], ys[first]], 1)
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
-        augment, view = self.card.spec.data.augment, self.views(sample)[0]
-        _, _, width, height = view.window
-        # Drawn beyond the edges and moved back, or few windows would hold the pixels there.
-        left, top = (
-            int(np.clip(rng.integers(-side // 2, full - side // 2 + 1), 0, full - side))
-            for side, full in ((width, sample.main.width), (height, sample.main.height))
-        )
-        x, y = (round(side * augment.margin) if augment else 0 for side in (width, height))
-        return augmented(replace(view, window=(left - x, top - y, left + width + x, top + height + y)), augment, rng)
+    def cautions(self) -> dict[str, str]:
+        widths = self.dataset.manifest.details["widths"]
+        thinnest = min((name for name in self.card.details["training_shares"] if name in widths), key=widths.get, default=None)
+        scale = median(min(self.shrinking(sample)) for sample in self.dataset.split("train"))
+        if thinnest is None or scale >= 1:
+            return {}
+        return self.too_small(f"the shapes of '{thinnest}'", widths[thinnest] * scale, LEAST_WIDTH)
 
     def target(self, sample: Sample, view: View) -> Tensors:
         """`mask`: the class index of each pixel of the input, or IGNORED."""
@@ -55,7 +55,8 @@ class MaskedImages(ImageExamples):
         return {"mask": torch.from_numpy(mask)}
 
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
-        return {"mask": stitched([view.window for view in views], [output["mask"] for output in outputs])}
+        mask = stitched([view.window for view in views], [output["mask"] for output in outputs])
+        return {"mask": mask[: sample.main.height, : sample.main.width]}
 
     def _mask(self, sample: Sample, view: View) -> np.ndarray:
         left, top, right, bottom = view.window

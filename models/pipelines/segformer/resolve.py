@@ -8,12 +8,13 @@ from models.card import ModelCard
 from models.data.dataset import Dataset
 from models.data.drawing import class_colour
 from models.data.manifest import Sample
+from models.data.tiling import seen_size, tiling
 from models.data.views import typical_size
+from models.data.windows import windows
 from models.errors import JobError
 from models.nets.backbones import fit_size
-from models.pipelines.segformer.answer import windows
 from models.pipelines.segformer.spec import DataSpec
-from models.spec import MOST_VIEWS
+from models.spec import MOST_VIEWS, Tile
 
 THIN_PIXELS = 6
 """How wide the thinnest class should be in the network's input. The logits have a stride of about 4."""
@@ -35,10 +36,12 @@ def resolve(card: ModelCard, dataset: Dataset) -> ModelCard:
     if tile == "auto":
         affordable = math.isqrt(data.view_budget // len(samples)) if card.spec.model.frozen else MOST_TILES
         tile = None if data.image_size else _chosen_tile(native, scale, min(affordable, MOST_TILES), data)
-    seen = (min(native[0], tile[0]), min(native[1], tile[1])) if tile else native
-    size = data.image_size or _chosen_size(seen, scale, data.size_range)
+    sliding = tiling(data.model_copy(update={"tile": tile}))
+    seen = seen_size(native, sliding["tile"])
+    # Tiles are asked for to keep detail, so the range doesn't shrink them.
+    limits = (data.size_range[0], 4096) if isinstance(tile, Tile) else data.size_range
+    size = data.image_size or _chosen_size(seen, scale, limits)
     size = fit_size(card.spec.model.backbone, size, bool(data.image_size))
-    sliding = {"tile": tile, "overlap": data.overlap}
     plain = sum(len(windows(sample.main.width, sample.main.height, sliding)) for sample in samples)
     views = data.cached_views or min(1 + max(0, data.view_budget - plain) // len(samples), MOST_VIEWS)
     data = data.model_copy(update={"tile": tile, "image_size": size, "cached_views": views})

@@ -11,11 +11,11 @@ class ModelSpec(spec.ModelSpec):
     """Channels of the decoder."""
 
 
-class DataSpec(spec.DenseDataSpec):
-    tile: spec.Size | Literal["auto"] | None = "auto"
-    """The sliding window in an image's own pixels, or null for whole images. "auto" tiles to keep thin classes."""
+class DataSpec(spec.TiledDataSpec):
+    tile: spec.Tile | spec.Size | Literal["auto"] | None = "auto"  # type: ignore[assignment]
+    """Tiles, or only their size, or null for whole images. "auto" tiles where that keeps thin classes."""
     overlap: float = Field(0.125, ge=0, le=0.75)
-    """The least share of a window's side that it has in common with its neighbour."""
+    """Where `tile` doesn't say, the least share of a tile's side that it has in common with its neighbour."""
 
 
 class TrainSpec(spec.TrainSpec):

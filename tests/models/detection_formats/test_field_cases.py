@@ -7,7 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from models.data.dataset import Dataset
 from models.errors import SpecError
 from models.pipeline import load_pipeline

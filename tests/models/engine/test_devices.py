@@ -8,7 +8,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.catalogue import merged
+from models.validation import merged
 from models.errors import RankDied, Stopped
 from tests.support.jobs import Recorder
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.catalogue import merged
+from models.validation import merged
 from models.classifying.evaluator import Accuracy
 from models.errors import JobError, Stopped
 from models.pipeline import Scores

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from models.data.segmentation.masks import IGNORED
 from models.data.views import View
-from models.pipelines.segformer.answer import stitched, windows
+from models.data.windows import windows
+from models.pipelines.segformer.answer import stitched
 from models.pipelines.segformer.examples import MaskedImages
 from tests.support.masks import PAINTS, resolved
 

@@ -1,7 +1,8 @@
 import pytest
 
 from models.card import ModelCard
-from models.catalogue import PIPELINES, complete_spec
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
 from models.data.dataset import Dataset
 from models.pipeline import load_pipeline
 from tests.support.jobs import Yard

@@ -1,0 +1,104 @@
+"""What a training run starts from: its card, from the request and perhaps a parent or a teacher, and its weights."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from models.actions.lineage import Lineage
+from models.card import ModelCard
+from models.catalogue import PIPELINES
+from models.contract import JobRequest, Json, Reporter
+from models.data.dataset import Dataset
+from models.engine.inheritance import carry
+from models.engine.model_file import Model
+from models.engine.plan import visited, with_enough_epochs
+from models.errors import JobError, SpecError
+from models.pipeline import Network, load_pipeline
+from models.validation import merged, validated
+
+# The parent's values of these followed from its data and shape no weights, or only the end of a table.
+_RESOLVED_ANEW = (("data", "cached_views"), ("model", "max_length"))
+_NAMED = 20
+
+
+def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None, reporter: Reporter) -> ModelCard:
+    """`earlier` is the parent or the teacher. Its classes keep their indices, and the dataset's others follow."""
+    assert request.pipeline
+    samples = dataset.split("train")
+    if not samples:
+        raise JobError("no_training_data", "The dataset has no labelled samples in its train split. Add some.")
+    if not dataset.split("val"):
+        reporter.event("no_validation", "The dataset is too small for a val split, so nothing is scored.", "warning")
+    entry, pipeline = PIPELINES[request.pipeline], load_pipeline(request.pipeline)
+    classes = list(dict.fromkeys([*(earlier.classes if earlier else ()), *dataset.manifest.classes]))
+    values = {key: value for key, value in request.spec.items() if key != "distill"}
+    if earlier and request.action == "train":
+        spec = _inherited(earlier, values, request.overrides or {})
+        asked = ModelCard(entry.name, spec, classes, earlier.details, pruned=earlier.pruned)
+    else:
+        asked = ModelCard(entry.name, entry.spec.model_validate(values), classes)
+    card = pipeline.resolve(asked, dataset)
+    size, wanted = (getattr(each.spec.data, "image_size", None) for each in (card, asked))
+    if wanted and size != wanted:
+        reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
+    examples = pipeline.examples(card, dataset)
+    for code, message in examples.cautions().items():
+        reporter.event(code, message, "warning")
+    return replace(card, spec=with_enough_epochs(card.spec, len(visited(examples, samples))))
+
+
+def _inherited(parent: ModelCard, submitted: Json, overrides: Json) -> object:
+    """Only now is it known what the parent resolved, or which of a sweep's trials won."""
+    values = parent.spec.model_dump(mode="json")
+    stretched = (("train", "epochs"), ("train", "validate_every")) if submitted["train"]["min_steps"] else ()
+    for section, key in (*_RESOLVED_ANEW, *stretched):
+        if key in submitted[section]:
+            values[section][key] = submitted[section][key]
+    try:
+        return validated(type(parent.spec), merged(values, overrides), "spec")
+    except SpecError as error:
+        raise JobError("invalid_spec", f"The spec doesn't go with the parent's resolved one. {error}") from None
+
+
+def start_from(parent: Model, card: ModelCard, network: Network, dataset: Dataset, lineage: Lineage) -> Json:
+    """Give the network its parent's weights, and return the report of what has changed since."""
+    carried = carry(parent.network, network)
+    before, after = (dict(_flat(each.spec.model_dump(mode="json"))) for each in (parent.card, card))
+    samples = dataset.split("train")
+    unseen = sum(sample.main.sha256 not in lineage.hashes for sample in samples)
+    return {
+        "classes_kept": parent.card.classes,
+        "classes_added": card.classes[len(parent.card.classes) :],
+        "classes_without_data": [name for name in parent.card.classes if name not in dataset.manifest.classes],
+        "new_training_samples": unseen if lineage.complete else None,
+        "same_dataset": parent.validation["dataset_sha256"] == dataset.sha256,
+        "settings": {
+            key: {"from": before.get(key), "to": after.get(key)}
+            for key in sorted(before.keys() | after.keys())
+            if before.get(key) != after.get(key)
+        },
+        "weights": asdict(carried),
+        "parent_metrics": parent.validation["metrics"],
+    }
+
+
+def announce(changes: Json, reporter: Reporter) -> None:
+    if added := changes["classes_added"]:
+        reporter.event("classes_added", f"The parent's classes keep their indices. After them come: {_some(added)}.")
+    if lost := changes["classes_without_data"]:
+        message = f"The dataset lacks some of the parent's classes, which the model may forget: {_some(lost)}."
+        reporter.event("classes_without_data", message, "warning")
+    if new := changes["weights"]["new"]:
+        message = f"The settings change the shape of {len(new)} weights, which start afresh: {_some(new)}."
+        reporter.event("weights_not_carried", message, "warning")
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
+
+
+def _flat(values: Json, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

@@ -1,0 +1,56 @@
+"""Where a training spec's defaults come from: a preset, a teacher or a parent."""
+
+from models.catalogue import Entry
+from models.contract import Json
+from models.errors import SpecError
+from models.validation import merged, suggestion, validated
+
+_GEOMETRY = ("resize", "tile")
+_OF_THE_RECIPE = ("batch_size", "augment", "cached_views", "int8_features")
+_MOST_IN_A_WHOLE_BATCH = 32
+
+
+def defaults_for(entry: Entry, request: Json, teacher: Json | None, distilling: bool) -> Json:
+    preset = _preset(entry, request, "edge" if distilling else "fast")
+    defaults = merged(entry.presets[preset], {"preset": preset, **_exact_epochs(request)})
+    # A teacher is shown its student's views, which must be cut as its own were.
+    shared = {key: teacher["data"][key] for key in _GEOMETRY if key in teacher["data"]} if teacher else {}
+    return merged(defaults, {"data": shared})
+
+
+def inherited(entry: Entry, request: Json, parent: Json) -> Json:
+    """What a request changes in its parent's spec. Another preset brings its way of training, but not its network."""
+    changes: Json = {}
+    if (preset := _preset(entry, request, parent["preset"])) != parent["preset"]:
+        recipe = validated(entry.spec, entry.presets[preset], "spec").model_dump(mode="json")
+        data = {key: value for key, value in recipe["data"].items() if key in _OF_THE_RECIPE}
+        changes = {"model": {"frozen": recipe["model"]["frozen"]}, "data": data, "train": recipe["train"]}
+    model = request.get("model")
+    for key in ("backbone", "weights"):
+        if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
+            fault = f"The parent's is {parent['model'][key]}, and its weights are the start."
+            raise SpecError([(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")])
+    return merged(merged(changes, _exact_epochs(request)), request)
+
+
+def after_pruning(spec: Json) -> Json:
+    """What changes in a spec once its model is pruned: a backbone that has lost channels must learn again, gently."""
+    if not spec["model"]["frozen"]:
+        return {"train": {"head_epochs": 0}}
+    return {
+        "model": {"frozen": False},
+        "data": {"batch_size": min(spec["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)},
+        "train": {"lr": spec["train"]["lr"] / 2, "backbone_lr_scale": 0.05, "clip_norm": 1.0, "head_epochs": 0},
+    }
+
+
+def _preset(entry: Entry, request: Json, default: str) -> str:
+    preset = request.get("preset", default)
+    if not isinstance(preset, str) or preset not in entry.presets:
+        raise SpecError([("spec.preset", f"Unknown preset. {suggestion(str(preset), entry.presets)}")])
+    return preset
+
+
+def _exact_epochs(request: Json) -> Json:
+    asked = isinstance(request.get("train"), dict) and "epochs" in request["train"]
+    return {"train": {"min_steps": 0}} if asked else {}

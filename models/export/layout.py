@@ -1,0 +1,75 @@
+"""Which tensors a file takes and gives, and how they relate to its pipeline's usual ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from models.pipeline import Network, Signature, Tensors
+
+Convert = Callable[[Tensors], Tensors]
+
+_RAW = {
+    "logits": "Scores before any softmax or sigmoid, with the batch first.",
+    "boxes": "x1, y1, x2, y2 for each cell, as [batch, cells, 4], about 0 to 1 and not yet clipped.",
+    "centred_boxes": "Centre x, centre y, width and height from 0 to 1 for each query, as [batch, queries, 4].",
+    "codes": "Each anchor's box code and two direction logits, as [batch, anchors, 9].",
+    "vector": "The embedding before it is brought to length 1.",
+    "distances": "The distance between the two sides in each cell, as [batch, rows, columns].",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    """Names, in order, with what each means."""
+    emit: Callable[[Tensors, Tensors], Tensors]
+    """The file's outputs, from the network's features and its head's tensors."""
+    before: Convert | None = None
+    """From the usual inputs to the file's. It runs outside the file."""
+    restore: Convert = dict
+    """The way back, which is the file's first step."""
+    after: Convert | None = None
+    """From the file's outputs to the usual ones. It runs outside the file."""
+    free_size: bool = False
+    """Whether the height and the width are dynamic too."""
+    labels: list[str] | None = None
+    """The name of each index of the outputs, where that is not the classes' order."""
+    normalisation: dict[str, object] = field(default_factory=dict)
+    """For a file that takes normalised images: `mean` and `std` on a scale of 0 to 255, and `channels`."""
+
+    def fed(self, inputs: Tensors) -> Tensors:
+        return self.before(inputs) if self.before else inputs
+
+
+def usual(network: Network, signature: Signature) -> Layout:
+    return Layout(signature.inputs, signature.outputs, lambda _, raw: network.decode(raw))
+
+
+def with_probabilities(network: Network, signature: Signature) -> Layout:
+    def emit(_: Tensors, raw: Tensors) -> Tensors:
+        size = signature.preprocess["height"], signature.preprocess["width"]
+        return network.decode(raw) | {"probs": F.interpolate(raw["logits"], size, mode="bilinear").softmax(1)}
+
+    meaning = "The probability of each of `classes` at each input pixel, as [batch, classes, height, width]."
+    return Layout(signature.inputs, signature.outputs | {"probs": meaning}, emit)
+
+
+def unprocessed(network: Network, signature: Signature, example: Tensors) -> Layout:
+    """The tensors that decoding starts from."""
+    raw = _Watched(network.head(network.encode(example)))
+    network.decode(raw)
+    outputs = {name: f"{_RAW[name]} The bundle's after.onnx decodes it." for name in raw if name in raw.read}
+    return Layout(signature.inputs, outputs, lambda _, raw: raw, after=network.decode)
+
+
+class _Watched(dict[str, Tensor]):
+    def __init__(self, tensors: Tensors) -> None:
+        super().__init__(tensors)
+        self.read: set[str] = set()
+
+    def __getitem__(self, name: str) -> Tensor:
+        self.read.add(name)
+        return super().__getitem__(name)

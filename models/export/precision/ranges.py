@@ -1,0 +1,59 @@
+"""A graph's heavy layers, and the values that its tensors take on real samples."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import NodeProto
+
+from models.export.graph import Graph, setting
+from models.export.runtime import Session
+from models.pipeline import Arrays
+
+
+@dataclass(frozen=True)
+class Range:
+    """The least and the most at each index of the tensor's last axis."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+    @property
+    def largest(self) -> float:
+        return float(max(-self.low.min(), self.high.max()))
+
+
+def products(graph: Graph) -> list[NodeProto]:
+    """Linear layers, and the two matrix products of attention."""
+    return [
+        node
+        for node in graph.nodes
+        if node.op_type in ("MatMul", "Gemm") and node.input[0] not in graph.constants and not setting(node, "transA")
+    ]
+
+
+def weighted_layers(graph: Graph) -> list[NodeProto]:
+    """Convolutions and linear layers, in the graph's order."""
+    linear = {node.output[0] for node in products(graph) if np.ndim(graph.constants.get(node.input[1], 0)) == 2}
+    return [
+        node
+        for node in graph.nodes
+        if node.output[0] in linear or (node.op_type == "Conv" and graph.constants.keys() >= set(node.input[1:]))
+    ]
+
+
+def observe(graph: Graph, names: Iterable[str], inputs: Iterable[Arrays], threads: int) -> dict[str, Range]:
+    """The ranges of those of these tensors that are float32."""
+    wanted = set(names) - graph.constants.keys()
+    given = wanted & {value.name for value in graph.inputs}
+    session = Session(graph.giving(sorted(wanted - given) or [graph.outputs[0].name]), threads)
+    ranges: dict[str, Range] = {}
+    for sample in inputs:
+        for name, values in (session(sample) | {name: sample[name] for name in given}).items():
+            if values.dtype == np.float32 and values.size:
+                rows = values.reshape(-1, values.shape[-1] if values.ndim else 1)
+                low, high = rows.min(0), rows.max(0)
+                if name in ranges:
+                    low, high = np.minimum(low, ranges[name].low), np.maximum(high, ranges[name].high)
+                ranges[name] = Range(low, high)
+    return ranges

@@ -1,0 +1,137 @@
+"""Writes a model's ONNX files, and proves each against PyTorch."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+import torch
+from torch.nn import functional as F
+
+from models.contract import Json
+from models.engine.model_file import Model
+from models.errors import JobError
+from models.export import layout, proof, tensorrt, tracing
+from models.export.graph import Graph
+from models.export.metadata import describe
+from models.export.runtime import ADAPTED, OnnxModel, Session
+from models.job_specs import USUAL_OPSET, ExportSpec
+from models.pipeline import Arrays, Signature, Tensors
+from models.tao.layouts import tao_layout
+
+
+@dataclass(frozen=True)
+class Written:
+    model: OnnxModel
+    metadata: Json
+    report: Json
+
+
+class Writer:
+    def __init__(
+        self, model: Model, signature: Signature, spec: ExportSpec, example: Tensors, batches: list[Tensors], threads: int
+    ) -> None:
+        """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs."""
+        self._model, self._signature, self._spec, self._threads = model, signature, spec, threads
+        self._example, self._batches = example, batches
+        network = model.network
+        with torch.no_grad():
+            self.layout = self._layout()
+            self._module = tracing.probed(network, signature, self.layout)
+            self._fed = [self.layout.fed(batch) for batch in batches]
+            if self.layout.free_size:
+                self._fed.append({name: _taller(images) for name, images in self._fed[0].items()})
+            given = [self._module.named(batch) for batch in self._fed]
+            self._given = [_arrays(outputs) for outputs in given]
+            # Where the layout converts its outputs, the usual ones are worked out without it.
+            usual = [network(self.layout.restore(batch)) for batch in self._fed] if self.layout.after else given
+            self._expected = [_arrays(outputs) for outputs in usual[: len(batches)]]
+            self.adapters = self._adapters()
+
+    def traced(self, cache: Path) -> tuple[Graph, Json]:
+        """The float32 graph with its probes, and how closely those match."""
+        card = self._model.card
+        shaping = self._spec.model_dump(include={"layout", "postprocess", "probabilities"})
+        # TAO's layouts hold thresholds and category ids.
+        facts = (card.thresholds, self.layout.labels) if self._spec.layout == "tao" else None
+        shapes = {name: tensor.shape for name, tensor in self._example.items()}
+        settings = [card.spec.model, self._signature.preprocess, shapes, shaping, facts, self._spec.written_opset]
+        skeletons = tracing.Skeletons(cache, self._model.network, settings)
+        while True:
+            graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, skeletons)
+            try:
+                with proof.failures_as_mismatch("onnxruntime could not run the graph"):
+                    got = list(map(Session(graph, self._threads), self._fed))
+                return graph, {"continuous": proof.compare_continuous(self._given, got), "graph_reused": skeletons.reused}
+            except JobError:
+                stale = skeletons.reused
+                skeletons.forget()
+                if not stale:
+                    raise
+
+    def write(self, graph: Graph, path: Path, exact: bool) -> Written:
+        """Save a graph without its probes, and check the saved file. An `exact` one must give PyTorch's answers."""
+        spec, graph = self._spec, tracing.without_probes(graph)
+        report = {"tensorrt": tensorrt.check(graph)} if spec.target == "tensorrt" else {}
+        if spec.batch_size:
+            inputs, outputs = ([_fixed(value, spec.batch_size) for value in side] for side in (graph.inputs, graph.outputs))
+            graph = replace(graph, inputs=inputs, outputs=outputs)
+        file = graph.to_proto()
+        metadata = describe(file, self._model.card, self._signature, self.layout, spec, self.adapters)
+        content = file.SerializeToString()
+        del file
+        path.write_bytes(content)
+        report |= {"model": {"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}}
+        del content
+        report |= proof.check_file(path, spec.written_opset) | {side: metadata[side] for side in ("inputs", "outputs")}
+        with proof.failures_as_mismatch("onnxruntime could not run the file"):
+            exported = OnnxModel(path, self._threads)
+            got = [exported(batch) for batch in self._batches]
+        if exact:
+            report["final"] = proof.compare_final(self._signature, self._expected, got)
+        else:
+            proof.check_reduced(self._signature, self._expected, got)
+        return Written(exported, metadata, report)
+
+    def _layout(self) -> layout.Layout:
+        network, signature = self._model.network, self._signature
+        if self._spec.layout == "tao":
+            return tao_layout(self._model.card, network, signature)
+        if not self._spec.postprocess:
+            return layout.unprocessed(network, signature, self._example)
+        return (layout.with_probabilities if self._spec.probabilities else layout.usual)(network, signature)
+
+    def _adapters(self) -> dict[str, bytes]:
+        steps = {}
+        if self.layout.before:
+            steps["before"] = self.layout.before, self._example
+        if self.layout.after:
+            given = self._module.named(self.layout.fed(self._example))
+            steps["after"] = self.layout.after, {name: given[name] for name in self.layout.outputs}
+        return {side: self._adapter(function, example) for side, (function, example) in steps.items()}
+
+    def _adapter(self, function: layout.Convert, example: Tensors) -> bytes:
+        """Its tensors are traced under other names, since an input and an output may have the same one."""
+
+        def renamed(inputs: Tensors) -> Tensors:
+            outputs = function({name.removeprefix(ADAPTED): tensor for name, tensor in inputs.items()})
+            return {name: tensor.clone() for name, tensor in outputs.items()}
+
+        inputs = {ADAPTED + name: tensor for name, tensor in example.items()}
+        module = tracing.Traced(self._model.network, renamed, inputs)
+        return tracing.trace(module, inputs, max(self._spec.written_opset, USUAL_OPSET)).to_proto().SerializeToString()
+
+
+def _fixed(value: onnx.ValueInfoProto, batch: int) -> onnx.ValueInfoProto:
+    copy = onnx.ValueInfoProto()
+    copy.CopyFrom(value)
+    copy.type.tensor_type.shape.dim[0].dim_value = batch
+    return copy
+
+
+def _taller(images: torch.Tensor) -> torch.Tensor:
+    return F.interpolate(images, (images.shape[2] + 64, max(32, images.shape[3] - 32)), mode="bilinear")
+
+
+def _arrays(tensors: Tensors) -> Arrays:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}

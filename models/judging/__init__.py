@@ -1,0 +1,1 @@
+"""Comparing a model with a baseline, and holding it to gates."""

@@ -1,0 +1,28 @@
+"""Which channels go."""
+
+import math
+
+import numpy as np
+
+from models.job_specs import PruneSpec
+
+
+def doomed(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[np.ndarray]:
+    """For each group, its channels to remove. It has a score for each run of `unit` channels."""
+    if spec.mode == "amount":
+        wanted = [(1 - spec.amount) * len(own) for own in scores]
+    elif spec.mode == "threshold":
+        assert spec.threshold
+        wanted = [float((own > spec.threshold * own.max()).sum()) for own in scores]
+    else:
+        # As a share of all in its group that are at least as strong (LAMP, Lee et al. 2021), so that none is emptied.
+        shares = [np.sort(own)[::-1] ** 2 / np.cumsum(np.sort(own)[::-1] ** 2).clip(min=1e-24) for own in scores]
+        cut = np.quantile(np.concatenate([own.repeat(unit) for own, unit in zip(shares, units, strict=True)]), spec.amount)
+        wanted = [float((own > cut).sum()) for own in shares]
+    removed = []
+    for own, unit, count in zip(scores, units, wanted, strict=True):
+        step = math.lcm(spec.granularity, unit) // unit
+        kept = len(own) if count >= len(own) else min(len(own), step * max(1, math.floor(count / step + 0.5)))
+        weakest = np.argsort(own, kind="stable")[: len(own) - kept]
+        removed.append(np.sort((weakest[:, None] * unit + np.arange(unit)).ravel()))
+    return removed
