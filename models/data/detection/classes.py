@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from models.data.detection.drafts import Draft
-from models.data.detection.values import tidy
 from models.data.scan import Scan
 from models.data.segmentation.legend import read_entries
+from models.data.values import tidy
 from models.errors import DataError
 
 _LIST = re.compile(r"(?:_?classes|class[ _-]?(?:names|list|map)|label[ _-]?(?:map|list|names)|labels)\.txt")

@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from models.contract import Json
-from models.data.detection import values
+from models.data import values
 from models.data.detection.drafts import Draft, Mark, Page
 from models.data.detection.layout import Layout, split_of_file
+from models.data.detection.values import flag, size
 from models.data.names import split_in
 from models.errors import DataError
 from models.tasks import DetectionOptions
@@ -121,9 +122,9 @@ def _pages(layout: Layout, rows: list[Json], source: str, split: str) -> dict[in
             raise DataError("bad_labels", message, source)
         pages[id] = None
         if image := layout.one(layout.named(path, source, split), source, path):
-            size = values.size(row.get("width"), row.get("height"))
+            declared = size(row.get("width"), row.get("height"))
             fields = {key: value for key, value in row.items() if key not in ("width", "height")} | {"id": id}
-            pages[id] = Page(image, source, [], split or split_in(image) or "", size, fields)
+            pages[id] = Page(image, source, [], split or split_in(image) or "", declared, fields)
     return pages
 
 
@@ -133,7 +134,7 @@ def _mark(row: Json, position: int, names: dict[int | str, str], source: str) ->
     if category not in names:
         message = f"In {source}, {where} has the category_id {category}, which is not among the file's categories."
         raise DataError("unknown_class", f"{message} Add the category or correct the id.", source)
-    crowd = values.flag(row.get("iscrowd")) or values.flag(row.get("ignore"))
+    crowd = flag(row.get("iscrowd")) or flag(row.get("ignore"))
     mark = Mark(names[category], values.numbers(row.get("bbox")), source, where, crowd)
     if (area := values.number(row.get("area"))) and area > 0:
         mark.kept["area"] = area

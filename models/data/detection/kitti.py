@@ -4,7 +4,7 @@ from models.data.detection import textual
 from models.data.detection.classes import declared_names
 from models.data.detection.drafts import Draft, Mark
 from models.data.detection.layout import Layout
-from models.data.detection.values import Row
+from models.data.values import Row
 from models.tasks import DetectionOptions
 
 

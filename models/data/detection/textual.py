@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from models.data.detection import values
+from models.data import values
 from models.data.detection.classes import is_class_list
 from models.data.detection.drafts import Draft, Mark, Page, reject
 from models.data.detection.layout import Layout
-from models.data.detection.values import Row
+from models.data.detection.values import head
 from models.data.names import split_named
+from models.data.values import Row
 from models.tasks import DetectionOptions
 
 _FILES_SAMPLED = 200
@@ -50,7 +51,7 @@ def sources(layout: Layout, format: str) -> list[str]:
 
 
 def _format_of(layout: Layout, name: str) -> str | None:
-    for row in values.rows(values.head(layout.scan, name)):
+    for row in values.rows(head(layout.scan, name)):
         if len(row.numbers) >= 4:
             named, in_pixels = values.number(row.name) is None, max(row.numbers) > 2
             return "kitti" if len(row.numbers) >= (7 if named else 14) and (named or in_pixels) else "yolo"

@@ -1,42 +1,12 @@
-"""Numbers, flags and rows of label files, as people and spreadsheets write them."""
+"""The flags and sizes of detection labels, and the start of a label file."""
 
-import csv
-import math
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from models.data.names import printable
 from models.data.scan import Scan
 from models.data.text import decode_text
+from models.data.values import number, numbers
 
-_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 _HEAD_BYTES = 16384
-
-
-def number(value: Any) -> float | None:
-    """A finite number, also from text with a decimal comma."""
-    if isinstance(value, str):
-        value = value.strip().replace(",", ".").replace("\u2212", "-")
-        value = float(value) if _NUMBER.fullmatch(value) else None
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        return None
-    return float(value) if abs(value) < 1e18 and math.isfinite(value) else None
-
-
-def numbers(values: Any) -> list[float]:
-    """All of a list as numbers, or nothing."""
-    parsed = [number(value) for value in values] if isinstance(values, list) else []
-    found = [value for value in parsed if value is not None]
-    return found if len(found) == len(parsed) else []
-
-
-def whole(value: Any) -> int | None:
-    if type(value) is int:
-        return value
-    parsed = number(value)
-    return int(parsed) if parsed is not None and parsed.is_integer() else None
 
 
 def flag(value: Any) -> bool:
@@ -49,47 +19,7 @@ def size(width: Any, height: Any) -> tuple[float, float] | None:
     return (sides[0], sides[1]) if sides and min(sides) > 0 else None
 
 
-def tidy(name: Any) -> str:
-    return " ".join(printable(str(name)).replace("\u200b", "").split())
-
-
 def head(scan: Scan, name: str) -> str:
     """The start of a file, to tell its format by."""
     with scan.path(name).open("rb") as stream:
         return decode_text(stream.read(_HEAD_BYTES))[0]
-
-
-@dataclass(frozen=True)
-class Row:
-    """A line of a text label file: a class, then numbers."""
-
-    line: int
-    name: str
-    cells: list[str]
-    numbers: list[float]
-    """Empty unless all the cells are numbers."""
-
-
-def rows(text: str) -> Iterator[Row]:
-    """The lines that are meant as objects, which leaves out comments, titles and headings."""
-    for line, content in enumerate(text.replace("\u200b", "").split("\n"), 1):
-        cells = _cells(content.partition(" #")[0].strip())
-        if not cells or cells[0].startswith("#"):
-            continue
-        numeric = [number(cell) is not None for cell in cells]
-        if numeric[0] or sum(numeric) >= 3:
-            start = 1 if numeric[0] else numeric.index(True)
-            while len(cells) > start + 4 and not numeric[len(cells) - 1]:  # A column of notes.
-                cells.pop()
-            yield Row(line, tidy(" ".join(cells[:start])), cells[start:], numbers(cells[start:]))
-
-
-def _cells(line: str) -> list[str]:
-    readings = [[cell.strip(",;") for cell in line.split()]]
-    for delimiter in ";|,":
-        if delimiter in line and len(line) < csv.field_size_limit():
-            readings.append(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-    readings = [[bare for cell in cells if (bare := cell.strip().strip("\"'").strip())] for cells in readings]
-    # A comma may part cells or mark decimals. The first reading that gives a whole box stands.
-    fitting = (cells for cells in readings if sum(number(cell) is not None for cell in cells) >= 4)
-    return next(fitting, max(readings, key=len))

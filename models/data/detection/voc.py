@@ -7,10 +7,11 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
-from models.data.detection import values
+from models.data import values
 from models.data.detection.classes import declared_names
 from models.data.detection.drafts import Draft, Mark, Page, reject
 from models.data.detection.layout import Layout
+from models.data.detection.values import flag, head, size
 from models.data.names import split_in
 from models.data.scan import Scan
 from models.tasks import DetectionOptions
@@ -24,7 +25,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 def sources(layout: Layout) -> list[str]:
     files = [name for name in layout.scan.names if name.lower().endswith(".xml")]
-    labels = {name for name in files if _ROOT.search(values.head(layout.scan, name))}
+    labels = {name for name in files if _ROOT.search(head(layout.scan, name))}
     # An empty or garbled file among the labels is one too, and is reported.
     return [name for name in files if name in labels or (labels and layout.beside(name))]
 
@@ -40,8 +41,8 @@ def read(layout: Layout, files: list[str], options: DetectionOptions) -> Draft:
             draft.skipped.update(layout.beside(source))
             continue
         if image := _image(layout, source, (root.findtext("filename") or "").strip()):
-            size = values.size(root.findtext("size/width"), root.findtext("size/height"))
-            draft.pages.append(Page(image, source, marks, size=size))
+            declared = size(root.findtext("size/width"), root.findtext("size/height"))
+            draft.pages.append(Page(image, source, marks, size=declared))
     draft.declared = declared_names(scan, {mark.name for page in draft.pages for mark in page.marks})
     draft.pages = layout.assign_splits(draft.pages, layout.split_lists([]))
     return draft
@@ -94,5 +95,5 @@ def _mark(item: Element, where: str, source: str) -> Mark:
     if not name:
         raise ValueError(f"{where} has no <name>")
     corners = values.numbers([item.findtext(f"bndbox/{corner}") for corner in CORNERS])
-    kept = {"difficult": True} if values.flag(item.findtext("difficult")) else {}
-    return Mark(name, corners, source, where, values.flag(item.findtext("iscrowd")), kept=kept)
+    kept = {"difficult": True} if flag(item.findtext("difficult")) else {}
+    return Mark(name, corners, source, where, flag(item.findtext("iscrowd")), kept=kept)

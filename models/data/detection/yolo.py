@@ -7,13 +7,14 @@ from typing import Any
 
 import yaml
 
-from models.data.detection import textual, values
+from models.data import values
+from models.data.detection import textual
 from models.data.detection.classes import numbered_names
 from models.data.detection.drafts import Draft, Mark, Page
 from models.data.detection.layout import Layout
-from models.data.detection.values import Row
 from models.data.names import printable, split_named
 from models.data.scan import Scan
+from models.data.values import Row
 from models.errors import DataError
 from models.tasks import DetectionOptions
 

@@ -9,13 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from models.contract import Json
-from models.data.detection.values import rows
 from models.data.lidar.boxes import inside
 from models.data.lidar.calibration import Calibration
 from models.data.lidar.clouds import in_view, read_cloud
 from models.data.lidar.layout import Frame, find_frames, stray_labels
 from models.data.manifest import Sample
 from models.data.scan import Reading, Scan
+from models.data.values import rows
 from models.errors import DataError
 from models.tasks import LidarOptions
 

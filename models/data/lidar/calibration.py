@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.data.detection.values import numbers
+from models.data.values import numbers
 
 _VIEW_MARGIN = 0.02
 
