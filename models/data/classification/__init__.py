@@ -8,6 +8,7 @@ from models.data.classification.lists import place_by_list
 from models.data.classification.naming import class_names
 from models.data.manifest import Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import DataOptions
 
@@ -42,9 +43,7 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
 
 def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
     unlabelled = [sample.key for sample in samples if sample.label is None]
-    if unlabelled:
-        message = f"{len(unlabelled)} images, this one first, have no class folder or list entry. Only infer uses them."
-        scan.note("info" if len(unlabelled) == len(samples) else "warning", "unlabelled_images", unlabelled[0], message)
+    note_unlabelled(scan, unlabelled, len(unlabelled) == len(samples), "have no class folder or list entry")
     labelled = [sample for sample in samples if sample.label]
     copies = defaultdict(list)
     for sample in labelled:

@@ -37,7 +37,7 @@ def read(scan: Scan, format: str | None, options: DetectionOptions) -> Reading:
         raise DataError("wrong_format", message, next(iter(found.values()))[0])
     if not found:
         _refuse_other_labels(layout)
-        return Reading(format or "coco", [], unlabelled(scan, layout.images, "info"))
+        return Reading(format or "coco", [], unlabelled(scan, layout.images, alone=True))
     chosen = format or max(found, key=lambda name: (name == "coco", len(found[name])))
     for other in found if format is None else ():
         if other != chosen:
@@ -46,7 +46,7 @@ def read(scan: Scan, format: str | None, options: DetectionOptions) -> Reading:
     _, read_draft, convention = _FORMATS[chosen]
     draft = read_draft(layout, found[chosen], options)
     if chosen == "coco" and not draft.declared:
-        return Reading(chosen, [], unlabelled(scan, layout.images, "info"))
+        return Reading(chosen, [], unlabelled(scan, layout.images, alone=True))
     return assemble(layout, chosen, convention, draft, options)
 
 

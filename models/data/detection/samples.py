@@ -3,13 +3,14 @@
 from collections import Counter
 from dataclasses import replace
 
-from models.contract import Json, Severity
+from models.contract import Json
 from models.data.detection.classes import Classes, settle
 from models.data.detection.drafts import Draft, Page, reject
 from models.data.detection.geometry import Convention, choose_convention, repaired
 from models.data.detection.layout import Layout
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import DetectionOptions
 
@@ -36,7 +37,7 @@ def assemble(layout: Layout, format: str, usual: Convention, draft: Draft, optio
         labelled = [sample for sample in labelled if sample.label["objects"] or options.keep_negatives]
     _note_classes(scan, classes.names, labelled)
     seen = {page.image for page in pages} | draft.skipped
-    rest = unlabelled(scan, [name for name in layout.images if name not in seen], "warning")
+    rest = unlabelled(scan, [name for name in layout.images if name not in seen], alone=False)
     totals = Counter(item["class"] for sample in labelled for item in sample.label["objects"])
 
     def rarest(sample: Sample) -> str:
@@ -46,11 +47,9 @@ def assemble(layout: Layout, format: str, usual: Convention, draft: Draft, optio
     return Reading(format, classes.names, samples, draft.details | {"category_ids": classes.ids}, rarest)
 
 
-def unlabelled(scan: Scan, names: list[str], severity: Severity) -> list[Sample]:
+def unlabelled(scan: Scan, names: list[str], alone: bool) -> list[Sample]:
     samples = [Sample(name, {"image": image}) for name in names if (image := scan.image(name))]
-    if samples:
-        message = f"{len(samples)} images, this one first, have no labels. Only infer uses them."
-        scan.note(severity, "unlabelled_images", samples[0].key, message)
+    note_unlabelled(scan, [sample.key for sample in samples], alone, "have no labels")
     return samples
 
 

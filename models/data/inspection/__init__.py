@@ -11,6 +11,7 @@ from models.data.inspection.locator import Locator
 from models.data.inspection.table import Row, read_tables
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import MOST_LIGHTS, InspectionOptions
 
@@ -107,9 +108,8 @@ def _distinct(scan: Scan, pairs: list[tuple[Row, Sample]]) -> list[Sample]:
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], counts: Counter[str]) -> None:
-    if blank := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(blank)} pairs, this one first, have no label. Only infer uses them."
-        scan.note("warning" if counts else "info", "unlabelled_images", blank[0], message)
+    blank = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, blank, not counts, "have no label", "pairs")
     good, bad = counts[PASS], counts.total() - counts[PASS]
     if bad and not good:
         message = f"No pair is labelled PASS, so all count as defects, as '{min(counts)}' does."

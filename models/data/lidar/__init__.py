@@ -4,17 +4,18 @@ A label is {"objects": [{"class": name, "box": [7 numbers], "points": how many l
 coordinates: see `boxes`.
 """
 
-from dataclasses import replace
+import hashlib
 
 import numpy as np
 
 from models.contract import Json
 from models.data.lidar.boxes import inside
 from models.data.lidar.calibration import Calibration
-from models.data.lidar.clouds import in_view, read_cloud
+from models.data.lidar.clouds import in_view, points_in
 from models.data.lidar.layout import Frame, find_frames, stray_labels
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.data.values import rows
 from models.errors import DataError
 from models.tasks import LidarOptions
@@ -35,12 +36,13 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     samples = []
     for done, (frame, _, objects) in enumerate(labelled):
         scan.on_progress(done / len(labelled))
-        if (points := _cloud(scan, frame.cloud)) is None:
+        if (cloud := _cloud(scan, frame.cloud)) is None:
             continue
+        points, file = cloud
         for item in objects or []:
             item["points"] = len(inside(points, np.array(item["box"])))
-        file, label = replace(scan.file(frame.cloud), frames=len(points)), {"objects": objects}
-        samples.append(Sample(frame.cloud, {"points": file}, None if objects is None else label, frame.split))
+        label = None if objects is None else {"objects": objects}
+        samples.append(Sample(frame.cloud, {"points": file}, label, frame.split))
     found = [item for sample in samples if sample.label for item in sample.label["objects"]]
     _note_oddities(scan, samples, found, format)
     present = {item["class"] for item in found}
@@ -109,12 +111,13 @@ def _has_five_columns(values: np.ndarray) -> bool:
     return len(values) % 5 == 0 and len(values) >= 400 and 2 * change(5) < change(4)
 
 
-def _cloud(scan: Scan, name: str) -> np.ndarray | None:
-    size = scan.path(name).stat().st_size
+def _cloud(scan: Scan, name: str) -> tuple[np.ndarray, File] | None:
+    path = scan.path(name)
+    size = path.stat().st_size
     try:
         if not 0 < size <= _MOST_BYTES:
             raise ValueError("it is empty" if size == 0 else f"it is over {_MOST_BYTES // 2**20} MiB")
-        points = read_cloud(scan.path(name))
+        points = points_in(content := path.read_bytes())
         if len(points) == 0 or np.abs(points).max() > 1e9:
             raise ValueError("its values are no positions")
         if 16 * len(points) == size and _has_five_columns(points.ravel()):
@@ -124,13 +127,13 @@ def _cloud(scan: Scan, name: str) -> np.ndarray | None:
         return None
     if lost := size // 16 - len(points):
         scan.note("info", "nan_points", name, f"{lost} points are NaN or infinite, and are left out.")
-    return points
+    stored = path.relative_to(scan.locate("")).as_posix()
+    return points, File(stored, hashlib.sha256(content).hexdigest(), len(content), frames=len(points))
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], objects: list[Json], format: str) -> None:
-    if unlabelled := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(unlabelled)} clouds, this one first, have no label file. Only infer uses them."
-        scan.note("warning" if objects else "info", "unlabelled_clouds", unlabelled[0], message)
+    unlabelled = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, unlabelled, not objects, "have no label file", "clouds")
     if empty := sum(item["points"] == 0 for item in objects):
         message = f"{empty} of {len(objects)} boxes hold no point. They aren't learnt, and count as missed."
         frame = "camera" if format == "kitti" else "lidar"

@@ -6,10 +6,14 @@ import numpy as np
 
 
 def read_cloud(path: Path) -> np.ndarray:
+    return points_in(path.read_bytes())
+
+
+def points_in(content: bytes) -> np.ndarray:
     """Without the points that aren't finite, which is how some sensors mark a beam that never came back."""
-    if (size := path.stat().st_size) % 16:
-        raise ValueError(f"its {size} bytes are no whole number of points of four float32 values")
-    points = np.fromfile(path, "<f4").reshape(-1, 4)
+    if len(content) % 16:
+        raise ValueError(f"its {len(content)} bytes are no whole number of points of four float32 values")
+    points = np.frombuffer(content, "<f4").reshape(-1, 4)
     return points[np.isfinite(points).all(1)]
 
 

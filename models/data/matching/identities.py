@@ -10,6 +10,7 @@ from models.data.manifest import Sample
 from models.data.matching.queries import note_oddities, with_queries
 from models.data.names import split_named
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import IdentityOptions
 
@@ -90,9 +91,8 @@ def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name:
         scan.note("warning", "unknown_folder", name, message)
     if junk:
         scan.note("info", "junk_images", junk[0], f"{len(junk)} images of the identity -1 are junk, and are skipped.")
-    if nameless := [name for name, label in labels.items() if not label and places[name][0] != "unlabelled"]:
-        message = f"{len(nameless)} images, this one first, are not named like 0007_c1_001.jpg. Only infer uses them."
-        scan.note("warning" if any(labels.values()) else "info", "unlabelled_images", nameless[0], message)
+    nameless = [name for name, label in labels.items() if not label and places[name][0] != "unlabelled"]
+    note_unlabelled(scan, nameless, not any(labels.values()), "are not named like 0007_c1_001.jpg")
     return labels
 
 

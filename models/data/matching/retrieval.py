@@ -12,6 +12,7 @@ from models.data.manifest import Sample
 from models.data.matching.queries import note_oddities, with_queries
 from models.data.names import printable, split_named
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import DataOptions
 
@@ -29,9 +30,8 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
         if file := scan.image(name):
             label, split = ({"class": shown[place.label]}, place.split or "train") if place.label else (None, "")
             samples.append(Sample(name, {"image": file}, label, split))
-    if loose := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(loose)} images, this one first, are in no class folder. Only infer uses them, as queries."
-        scan.note("info" if len(loose) == len(samples) else "warning", "unlabelled_images", loose[0], message)
+    loose = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, loose, len(loose) == len(samples), "are in no class folder", advice="They serve as queries.")
     samples = with_queries(scan, samples)
     note_oddities(scan, samples)
     present = {sample.label["class"] for sample in samples if sample.label}

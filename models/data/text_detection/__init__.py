@@ -8,6 +8,7 @@ from models.data.scan import Reading, Scan
 from models.data.text_detection.lines import icdar_lines, uber_lines
 from models.data.text_detection.outlines import has_polygons, regions
 from models.data.text_detection.pairing import is_uber, pair_files
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import TextDetectionOptions
 
@@ -42,9 +43,8 @@ def read(scan: Scan, format: str | None, options: TextDetectionOptions) -> Readi
 
 
 def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
-    if unlabelled := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(unlabelled)} images, this one first, have no label file. Only infer uses them. {_LAYOUT}"
-        scan.note("info" if len(unlabelled) == len(samples) else "warning", "unlabelled_images", unlabelled[0], message)
+    unlabelled = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, unlabelled, len(unlabelled) == len(samples), "have no label file", advice=_LAYOUT)
     if empty := [sample.key for sample in samples if sample.label and not sample.label["regions"]]:
         message = f"{len(empty)} images, this one first, have no text, and are kept as examples of background."
         scan.note("info", "negative_images", empty[0], message)

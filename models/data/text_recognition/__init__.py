@@ -7,6 +7,7 @@ from models.data.scan import Reading, Scan
 from models.data.text_recognition.alphabet import alphabet
 from models.data.text_recognition.databases import database_names, read_database
 from models.data.text_recognition.lists import read_lists
+from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import DataOptions
 
@@ -34,9 +35,8 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
 
 
 def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
-    if unlabelled := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(unlabelled)} images, this one first, have no text. Only infer uses them. {_LAYOUT}"
-        scan.note("info" if len(unlabelled) == len(samples) else "warning", "unlabelled_images", unlabelled[0], message)
+    unlabelled = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, unlabelled, len(unlabelled) == len(samples), "have no text", advice=_LAYOUT)
     copies = defaultdict(list)
     for sample in samples:
         if sample.label:
