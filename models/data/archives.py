@@ -3,7 +3,9 @@
 import errno
 import io
 import lzma
+import re
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 from models.contract import DataLimits
+from models.data.code_pages import OF_ZIP_NAMES, guess_page
 from models.data.manifest import Finding
 from models.data.names import is_clutter, printable
 from models.errors import DataError
@@ -23,6 +26,7 @@ _MOST_FINDINGS = 1000
 _MOST_FOLDERS = 64
 _LONGEST_HEADER = 2**20
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_UNICODE_PATH = 0x7075
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, RecursionError)
 _NAME_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EILSEQ)
 
@@ -35,6 +39,8 @@ class _Entry:
     open: Callable[[], IO[bytes] | None]
     target: str = ""
     """For a link, the entry that it stands for."""
+    guessed: str = ""
+    """The code page that its name was read in, if the archive does not say."""
 
 
 def unpack(archive: Path, folder: Path, limits: DataLimits) -> list[Finding]:
@@ -76,8 +82,7 @@ def _entries(archive: Path) -> Iterator[_Entry]:
 
 def _zip_entries(archive: Path) -> Iterator[_Entry]:
     with zipfile.ZipFile(archive) as packed:
-        for info in packed.infolist():
-            name = _zip_name(info)
+        for info, (name, guessed) in zip(packed.infolist(), _zip_names(packed.infolist()), strict=True):
             if info.flag_bits & _ZIP_ENCRYPTED:
                 raise DataError(
                     "encrypted_archive", "The archive has a password. Pack it again without one.", printable(name)
@@ -87,17 +92,36 @@ def _zip_entries(archive: Path) -> Iterator[_Entry]:
                     yield _Entry(name, "link", 0, lambda: None, f"{name}/../{link.read(4096).decode(errors='replace')}")
             else:
                 kind: Literal["file", "folder"] = "folder" if name.endswith(("/", "\\")) else "file"
-                yield _Entry(name, kind, info.file_size, partial(packed.open, info))
+                yield _Entry(name, kind, info.file_size, partial(packed.open, info), guessed=guessed)
 
 
-def _zip_name(info: zipfile.ZipInfo) -> str:
-    """macOS and older Linux tools write UTF-8 names without saying so."""
+def _zip_names(entries: list[zipfile.ZipInfo]) -> list[tuple[str, str]]:
+    """Each entry's name, and its code page if that had to be guessed. One guess serves the whole archive."""
+    names = list(map(_zip_name, entries))
+    unknown = [name for name in names if isinstance(name, bytes)]
+    page = (
+        guess_page(b"/".join({part: None for name in unknown for part in name.split(b"/")}), OF_ZIP_NAMES)
+        if unknown
+        else ""
+    )
+    return [(name.decode(page, errors="replace"), page) if isinstance(name, bytes) else (name, "") for name in names]
+
+
+def _zip_name(info: zipfile.ZipInfo) -> str | bytes:
+    """Bytes if they are not UTF-8, which macOS and older Linux tools write without saying so."""
     if info.flag_bits & _ZIP_UTF8:
         return info.filename
+    raw, extra = info.orig_filename.encode("cp437"), info.extra
+    # WinRAR and Info-ZIP add the name in UTF-8, after a version and the checksum of the name that it stands for.
+    while len(extra) >= 4:
+        kind, size = struct.unpack_from("<HH", extra)
+        field, extra = extra[4 : 4 + size], extra[4 + size :]
+        if kind == _ZIP_UNICODE_PATH and field[5:] and field[:5] == struct.pack("<BI", 1, zlib.crc32(raw)):
+            return field[5:].decode(errors="replace")
     try:
-        return info.filename.encode("cp437").decode()
-    except UnicodeError:
-        return info.filename
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw
 
 
 class _BoundedHeader(tarfile.TarInfo):
@@ -120,7 +144,9 @@ def _tar_entries(archive: Path) -> Iterator[_Entry]:
                 kind: Literal["file", "folder", "other"] = (
                     "file" if info.isreg() else "folder" if info.isdir() else "other"
                 )
-                yield _Entry(info.name, kind, info.size, partial(packed.extractfile, info))
+                # Bytes that are not UTF-8 arrive as lone surrogates, which `printable` reads as Latin-1.
+                guessed = "latin-1" if re.search("[\udc80-\udcff]", info.name) else ""
+                yield _Entry(info.name, kind, info.size, partial(packed.extractfile, info), guessed=guessed)
         # tarfile takes a cut-off or garbled header for the end, and a compressor's checksum comes last of all.
         stream: IO[bytes] = packed.fileobj  # type: ignore[assignment]
         if stream.tell() != packed.offset + tarfile.BLOCKSIZE or stream.read(tarfile.BLOCKSIZE).strip(b"\0"):
@@ -147,6 +173,7 @@ class _Writer:
         self._limits = limits
         self._written = 0
         self._links: list[_Entry] = []
+        self._guess_noted = False
         self.findings: list[Finding] = []
 
     def add(self, entry: _Entry) -> None:
@@ -167,6 +194,10 @@ class _Writer:
             self._skip(entry, "unreadable_entry", f"It is not a plain file within {_MOST_FOLDERS} levels of folders.")
         else:
             self._write(entry, self._folder.joinpath(*parts))
+            if entry.guessed and not self._guess_noted:
+                self._guess_noted = True
+                message = f"Names were read as {entry.guessed}. If they look wrong, pack the folder with UTF-8 names."
+                self.findings.append(Finding("info", "guessed_encoding", printable(entry.name)[:1000], message))
 
     def copy_links(self) -> None:
         """A link to another file of the archive becomes a copy of it. tar stores hard-linked files this way."""

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?", re.IGNORECASE)
 def number(value: Any) -> float | None:
     """A finite number, also from text with a decimal comma."""
     if isinstance(value, str):
-        value = value.strip().replace(",", ".").replace("\u2212", "-")
+        value = value.strip().replace(",", ".").replace("\u2212", "-").replace("\uff0e", ".")
         value = float(value) if _NUMBER.fullmatch(value) else None
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
@@ -53,7 +53,7 @@ class Row:
 
 def rows(text: str) -> Iterator[Row]:
     """The lines that are meant as objects, which leaves out comments, titles and headings."""
-    for line, content in enumerate(text.replace("\u200b", "").split("\n"), 1):
+    for line, content in enumerate(text.split("\n"), 1):
         cells = _cells(content.partition(" #")[0].strip())
         if not cells or cells[0].startswith("#"):
             continue
