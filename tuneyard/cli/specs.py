@@ -1,6 +1,7 @@
 """Specs and options from a file and from KEY=VALUE arguments."""
 
 import json
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,20 +41,40 @@ def assigned(values: Json, assignments: list[str] | None) -> Json:
 
 
 def read_mapping(file: Path) -> Json:
-    import yaml
+    from models.data.documents import load_json, load_yaml
+    from models.data.text import decode_text
 
-    content = file.read_bytes()  # both parsers tell UTF-8 from UTF-16, and skip a byte-order mark
+    text, guessed = decode_text(file.read_bytes(), _code_page)
+    if guessed:
+        typer.echo(f"{file} was read as {guessed}. Save it as UTF-8 if names look wrong.", err=True)
+    text = unicodedata.normalize("NFC", text)
     try:
-        values = json.loads(content)
-    except ValueError:
         try:
+            values = load_json(text, object_pairs_hook=_without_repeats)
+        except json.JSONDecodeError:
             # The round trip turns YAML's dates back into text.
-            values = json.loads(json.dumps(yaml.safe_load(content), default=str))
-        except (yaml.YAMLError, ValueError, TypeError) as error:
-            raise TuneyardError(f"{file} is not valid YAML or JSON: {' '.join(str(error).split())}") from None
+            values = json.loads(json.dumps(load_yaml(text, typed=True), default=str))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise TuneyardError(f"{file} is not valid YAML or JSON ({error}). Correct it there.") from None
     if values is not None and not isinstance(values, dict):
         raise TuneyardError(f"{file} must hold keys and values, such as `preset: fast`.")
     return values or {}
+
+
+def _code_page(raw: bytes) -> str:
+    """Without the detector, which the API's image lacks."""
+    from models.data.code_pages import OF_TEXT, fitting_page, unusual_words
+
+    return fitting_page(unusual_words(raw), OF_TEXT) or OF_TEXT[0]
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    values: Json = {}
+    for key, value in pairs:
+        if key in values and values[key] != value:
+            raise ValueError(f"`{key}` is given twice; keep one")
+        values[key] = value
+    return values
 
 
 def _value(text: str) -> Any:

@@ -9,11 +9,12 @@ from models.data import values
 from models.data.detection.drafts import Draft, Mark, Page
 from models.data.detection.layout import Layout, split_of_file
 from models.data.detection.values import flag, size
+from models.data.documents import load_json
 from models.data.names import split_in
 from models.errors import DataError
 from models.tasks import DetectionOptions
 
-_SECTION = re.compile(r"""["']\s*(images|annotations|categories)\s*["']\s*:\s*\[""", re.IGNORECASE)
+_SECTION = re.compile(r"""["'\u201c]\s*(images|annotations|categories)\s*["'\u201d]\s*:\s*\[""", re.IGNORECASE)
 _FIELDS = {"id", "name", "supercategory", "file_name", "width", "height", "image_id", "category_id", "bbox", "area"}
 _FIELDS |= {"iscrowd", "segmentation", "images", "annotations", "categories"}
 _INTERPRETED = ("image_id", "category_id", "bbox", "area", "iscrowd", "segmentation")
@@ -59,7 +60,7 @@ def read(layout: Layout, files: list[str], options: DetectionOptions) -> Draft:
 
 def _parse(text: str, source: str) -> Json:
     try:
-        document = json.loads(text, strict=False, parse_constant=lambda _: None)
+        document = load_json(text, strict=False, parse_constant=lambda _: None)
     except (ValueError, RecursionError) as error:
         message = f"{source} is not valid JSON ({error}). Correct it there, or export it again."
         raise DataError("bad_labels", message, source) from None
@@ -144,5 +145,5 @@ def _mark(row: Json, position: int, names: dict[int | str, str], source: str) ->
         if not row.get("bbox") and isinstance(shape, list):
             mark.outline = [value for polygon in shape for value in values.numbers(polygon)]
     if fields := {key: value for key, value in row.items() if key not in _INTERPRETED}:
-        mark.kept["coco"] = fields
+        mark.kept["coco"] = fields | ({} if row.get("id") is None else {"id": _key(row["id"])})
     return mark

@@ -5,13 +5,12 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
-import yaml
-
 from models.data import values
 from models.data.detection import textual
 from models.data.detection.classes import numbered_names
 from models.data.detection.drafts import Draft, Mark, Page
 from models.data.detection.layout import Layout
+from models.data.documents import load_yaml
 from models.data.names import printable, split_named
 from models.data.scan import Scan
 from models.data.values import Row
@@ -58,7 +57,7 @@ def _mark(row: Row, source: str, keypoints: bool) -> Mark:
 def _config(scan: Scan) -> _Config:
     files = [name for name in scan.names if name.lower().endswith((".yaml", ".yml"))]
     for name in sorted(files, key=lambda name: (name.count("/"), not PurePosixPath(name).stem.startswith("data"))):
-        text = scan.text(name).expandtabs(2).replace("\xa0", " ")
+        text = scan.text(name)
         if "names" in text.lower() or "train" in text.lower():
             keys = _parse(text, name)
             if "names" in keys or "train" in keys:
@@ -71,11 +70,10 @@ def _parse(text: str, name: str) -> dict[str, Any]:
     # A Windows path in double quotes is no valid YAML.
     for attempt in (text, text.replace("\\", "/")):
         try:
-            # This loader leaves all scalars as text, so the classes `no`, `on` and `007` keep their names.
-            content = yaml.load(attempt, yaml.BaseLoader)
+            content = load_yaml(attempt)
             return {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-        except (yaml.YAMLError, RecursionError) as error:
-            fault = fault or " ".join(str(error).split())
+        except ValueError as error:
+            fault = fault or error
     raise DataError("bad_class_list", f"{name} is not valid YAML ({fault}). Correct it there.", name)
 
 

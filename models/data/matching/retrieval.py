@@ -4,15 +4,15 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-import yaml
-
 from models.data.classification.folders import Placed, place_by_folder
 from models.data.classification.naming import class_names
+from models.data.documents import load_yaml
 from models.data.manifest import Sample
 from models.data.matching.queries import note_oddities, with_queries
-from models.data.names import printable, split_named
+from models.data.names import split_named
 from models.data.scan import Reading, Scan
 from models.data.unlabelled import note_unlabelled
+from models.data.values import tidy
 from models.errors import DataError
 from models.tasks import DataOptions
 
@@ -78,15 +78,14 @@ def _display_names(scan: Scan, classes: list[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     if file:
         try:
-            # The base loader leaves every value as text, so folders named 007 or no keep their names.
-            names = yaml.load(scan.text(file).expandtabs(2), yaml.BaseLoader) or {}
-        except (yaml.YAMLError, RecursionError) as error:
-            raise DataError("bad_class_map", f"{file} is not valid YAML: {error}", file) from None
+            names = load_yaml(scan.text(file)) or {}
+        except ValueError as error:
+            raise DataError("bad_class_map", f"{file} is not valid YAML ({error}). Correct it there.", file) from None
         if not isinstance(names, dict) or not all(isinstance(name, str) and name.strip() for name in names.values()):
             raise DataError("bad_class_map", f"Each line of {file} must be like `folder: name to show`.", file)
-    names = {printable(folder).strip(): printable(name).strip() for folder, name in names.items()}
+    names = {tidy(folder): tidy(name) for folder, name in names.items()}
     folded = {folder.casefold(): name for folder, name in names.items()}
     for folder in classes:
-        if file and folder.casefold() not in folded:
+        if file and tidy(folder).casefold() not in folded:
             scan.note("warning", "class_not_mapped", file, f"It does not name '{folder}', which keeps that name.")
-    return {folder: names.get(folder) or folded.get(folder.casefold(), folder) for folder in classes}
+    return {folder: names.get(folder) or folded.get(tidy(folder).casefold(), folder) for folder in classes}

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from models.data.documents import load_json
 from models.data.names import printable
 from models.data.scan import Scan
 from models.data.segmentation.masks import pack
@@ -106,7 +107,7 @@ def _check(entries: list[Entry]) -> None:
 
 
 def _from_json(text: str) -> list[Entry]:
-    content: Any = json.loads(text)
+    content: Any = load_json(text)
     if isinstance(content, dict):
         for key in ("classes", "names", "id2label"):
             if isinstance(content.get(key), list | dict):

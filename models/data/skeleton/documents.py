@@ -1,10 +1,10 @@
 """The JSON files of a skeleton dataset."""
 
-import json
 from pathlib import PurePosixPath
 from typing import Any
 
 from models.contract import Json
+from models.data.documents import load_json
 from models.data.scan import Scan
 from models.errors import DataError
 
@@ -13,9 +13,10 @@ GRAPH_FILE = "skeleton.json"
 
 def read_json(scan: Scan, file: str) -> Any:
     try:
-        return json.loads(scan.text(file))
+        document = load_json(scan.text(file))
     except (ValueError, RecursionError) as error:
-        raise DataError("bad_json", f"{file} is not valid JSON ({error}). Save it again.", file) from None
+        raise DataError("bad_json", f"{file} is not valid JSON ({error}). Correct it there.", file) from None
+    return {key.strip().lower(): value for key, value in document.items()} if isinstance(document, dict) else document
 
 
 def read_graph(scan: Scan, joints: int) -> Json | None:
