@@ -99,11 +99,8 @@ def _zip_names(entries: list[zipfile.ZipInfo]) -> list[tuple[str, str]]:
     """Each entry's name, and its code page if that had to be guessed. One guess serves the whole archive."""
     names = list(map(_zip_name, entries))
     unknown = [name for name in names if isinstance(name, bytes)]
-    page = (
-        guess_page(b"/".join({part: None for name in unknown for part in name.split(b"/")}), OF_ZIP_NAMES)
-        if unknown
-        else ""
-    )
+    parts = dict.fromkeys(part for name in unknown for part in name.split(b"/"))
+    page = guess_page(b"/".join(parts), OF_ZIP_NAMES) if parts else ""
     return [(name.decode(page, errors="replace"), page) if isinstance(name, bytes) else (name, "") for name in names]
 
 

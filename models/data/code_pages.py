@@ -22,6 +22,7 @@ _ODD_SHARE = 0.1
 _ENOUGH_BYTES = 40
 _RARE = re.compile("[\x80-\x9f¤¦¨¬¯\xb8\u0192\u02c6-\u02dd\u0370-\u03ff\u201a\u2020\u2021\u2039\u203a\u2200-\u25ff]")
 _CYRILLIC = re.compile("[\u0410-\u044f\u0401\u0451\u0404\u0454\u0406\u0456\u0407\u0457]+")
+_NEW_WORD = re.compile("[À-Þ](?=[a-z]{2})")
 _JOINERS = "\xa0\xad\xb4\xb7\xd7°\u2013\u2014\u2018\u2019\u2026"
 
 
@@ -41,8 +42,7 @@ def fitting_page(words: list[bytes], pages: Sequence[str]) -> str | None:
         looks_right = _TESTS.get(page, _is_latin)
         if sum(not looks_right(word) for word in decoded) > _ODD_SHARE * len(words):
             continue
-        # The Latin pages after the first have so many letters that half-ASCII East Asian bytes would pass for words.
-        if page in (pages[0], *_TESTS) or any(re.search("[A-Za-z]{2}", word) or len(word) == 1 for word in decoded):
+        if page in (pages[0], *_TESTS) or any(map(_is_surely_latin, decoded)):
             return page
     return None
 
@@ -55,8 +55,9 @@ def guess_page(raw: bytes, pages: Sequence[str] = OF_TEXT) -> str:
     fitting = fitting_page(words, pages)
     if fitting and fitting not in _TESTS:
         return fitting
-    if fitting and sum(byte > 127 for word in words for byte in word) < _ENOUGH_BYTES:
-        return fitting
+    high = sum(byte > 127 for word in words for byte in word)
+    if high < (_ENOUGH_BYTES if fitting else sum(map(len, words)) / 3):
+        return fitting or pages[0]
     # Greek, Hebrew and Arabic bytes also make Cyrillic letters, which only the letters' frequencies give away.
     best = charset_normalizer.from_bytes(b" ".join(words)).best()
     if best and (best.coherence > 0 or not fitting) and not best.encoding.startswith("utf"):
@@ -70,7 +71,9 @@ def _has_odd_case(word: str) -> bool:
 
 def _is_latin(word: str) -> bool:
     """Accents stand among ASCII letters, and symbols do not stand between letters."""
-    if _RARE.search(word) or _has_odd_case(word):
+    if len(word) == 1 and word <= "\xff":  # An alphabet may list any symbol.
+        return True
+    if _RARE.search(word) or _has_odd_case(_NEW_WORD.sub(" ", word)):
         return False
     word = word.replace("\xa0", " ")
     plain = len(re.findall("[A-Za-z]", word))
@@ -83,10 +86,15 @@ def _is_latin(word: str) -> bool:
     return True
 
 
-def _is_cyrillic(word: str) -> bool:
-    parts = [part for part in re.split(r"[_|\\\[\]{}«»]", word) if not part.isascii()]
-    has_length = len(parts) < 2 or max(map(len, parts)) > 1
-    return has_length and all(_CYRILLIC.fullmatch(part) and not _has_odd_case(part) for part in parts)
+def _is_surely_latin(word: str) -> bool:
+    """The rarer Latin pages have so many letters that East Asian bytes, half of which are ASCII, would pass."""
+    in_small_letters = word.isalpha() and word[1:].islower() and re.search("[A-Za-z]", word)
+    return bool(len(word) == 1 or in_small_letters or re.search("[A-Za-z]{2}", word))
+
+
+def _is_cyrillic(gaps: str, word: str) -> bool:
+    parts = [part for part in re.split(gaps, word) if not part.isascii()]
+    return all(_CYRILLIC.fullmatch(part) and not _has_odd_case(part) for part in parts)
 
 
 def _is_common(page: str, first: int, last: int, word: str) -> bool:
@@ -101,8 +109,8 @@ def _is_common(page: str, first: int, last: int, word: str) -> bool:
 
 
 _TESTS: dict[str, Callable[[str], bool]] = {
-    "cp1251": _is_cyrillic,
-    "cp866": _is_cyrillic,
+    "cp1251": partial(_is_cyrillic, r"[_|\\\[\]{}«»]"),
+    "cp866": partial(_is_cyrillic, r"[_\[\]]"),
     "cp949": partial(_is_common, "euc_kr", 0xB0A1, 0xC8FE),
     "gbk": partial(_is_common, "gb2312", 0xB0A1, 0xD7F9),
     "cp932": partial(_is_common, "shift_jis", 0x8140, 0x9872),

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT_OR_GAP = re.compile(rf"({_STRING})|(?<![^\s,\[\]{{}}\"\d])//[^\n]*|/\*[\s\S]*?\*/|\xa0")
+_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
+_COMMENT_OR_GAP = re.compile(rf"({_STRING})|(?<![^\s,\[\]{{}}\"\d])//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\xa0")
 _LAST_COMMA = re.compile(rf"({_STRING})|(?<![\[{{,]),(?=\s*[\]}}])")
 _COMMENT_LINE = re.compile(r"^ *//.*", re.MULTILINE)
 _STARTS_AS_JSON = re.compile(r"\s*(?:\{|/\*)")

@@ -58,18 +58,37 @@ def test_overrides_win_over_the_file_and_values_keep_their_types(tmp_path):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("text", ["# café\r\nseed: 3\r\n", '{\r\n\t"seed": 3\r\n}'])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["# café\r\nseed: 3\r\n", '{\r\n\t"seed": 3\r\n}', '// café\n{"seed":\xa03,}', "```yaml\nseed:\t3\n```"]
+)
 def test_a_spec_file_is_read_as_editors_save_it(tmp_path, text, encoding):
     (tmp_path / "spec").write_bytes(text.encode(encoding))
     assert build_spec(tmp_path / "spec", None, None) == {"seed": 3}
 
 
-@pytest.mark.parametrize(("text", "message"), [("a: [", "not valid YAML"), ("- 1", "keys and values")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: [", "not valid YAML"),
+        ("- 1", "keys and values"),
+        ("a: 1\na: 2", "lines 1 and 2"),
+        ('{"a": 1, "a": 2}', "twice"),
+    ],
+)
 def test_a_broken_spec_file_is_named(tmp_path, text, message):
     (tmp_path / "spec.yaml").write_text(text)
     with pytest.raises(TuneyardError, match=rf"spec\.yaml.*{message}"):
         build_spec(tmp_path / "spec.yaml", None, None)
+
+
+def test_numbers_in_yaml_mean_what_they_do_in_json(tmp_path):
+    (tmp_path / "spec.yaml").write_text("a: &a {lr: 1e-3, size: 064, amp: True}\nb: {<<: *a, amp: no}")
+    numbers = {"lr": 0.001, "size": 64}
+    assert build_spec(tmp_path / "spec.yaml", None, None) == {
+        "a": numbers | {"amp": True},
+        "b": numbers | {"amp": False},
+    }
 
 
 @pytest.mark.parametrize("override", ["epochs", "=1", "train..lr=1"])

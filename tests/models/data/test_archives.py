@@ -1,7 +1,9 @@
 import io
+import struct
 import tarfile
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -65,6 +67,46 @@ def test_ordinary_archives_come_out_as_they_went_in(pack):
 
 def test_backslashes_and_decomposed_accents_become_plain_paths():
     assert list(unpacked(zip_of({"train\\cafe\u0301\\1.jpg": b"x"}))[0]) == ["train/café/1.jpg"]
+
+
+def zip_in_code_page(name, page, extra=b""):
+    """A zip of one file, whose name is in a code page and is not marked as UTF-8."""
+    raw = name.encode(page)
+    (info := zipfile.ZipInfo("x" * len(raw))).extra = extra
+    return zip_of({info: b"1"}).replace(b"x" * len(raw), raw)
+
+
+@pytest.mark.parametrize(
+    ("word", "page"),
+    [
+        ("café", "cp437"),
+        ("søt", "cp850"),
+        ("кошка", "cp866"),
+        ("表示", "cp932"),
+        ("自行车", "gbk"),
+        ("고양이", "cp949"),
+    ],
+)
+def test_names_in_the_code_pages_of_windows_are_read_and_the_guess_is_named(word, page):
+    files, [finding] = unpacked(zip_in_code_page(f"{word}/1.jpg", page))
+    assert list(files) == [f"{word}/1.jpg"]
+    assert finding.code == "guessed_encoding" and page in finding.message
+
+
+def test_names_that_are_also_there_in_utf_8_need_no_guess():
+    name = "安全帽/1.jpg"
+    field = struct.pack("<BI", 1, zlib.crc32(name.encode("gbk"))) + name.encode()
+    extra = struct.pack("<HH", 0x7075, len(field)) + field
+    assert (
+        unpacked(zip_in_code_page(name, "gbk", extra))
+        == unpacked(zip_in_code_page(name, "utf-8"))
+        == ({name: b"1"}, [])
+    )
+
+
+def test_tar_names_that_are_not_utf_8_are_pointed_out_once():
+    files, findings = unpacked(tar_of({"caf\udce9/1.jpg": b"1", "caf\udce9/2.jpg": b"2"}))
+    assert (sorted(files), [each.code for each in findings]) == (["café/1.jpg", "café/2.jpg"], ["guessed_encoding"])
 
 
 def test_companion_files_are_left_out():
