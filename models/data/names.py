@@ -22,13 +22,14 @@ def is_clutter(name: str) -> bool:
 
 def split_named(name: str) -> str | None:
     """The split that a folder's name or a file's stem stands for, as `Validation`, `train2017` and `test_set` do."""
-    match = _SPLIT_NAME.fullmatch(name.strip().lower())
+    match = _SPLIT_NAME.fullmatch(unicodedata.normalize("NFKC", name).strip().removesuffix(".").lower())
     return _SPLITS.get(match[1]) if match else None
 
 
-def split_in(path: str) -> str | None:
-    """The split named by the first folder of `path` that names one."""
-    return next(filter(None, map(split_named, PurePosixPath(path).parent.parts)), None)
+def split_in(path: str, wrapper: PurePosixPath | None = None) -> str | None:
+    """The split named by the first folder of `path` that names one, or else by a folder that wraps the dataset."""
+    folders = (*PurePosixPath(path).parent.parts, *(reversed(wrapper.parts) if wrapper else ()))
+    return next(filter(None, map(split_named, folders)), None)
 
 
 def printable(text: str) -> str:

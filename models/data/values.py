@@ -51,10 +51,24 @@ class Row:
     """Empty unless all the cells are numbers."""
 
 
-def rows(text: str) -> Iterator[Row]:
-    """The lines that are meant as objects, which leaves out comments, titles and headings."""
+def rows(text: str) -> list[Row]:
+    """The lines that are meant as objects, which leaves out comments, titles, headings and totals."""
+    found = list(_rows(text))
+    return found[:-1] if len(found) > 1 and _is_total(found[-1], found[:-1]) else found
+
+
+def _is_total(last: Row, above: list[Row]) -> bool:
+    if last.name.lower().rstrip(":") not in ("total", "sum"):
+        return False
+    sums = [sum(column) for column in zip(*(row.numbers for row in above), strict=False)]
+    return len(sums) == len(last.numbers) and all(
+        math.isclose(*pair, abs_tol=0.01) for pair in zip(sums, last.numbers, strict=True)
+    )
+
+
+def _rows(text: str) -> Iterator[Row]:
     for line, content in enumerate(text.split("\n"), 1):
-        cells = _cells(content.partition(" #")[0].strip())
+        cells = cells_of(content.partition(" #")[0].strip())
         if not cells or cells[0].startswith("#"):
             continue
         numeric = [number(cell) is not None for cell in cells]
@@ -65,7 +79,8 @@ def rows(text: str) -> Iterator[Row]:
             yield Row(line, tidy(" ".join(cells[:start])), cells[start:], numbers(cells[start:]))
 
 
-def _cells(line: str) -> list[str]:
+def cells_of(line: str) -> list[str]:
+    """The cells of a line that has at least four numbers, whatever parts them."""
     readings = [[cell.strip(",;") for cell in line.split()]]
     for delimiter in ";|,":
         if delimiter in line and len(line) < csv.field_size_limit():

@@ -12,6 +12,7 @@ from models.data.classification.folders import Placed
 from models.data.images import has_image_suffix
 from models.data.names import split_in, split_named
 from models.data.scan import Scan
+from models.data.text import as_typed
 from models.errors import DataError
 
 _SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
@@ -42,7 +43,7 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
     for name in candidates[:_MOST_CANDIDATES]:
         if table := _table(scan, images, name):
             _place_rows(scan, images, table, by_folder, placed)
-        elif split_named(PurePosixPath(name).stem) and scan.text(name).strip():
+        elif _is_meant_as_list(name, has_folders) and scan.text(name).strip():
             scan.note(
                 "warning", "unused_list", name, "None of its lines names an image of the dataset. Check its paths."
             )
@@ -58,6 +59,12 @@ def _may_be_list(name: str, any_name: bool) -> bool:
     return any_name or bool(_LIST_NAMES.fullmatch(path.stem) or _split_of_list(path.name))
 
 
+def _is_meant_as_list(name: str, has_folders: bool) -> bool:
+    path = PurePosixPath(name.lower())
+    labels = path.suffix in (".csv", ".tsv") and path.stem.startswith(("label", "annotation")) and not has_folders
+    return labels or bool(split_named(path.stem))
+
+
 def _split_of_list(name: str) -> str:
     words = re.split(r"[ _.-]", PurePosixPath(name).stem)
     return next(filter(None, map(split_named, words)), None) or split_in(name) or ""
@@ -65,7 +72,7 @@ def _split_of_list(name: str) -> str:
 
 def _table(scan: Scan, images: ImageFinder, name: str) -> _Table | None:
     """The reading of a file, of those that its delimiter could give, in which the most rows name an image."""
-    text, split = scan.text(name), _split_of_list(name)
+    text, split = as_typed(scan.text(name)), _split_of_list(name)
     sample = "\n".join([line for line in text.split("\n", 10 * _ROWS_SAMPLED) if line.strip()][:_ROWS_SAMPLED])
     best, delimiter, column = 0, " ", 0
     for candidate in ("\t", ";", ",", "|", " "):
@@ -123,7 +130,7 @@ def _place_rows(
     scan: Scan, images: ImageFinder, table: _Table, by_folder: dict[str, Placed], placed: dict[str, Placed]
 ) -> None:
     titles = [re.sub(r"[^a-z]", "", title.lower()) for title in table.titles]
-    split_column = next((titles.index(title) for title in _SPLIT_TITLES if title in titles), None)
+    split_column = _split_column(table, titles)
     label_columns = _label_columns(table, titles, split_column)
     for number, cells in table.rows:
         row, source = defaultdict(str, enumerate(cells)), f"Line {number} of {table.name}"
@@ -151,6 +158,15 @@ def _place_rows(
             split = max(split, earlier.split, key=lambda side: side != "train")
         split = split or earlier.split or by_folder[found[0]].split
         placed[found[0]] = Placed(split, label or earlier.label, source if label else earlier.source or source)
+
+
+def _split_column(table: _Table, titles: list[str]) -> int | None:
+    for title in filter(titles.__contains__, _SPLIT_TITLES):
+        at = titles.index(title)
+        # These words may as well be part of a title, as in "My dataset".
+        if title not in ("set", "dataset") or any(split_named(row[at]) for _, row in table.rows if at < len(row)):
+            return at
+    return None
 
 
 def _label_columns(table: _Table, titles: list[str], split_column: int | None) -> list[int]:

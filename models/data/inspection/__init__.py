@@ -12,6 +12,7 @@ from models.data.inspection.table import Row, read_tables
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
 from models.data.unlabelled import note_unlabelled
+from models.data.values import tidy
 from models.errors import DataError
 from models.tasks import MOST_LIGHTS, InspectionOptions
 
@@ -52,7 +53,7 @@ def read(scan: Scan, format: str | None, options: InspectionOptions) -> Reading:
 
 def _folded(label: str) -> str:
     """A good part that is typed another way must not become a kind of defect."""
-    return unicodedata.normalize("NFKC", label).strip().rstrip(".!").casefold()
+    return unicodedata.normalize("NFKC", tidy(label)).rstrip(".!").casefold()
 
 
 def _format(rows: list[Row], asked: str | None) -> str:

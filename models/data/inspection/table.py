@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from models.data.images import has_image_suffix
 from models.data.names import printable, split_in, split_named
 from models.data.scan import Scan
+from models.data.text import as_typed
 from models.errors import DataError
 
 _TITLES = {
@@ -50,7 +51,7 @@ def read_tables(scan: Scan) -> list[Row]:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             unread.append((name, "Save it as CSV."))
         elif path.suffix.lower() in (".csv", ".tsv") or (path.suffix.lower() == ".txt" and _split_of(path.name)):
-            if found := _rows(name, scan.text(name)):
+            if found := _rows(name, as_typed(scan.text(name))):
                 rows += found
             else:
                 unread.append((name, f"It lists no image with a golden image. {ADVICE}"))

@@ -15,6 +15,7 @@ from models.data.lidar.clouds import in_view, points_in
 from models.data.lidar.layout import Frame, find_frames, stray_labels
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.spelling import folded, one_spelling, twins
 from models.data.unlabelled import note_unlabelled
 from models.data.values import rows
 from models.errors import DataError
@@ -33,6 +34,7 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     looks_kitti = any(frame.calibration or "label_2/" in (frame.label or "").lower() for frame in frames)
     format = format or ("kitti" if looks_kitti else "tao")
     labelled = [parts for frame in frames if (parts := _labelled(scan, frame, format == "kitti", options))]
+    _respell(scan, [item for _, _, objects in labelled for item in objects or []], options.classes or [])
     samples = []
     for done, (frame, _, objects) in enumerate(labelled):
         scan.on_progress(done / len(labelled))
@@ -47,7 +49,7 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     _note_oddities(scan, samples, found, format)
     present = {item["class"] for item in found}
     for name in sorted(set(options.classes or ()) - present):
-        scan.note("warning", "empty_class", None, f"No label has the class '{name}'. Check its spelling and case.")
+        scan.note("warning", "empty_class", None, f"No label has the class '{name}'. Check its spelling.")
     if view := _camera_view(labelled, found, options.camera_view):
         message = "A model of this data looks only where the camera does, since nothing else is labelled."
         scan.note("info", "camera_view", None, f"{message} The option camera_view changes that.")
@@ -73,8 +75,11 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
     if frame.label is None:
         return frame, calibration, None
     objects = []
+    chosen, distinct = set(map(folded, options.classes or ())), twins(options.classes or ())
     for row in rows(scan.text(frame.label)):
-        if row.name.lower() == "dontcare" or (options.classes and row.name not in options.classes):
+        key = folded(row.name)
+        left_out = options.classes and (row.name not in options.classes if key in distinct else key not in chosen)
+        if key == "dontcare" or left_out:
             continue
         values = row.numbers[7:14]
         if (
@@ -91,6 +96,12 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
         box = calibration.lidar_box(box) if calibration else box
         objects.append({"class": row.name, "box": [round(value, 4) for value in box]})
     return frame, calibration, objects
+
+
+def _respell(scan: Scan, objects: list[Json], declared: list[str]) -> None:
+    kept = one_spelling(scan, declared, (item["class"] for item in objects), twins(declared))
+    for item in objects:
+        item["class"] = kept[item["class"]]
 
 
 def _camera_view(labelled: list[Labelled], objects: list[Json], wanted: bool | None) -> list[float] | None:

@@ -1,12 +1,15 @@
 """KITTI's calibration files, which relate its labels' camera coordinates to the lidar's."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
-from models.data.values import numbers
+from models.data.text import as_typed
+from models.data.values import cells_of, numbers
 
 _VIEW_MARGIN = 0.02
+_LINE = re.compile(r'\s*"?(\w+)\s*[:=]?"?(.*)')
 
 
 @dataclass(frozen=True)
@@ -18,8 +21,8 @@ class Calibration:
 
     @classmethod
     def parse(cls, text: str) -> "Calibration":
-        lines = [line.replace(":", " ").split() for line in text.split("\n")]
-        found = {cells[0].lower(): np.array(numbers(cells[1:])) for cells in lines if cells}
+        lines = filter(None, map(_LINE.match, as_typed(text).split("\n")))
+        found = {line[1].lower(): np.array(numbers(cells_of(line[2]))) for line in lines}
 
         def matrix(columns: int, *names: str) -> np.ndarray | None:
             values = next((found[name.lower()] for name in names if name.lower() in found), None)

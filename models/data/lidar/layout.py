@@ -1,9 +1,10 @@
 """Which files make up each frame, and its split."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from models.data.names import split_in, split_named
+from models.data.names import printable, split_in, split_named
 from models.data.scan import Scan
 
 _LABEL_FOLDERS = ("label_2", "label", "labels", "label_all", "annotations")
@@ -28,7 +29,7 @@ def find_frames(scan: Scan) -> list[Frame]:
         if path.suffix != ".bin" or "gt_database" in path.parts:
             continue
         label = _beside(names, path, _LABEL_FOLDERS) or names.get(str(path.with_suffix(".txt")))
-        split = listed.get(path.stem) or split_in(str(scan.wrapper / name)) or ""
+        split = listed.get(path.stem) or split_in(name, scan.wrapper) or ""
         frames.append(Frame(name, label, _beside(names, path, _CALIBRATION_FOLDERS), split))
     # KITTI's tools add copies that are cut to the camera's view.
     return [frame for frame in frames if not _is_copy(names, frame.cloud.lower())]
@@ -56,12 +57,27 @@ def _beside(names: dict[str, str], cloud: PurePosixPath, folders: tuple[str, ...
 
 def _split_lists(scan: Scan) -> dict[str, str]:
     """By stem. KITTI's test.txt repeats the numbers of labelled frames, so train and val come first."""
+    stems = {PurePosixPath(name.lower()).stem for name in scan.names if name.lower().endswith(".bin")}
+    # A spreadsheet saves 000007 as 7.
+    numbered = {stem.lstrip("0"): stem for stem in sorted(stems) if stem.isdecimal()}
     listed: dict[str, str] = {}
     for split in ("val", "train", "test"):
         for name in scan.names:
             path = PurePosixPath(name.lower())
             if path.suffix == ".txt" and split_named(path.stem) == split:
-                for line in scan.text(name).lower().split():
-                    stem = line.strip("\"',;").replace("\\", "/").rpartition("/")[2]
-                    listed.setdefault(stem.removesuffix(".bin").removesuffix(".txt"), split)
+                written = _stems_in(scan.text(name))
+                found = [stem if stem in stems else numbered.get(stem.lstrip("0")) for stem in written]
+                for stem in filter(None, found):
+                    listed.setdefault(stem, split)
+                if written and not any(found) and split != "test":
+                    message = "None of its lines names a cloud of the dataset. Give one file's name a line."
+                    scan.note("warning", "unused_list", name, message)
     return listed
+
+
+def _stems_in(text: str) -> list[str]:
+    """Each line is tried whole, for names with spaces, and word by word. Comments are left out."""
+    lines = [line.strip() for line in printable(text).lower().split("\n") if not line.lstrip().startswith("#")]
+    entries = (entry.strip("\"',; ") for line in lines for entry in (line, *re.split(r"[\s,;]+", line)))
+    files = (entry.replace("\\", "/").rpartition("/")[2] for entry in entries)
+    return [stem for file in files if (stem := file.removesuffix(".bin").removesuffix(".txt"))]

@@ -30,7 +30,8 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
         if any(pair.mask for pair in pairs):
             return Reading(found, [], [])
         return Reading(found, [], [Sample(pair.image, {"image": image}) for pair, image in images.items()])
-    meaning = interpret(scan, surveys, find_legend(scan, options), options)
+    used = {value for seen in surveys.values() for value in seen.table[:, 0].tolist()} - {255, options.ignore_index}
+    meaning = interpret(scan, surveys, find_legend(scan, options, used), options)
     samples = []
     for pair, image in images.items():
         if pair.mask is None:

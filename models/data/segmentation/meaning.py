@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from models.contract import Json
+from models.data.class_tables import Entry
 from models.data.scan import Scan
-from models.data.segmentation.legend import Entry, Legend
+from models.data.segmentation.legend import Legend
 from models.data.segmentation.masks import Colour, Encoding, Survey, is_grey, unpack
 from models.errors import DataError
 from models.tasks import SegmentationOptions

@@ -3,17 +3,16 @@
 import hashlib
 import io
 from dataclasses import replace
-from pathlib import PurePosixPath
 
 import numpy as np
 
 from models.data.manifest import Sample
-from models.data.names import printable
 from models.data.scan import Reading, Scan
-from models.data.skeleton.arrays import Row, array_rows
+from models.data.skeleton.arrays import Row, array_rows, listed_classes
 from models.data.skeleton.body_pose import body_pose_rows
 from models.data.skeleton.documents import read_graph
 from models.data.skeleton.sequences import cleaned
+from models.data.spelling import one_spelling, twins
 from models.errors import DataError
 from models.tasks import SkeletonOptions
 
@@ -22,7 +21,7 @@ _MOST_VALUES = 50_000_000
 
 def read(scan: Scan, format: str | None, options: SkeletonOptions) -> Reading:
     format = format or ("arrays" if any(name.lower().endswith(".npy") for name in scan.names) else "body_pose")
-    classes = list(options.classes or _listed_classes(scan))
+    classes = list(options.classes or ())
     samples, shapes, people = [], {}, 1
     for row in array_rows(scan, classes) if format == "arrays" else body_pose_rows(scan, options):
         shapes[row.sequence.shape[0], row.sequence.shape[2]] = row.file
@@ -39,6 +38,9 @@ def read(scan: Scan, format: str | None, options: SkeletonOptions) -> Reading:
     if not samples:
         advice = "Pack train_data.npy with train_label.pkl or train_labels.json, or body-pose JSON files."
         raise DataError("no_usable_data", f"No usable skeleton sequence was found. {advice}")
+    if format == "body_pose":
+        classes = classes or listed_classes(scan, [sample.label["class"] for sample in samples if sample.label])
+    samples = _with_one_spelling(scan, samples, classes)
     (coordinates, joints), present = next(iter(shapes)), {sample.label["class"] for sample in samples if sample.label}
     others = sorted(present - set(classes), key=lambda name: name.zfill(10) if name.isdecimal() else name)
     details = {"coordinates": coordinates, "joints": joints, "people": people, "graph": read_graph(scan, joints)}
@@ -52,9 +54,9 @@ def _track(sample: Sample) -> str:
     return hashlib.sha256(sample.key.rpartition("/")[0].encode()).hexdigest()
 
 
-def _listed_classes(scan: Scan) -> list[str]:
-    files = [name for name in scan.names if PurePosixPath(name).name.lower() == "classes.txt"]
-    return [printable(line).strip() for line in scan.text(files[0]).split("\n") if line.strip()] if files else []
+def _with_one_spelling(scan: Scan, samples: list[Sample], classes: list[str]) -> list[Sample]:
+    kept = one_spelling(scan, classes, (sample.label["class"] for sample in samples if sample.label), twins(classes))
+    return [replace(sample, label=sample.label and {"class": kept[sample.label["class"]]}) for sample in samples]
 
 
 def _checked(scan: Scan, row: Row) -> np.ndarray | None:

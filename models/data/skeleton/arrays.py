@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from models.data.class_lists import names_by_number, names_in_order
 from models.data.names import printable, split_in, split_named
 from models.data.scan import Scan
 from models.data.skeleton.documents import read_json
 from models.data.skeleton.pickles import read_pickle
+from models.data.spelling import folded
+from models.data.values import whole
 from models.errors import DataError
 
 _LABEL_FILE = re.compile(r"(.*?)[ _-]?labels?\.(?:pkl|pickle|json)")
 _DATA_FILE = re.compile(r"(.*?)[ _-]?(?:data(?:_joint)?)?\.npy")
+_MOST_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,10 @@ class Row:
 
 
 def array_rows(scan: Scan, classes: list[str]) -> Iterator[Row]:
-    """`classes` name the labels' numbers. If it is empty, it is filled from the first label file that has names."""
+    """`classes` name the labels' numbers. If empty, it is filled from classes.txt or the first file that has names."""
     label_files = {match[1]: name for name in scan.names if (match := _LABEL_FILE.fullmatch(name.lower()))}
+    if not classes and _class_list(scan):
+        classes.extend(listed_classes(scan, [label for file in label_files.values() for label in _written(scan, file)]))
     for file in label_files.values():
         if not classes and file.lower().endswith(".json"):
             classes.extend(_own_classes(read_json(scan, file)))
@@ -42,13 +48,41 @@ def array_rows(scan: Scan, classes: list[str]) -> Iterator[Row]:
         if label_file := label_files.pop(match[1], None):
             names, labels = _labels(scan, label_file, len(array), classes)
         words = re.split(r"[ _.-]", PurePosixPath(file).stem)
-        split = next(filter(None, map(split_named, words)), None) or split_in(str(scan.wrapper / file)) or ""
+        split = next(filter(None, map(split_named, words)), None) or split_in(file, scan.wrapper) or ""
         repeated = len(set(names)) < len(names)
         for index, name in enumerate(names):
             yield Row(file, f"{index}_{name}" if repeated else name, array[index], labels and labels[index], split)
     for file in label_files.values():
         message = "No usable array has this file's name. Call the two like val_data.npy and val_label.pkl."
         scan.note("warning", "unused_labels", file, message)
+
+
+def _class_list(scan: Scan) -> str | None:
+    return next((name for name in scan.names if PurePosixPath(name).name.lower() == "classes.txt"), None)
+
+
+def listed_classes(scan: Scan, labels: list[Any]) -> list[str]:
+    """The names in classes.txt, each at the place of its number."""
+    if not (file := _class_list(scan)):
+        return []
+    numbers = {number for label in labels if (number := whole(label)) is not None}
+    if not numbers:
+        return names_in_order(scan, file, set(map(str, labels)))
+    names = names_by_number(scan, file, numbers)
+    if unnamed := [number for number in numbers if number not in names and 0 <= number < max(names, default=0)]:
+        raise DataError("unknown_class", f"{file} has no name for the label {min(unnamed)}. Add it.", file)
+    return [names.get(number, str(number)) for number in range(min(max(names, default=-1) + 1, _MOST_CLASSES))]
+
+
+def _written(scan: Scan, file: str) -> list[Any]:
+    """A file's labels. What is wrong with a file is told when its array is read."""
+    try:
+        is_json = file.lower().endswith(".json")
+        content = read_json(scan, file) if is_json else read_pickle(scan.path(file).read_bytes())[1]
+    except (DataError, ValueError, IndexError):
+        return []
+    labels = content.get("labels") if isinstance(content, dict) else content
+    return labels if isinstance(labels, list) else []
 
 
 def _own_classes(document: Any) -> list[str]:
@@ -97,9 +131,9 @@ def _named(file: str, content: list[Any], count: int, classes: list[str]) -> tup
     if wrong := [len(values) for values in content if len(values) != count]:
         message = f"{file} lists {wrong[0]} samples, but its array has {count}. Save the two together."
         raise DataError("label_count", message, file)
-    labels = []
+    labels, known = [], set(map(folded, classes))
     for name, label in zip(*content, strict=True):
-        if isinstance(label, str) and classes and label.strip() not in classes:
+        if isinstance(label, str) and classes and folded(label) not in known:
             if not label.strip().isdecimal():
                 message = f"{file} gives {name} the label '{label}', which is none of its classes. Add it to them."
                 raise DataError("unknown_class", message, file)

@@ -42,7 +42,7 @@ def body_pose_rows(scan: Scan, options: SkeletonOptions) -> Iterator[Row]:
                 scan.note("info", "short_track", file, message)
             for start in range(0, track.shape[1] - options.min_frames + 1, step):
                 window = track[:, start : start + options.window]
-                yield Row(file, f"object_{person}/{start}", window, label, split_in(str(scan.wrapper / file)) or "")
+                yield Row(file, f"object_{person}/{start}", window, label, split_in(file, scan.wrapper) or "")
 
 
 def _tracks(document: list[Any], options: SkeletonOptions) -> dict[int, np.ndarray]:
@@ -58,7 +58,8 @@ def _tracks(document: list[Any], options: SkeletonOptions) -> dict[int, np.ndarr
 def _scaled(poses: np.ndarray, options: SkeletonOptions) -> np.ndarray:
     points, seen = poses[..., :3], poses[..., 3:] != 0
     if options.pose_type == "3dbp":
-        points = (points - points[:, :1]) / options.focal_length
+        with np.errstate(invalid="ignore"):  # The check names joints that aren't finite.
+            points = (points - points[:, :1]) / options.focal_length
     else:
         points = points / [options.image_width, options.image_height, 1] - [0.5, 0.5, 0]
     return np.where(seen, points, 0)[..., : 2 if options.pose_type == "2dbp" else 3].transpose(2, 0, 1)[..., None]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from models.data.scan import Scan
+from models.data.text import as_typed
 
 _NUMBER = re.compile(r"[+-]?(\d{1,9}([.,]\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
 QUAD = 8
@@ -32,11 +33,22 @@ def uber_lines(scan: Scan, name: str) -> list[Line]:
     """Tab-separated: a polygon and two numbers that TAO drops, then the text. Phrases are ignored regions."""
     lines = []
     for number, row in _filled(scan, name):
-        outline, text = [*row.split("\t"), ""][:2]
+        outline, text = _outline_and_text(row)
         tokens = outline.split()
         values = _numbers(tokens[:-2] if len(tokens) > QUAD else tokens)
-        lines.append(Line(number, values, [IGNORED if " " in text.strip() else text.strip()]))
+        lines.append(Line(number, values, [IGNORED if len(text.split()) > 1 else text.strip()]))
     return lines
+
+
+def _outline_and_text(row: str) -> list[str]:
+    """A spreadsheet may have quoted the cells, or all of the line, and parted them by another mark."""
+    row = as_typed(row)
+    tabbed = row.split("\t")
+    readings = [_cells(row, "\t") if row.startswith('"') else tabbed, *(_cells(row, mark) for mark in ";|,")]
+    fitting = (
+        cells for cells in readings if cells and QUAD <= len(tokens := cells[0].split()) == len(_numbers(tokens))
+    )
+    return [*next(fitting, tabbed), ""][:2]
 
 
 def _filled(scan: Scan, name: str) -> list[tuple[int, str]]:

@@ -69,12 +69,12 @@ def _nearest(path: str, labels: list[str]) -> str:
 
 
 def _listed(scan: Scan, finder: ImageFinder, name: str, by_stem: dict[str, list[str]]) -> dict[str, tuple[str, str]]:
-    """The pairs of a list file, whose lines hold an image's path and then its label file's."""
+    """The pairs of a list file, whose lines hold an image's path and its label file's."""
     pairs, split = {}, split_of(scan, name, by_stem=True)
     for number, line in enumerate(scan.text(name).split("\n"), 1):
-        if len(line) < 1000 and (match := _LISTED.fullmatch(line.strip())) and has_image_suffix(match[1]):
-            written = printable(match[2]).replace("\\", "/")
-            images = finder.find(match[1], name, split)
+        if len(line) < 1000 and (paths := _paths_in(line.strip())):
+            written = printable(paths[1]).replace("\\", "/")
+            images = finder.find(paths[0], name, split)
             labels = [label for label in by_stem.get(_stem(written), []) if _stem(label) == _stem(written)]
             if len(images) == 1 and labels:
                 pairs[images[0]] = (_nearest(written, labels), split or split_of(scan, images[0]))
@@ -82,6 +82,21 @@ def _listed(scan: Scan, finder: ImageFinder, name: str, by_stem: dict[str, list[
                 message = f"Line {number} doesn't name one image and one label file of the dataset. Skipped."
                 scan.note("warning", "missing_image", name, message)
     return pairs
+
+
+def _paths_in(line: str) -> tuple[str, str] | None:
+    """The image's and the label file's. Among further columns, or in the other order, their suffixes tell them."""
+    if (match := _LISTED.fullmatch(line)) and has_image_suffix(match[1]):
+        return match[1], match[2]
+    for cells in (re.split(r"[\t,;|]", line), line.split()):
+        cells = [cell.strip(' "') for cell in cells]
+        images, labels = (
+            list(filter(has_image_suffix, cells)),
+            [cell for cell in cells if cell.lower().endswith(".txt")],
+        )
+        if len(images) == len(labels) == 1:
+            return images[0], labels[0]
+    return None
 
 
 def _refuse_shared(pairs: dict[str, tuple[str, str]]) -> None:

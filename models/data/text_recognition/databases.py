@@ -43,7 +43,7 @@ def _samples(scan: Scan, name: str, records: lmdb.Transaction) -> Iterator[Sampl
         written, guessed = decode_text(bytes(records.get(b"label-" + number) or b""))
         if guessed:
             scan.note("info", "guessed_encoding", member, f"Its label was read as {guessed}. Store labels as UTF-8.")
-        text = printable(written).strip()
+        text = printable(written).replace("\xa0", " ").strip()
         if file := scan.image(member):
             yield Sample(member, {"image": file}, {"text": text} if text else None, split)
     declared = bytes(records.get(b"num-samples") or b"").strip()

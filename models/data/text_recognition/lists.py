@@ -22,7 +22,7 @@ def read_lists(scan: Scan) -> dict[str, tuple[str, str]]:
     sources: dict[str, str] = {}
     for name in filter(_may_be_list, scan.names if scan.image_names else []):
         for row, image, split in _found(scan, finder, name):
-            source, text = f"Line {row.line} of {name}", printable(row.text).strip()
+            source, text = f"Line {row.line} of {name}", printable(row.text).replace("\xa0", " ").strip()
             earlier_split, earlier = listed.get(image, ("", ""))
             if text and earlier and text != earlier:
                 message = f"{source} labels {image} '{text}'. {sources[image]} labels it '{earlier}'. Remove one."
