@@ -11,6 +11,8 @@ from models.data.inspection.locator import Locator
 from models.data.inspection.table import Row, read_tables
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
+from models.data.values import tidy
 from models.errors import DataError
 from models.tasks import MOST_LIGHTS, InspectionOptions
 
@@ -51,7 +53,7 @@ def read(scan: Scan, format: str | None, options: InspectionOptions) -> Reading:
 
 def _folded(label: str) -> str:
     """A good part that is typed another way must not become a kind of defect."""
-    return unicodedata.normalize("NFKC", label).strip().rstrip(".!").casefold()
+    return unicodedata.normalize("NFKC", tidy(label)).rstrip(".!").casefold()
 
 
 def _format(rows: list[Row], asked: str | None) -> str:
@@ -107,9 +109,8 @@ def _distinct(scan: Scan, pairs: list[tuple[Row, Sample]]) -> list[Sample]:
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], counts: Counter[str]) -> None:
-    if blank := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(blank)} pairs, this one first, have no label. Only infer uses them."
-        scan.note("warning" if counts else "info", "unlabelled_images", blank[0], message)
+    blank = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, blank, not counts, "have no label", "pairs")
     good, bad = counts[PASS], counts.total() - counts[PASS]
     if bad and not good:
         message = f"No pair is labelled PASS, so all count as defects, as '{min(counts)}' does."

@@ -4,18 +4,20 @@ A label is {"objects": [{"class": name, "box": [7 numbers], "points": how many l
 coordinates: see `boxes`.
 """
 
-from dataclasses import replace
+import hashlib
 
 import numpy as np
 
 from models.contract import Json
-from models.data.detection.values import rows
 from models.data.lidar.boxes import inside
 from models.data.lidar.calibration import Calibration
-from models.data.lidar.clouds import in_view, read_cloud
+from models.data.lidar.clouds import in_view, points_in
 from models.data.lidar.layout import Frame, find_frames, stray_labels
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.spelling import folded, one_spelling, twins
+from models.data.unlabelled import note_unlabelled
+from models.data.values import rows
 from models.errors import DataError
 from models.tasks import LidarOptions
 
@@ -32,20 +34,22 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     looks_kitti = any(frame.calibration or "label_2/" in (frame.label or "").lower() for frame in frames)
     format = format or ("kitti" if looks_kitti else "tao")
     labelled = [parts for frame in frames if (parts := _labelled(scan, frame, format == "kitti", options))]
+    _respell(scan, [item for _, _, objects in labelled for item in objects or []], options.classes or [])
     samples = []
     for done, (frame, _, objects) in enumerate(labelled):
         scan.on_progress(done / len(labelled))
-        if (points := _cloud(scan, frame.cloud)) is None:
+        if (cloud := _cloud(scan, frame.cloud)) is None:
             continue
+        points, file = cloud
         for item in objects or []:
             item["points"] = len(inside(points, np.array(item["box"])))
-        file, label = replace(scan.file(frame.cloud), frames=len(points)), {"objects": objects}
-        samples.append(Sample(frame.cloud, {"points": file}, None if objects is None else label, frame.split))
+        label = None if objects is None else {"objects": objects}
+        samples.append(Sample(frame.cloud, {"points": file}, label, frame.split))
     found = [item for sample in samples if sample.label for item in sample.label["objects"]]
     _note_oddities(scan, samples, found, format)
     present = {item["class"] for item in found}
     for name in sorted(set(options.classes or ()) - present):
-        scan.note("warning", "empty_class", None, f"No label has the class '{name}'. Check its spelling and case.")
+        scan.note("warning", "empty_class", None, f"No label has the class '{name}'. Check its spelling.")
     if view := _camera_view(labelled, found, options.camera_view):
         message = "A model of this data looks only where the camera does, since nothing else is labelled."
         scan.note("info", "camera_view", None, f"{message} The option camera_view changes that.")
@@ -71,8 +75,11 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
     if frame.label is None:
         return frame, calibration, None
     objects = []
+    chosen, distinct = set(map(folded, options.classes or ())), twins(options.classes or ())
     for row in rows(scan.text(frame.label)):
-        if row.name.lower() == "dontcare" or (options.classes and row.name not in options.classes):
+        key = folded(row.name)
+        left_out = options.classes and (row.name not in options.classes if key in distinct else key not in chosen)
+        if key == "dontcare" or left_out:
             continue
         values = row.numbers[7:14]
         if (
@@ -89,6 +96,12 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
         box = calibration.lidar_box(box) if calibration else box
         objects.append({"class": row.name, "box": [round(value, 4) for value in box]})
     return frame, calibration, objects
+
+
+def _respell(scan: Scan, objects: list[Json], declared: list[str]) -> None:
+    kept = one_spelling(scan, declared, (item["class"] for item in objects), twins(declared))
+    for item in objects:
+        item["class"] = kept[item["class"]]
 
 
 def _camera_view(labelled: list[Labelled], objects: list[Json], wanted: bool | None) -> list[float] | None:
@@ -109,12 +122,13 @@ def _has_five_columns(values: np.ndarray) -> bool:
     return len(values) % 5 == 0 and len(values) >= 400 and 2 * change(5) < change(4)
 
 
-def _cloud(scan: Scan, name: str) -> np.ndarray | None:
-    size = scan.path(name).stat().st_size
+def _cloud(scan: Scan, name: str) -> tuple[np.ndarray, File] | None:
+    path = scan.path(name)
+    size = path.stat().st_size
     try:
         if not 0 < size <= _MOST_BYTES:
             raise ValueError("it is empty" if size == 0 else f"it is over {_MOST_BYTES // 2**20} MiB")
-        points = read_cloud(scan.path(name))
+        points = points_in(content := path.read_bytes())
         if len(points) == 0 or np.abs(points).max() > 1e9:
             raise ValueError("its values are no positions")
         if 16 * len(points) == size and _has_five_columns(points.ravel()):
@@ -124,13 +138,13 @@ def _cloud(scan: Scan, name: str) -> np.ndarray | None:
         return None
     if lost := size // 16 - len(points):
         scan.note("info", "nan_points", name, f"{lost} points are NaN or infinite, and are left out.")
-    return points
+    stored = path.relative_to(scan.locate("")).as_posix()
+    return points, File(stored, hashlib.sha256(content).hexdigest(), len(content), frames=len(points))
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], objects: list[Json], format: str) -> None:
-    if unlabelled := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(unlabelled)} clouds, this one first, have no label file. Only infer uses them."
-        scan.note("warning" if objects else "info", "unlabelled_clouds", unlabelled[0], message)
+    unlabelled = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, unlabelled, not objects, "have no label file", "clouds")
     if empty := sum(item["points"] == 0 for item in objects):
         message = f"{empty} of {len(objects)} boxes hold no point. They aren't learnt, and count as missed."
         frame = "camera" if format == "kitti" else "lidar"

@@ -4,14 +4,15 @@ import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-import yaml
-
 from models.data.classification.folders import Placed, place_by_folder
 from models.data.classification.naming import class_names
+from models.data.documents import load_yaml
 from models.data.manifest import Sample
 from models.data.matching.queries import note_oddities, with_queries
-from models.data.names import printable, split_named
+from models.data.names import split_named
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
+from models.data.values import tidy
 from models.errors import DataError
 from models.tasks import DataOptions
 
@@ -29,9 +30,8 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
         if file := scan.image(name):
             label, split = ({"class": shown[place.label]}, place.split or "train") if place.label else (None, "")
             samples.append(Sample(name, {"image": file}, label, split))
-    if loose := [sample.key for sample in samples if sample.label is None]:
-        message = f"{len(loose)} images, this one first, are in no class folder. Only infer uses them, as queries."
-        scan.note("info" if len(loose) == len(samples) else "warning", "unlabelled_images", loose[0], message)
+    loose = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, loose, len(loose) == len(samples), "are in no class folder", advice="They serve as queries.")
     samples = with_queries(scan, samples)
     note_oddities(scan, samples)
     present = {sample.label["class"] for sample in samples if sample.label}
@@ -78,15 +78,14 @@ def _display_names(scan: Scan, classes: list[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     if file:
         try:
-            # The base loader leaves every value as text, so folders named 007 or no keep their names.
-            names = yaml.load(scan.text(file).expandtabs(2), yaml.BaseLoader) or {}
-        except (yaml.YAMLError, RecursionError) as error:
-            raise DataError("bad_class_map", f"{file} is not valid YAML: {error}", file) from None
+            names = load_yaml(scan.text(file)) or {}
+        except ValueError as error:
+            raise DataError("bad_class_map", f"{file} is not valid YAML ({error}). Correct it there.", file) from None
         if not isinstance(names, dict) or not all(isinstance(name, str) and name.strip() for name in names.values()):
             raise DataError("bad_class_map", f"Each line of {file} must be like `folder: name to show`.", file)
-    names = {printable(folder).strip(): printable(name).strip() for folder, name in names.items()}
+    names = {tidy(folder): tidy(name) for folder, name in names.items()}
     folded = {folder.casefold(): name for folder, name in names.items()}
     for folder in classes:
-        if file and folder.casefold() not in folded:
+        if file and tidy(folder).casefold() not in folded:
             scan.note("warning", "class_not_mapped", file, f"It does not name '{folder}', which keeps that name.")
-    return {folder: names.get(folder) or folded.get(folder.casefold(), folder) for folder in classes}
+    return {folder: names.get(folder) or folded.get(tidy(folder).casefold(), folder) for folder in classes}
