@@ -18,7 +18,7 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
-from benchmarks.harness import embedded_service, train_and_export
+from benchmarks.harness import embedded_service, report_of, train_and_export
 
 
 def top1(model: Path, folder: Path) -> float:
@@ -46,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the dataset's archive")
     parser.add_argument("--archive", default="flowers.tar.gz")
+    parser.add_argument("--sizes", type=int, nargs="*", default=[], help="also try these values of data.image_size")
     arguments = parser.parse_args()
     archive = arguments.data / arguments.archive
     for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):
@@ -53,11 +54,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         shutil.unpack_archive(archive, scratch / "data")
-        with embedded_service() as client:
-            result = train_and_export(client, archive, "classification", scratch / "tuneyard")
-        ours = {"top1": top1(result.onnx, scratch / "data" / "val"), "seconds": result.seconds}
+        ours = {}
+        for size in (None, *arguments.sizes):
+            with embedded_service() as client:
+                spec = size and {"data": {"image_size": size}}
+                result = train_and_export(client, archive, "classification", scratch / "tuneyard", spec=spec)
+                parts = {
+                    "train": report_of(client, result.train)["training"],
+                    "export": report_of(client, result.export),
+                }
+            seconds = result.seconds | {f"in_{stage}": report["seconds"] for stage, report in parts.items()}
+            ours[size or "default"] = {"top1": top1(result.onnx, scratch / "data" / "val"), "seconds": seconds}
         theirs = stock(scratch / "data", scratch / "stock.onnx")
-    speedup = theirs["seconds"] / result.seconds["total"]
+    speedup = {size: theirs["seconds"] / run["seconds"]["total"] for size, run in ours.items()}
     print(json.dumps({"tuneyard": ours, "stock": theirs, "speedup": speedup}, indent=2))
 
 

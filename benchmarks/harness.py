@@ -103,6 +103,11 @@ def succeeded(client: Client, job_id: str) -> Job:
     return job
 
 
+def report_of(client: Client, job: Job) -> Json:
+    with TemporaryDirectory() as folder:
+        return json.loads(client.download(job.id, "report.json", folder).read_text(encoding="utf-8"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time a dataset's way to a downloaded ONNX file.")
     parser.add_argument("source", type=Path)
@@ -113,7 +118,10 @@ def main() -> None:
     arguments = vars(parser.parse_args())
     with embedded_service() as client, TemporaryDirectory() as output:
         result = train_and_export(client, output=output, **arguments)
-    print(json.dumps({"metrics": result.metrics, "seconds": {k: round(v, 2) for k, v in result.seconds.items()}}))
+        within = {"train": report_of(client, result.train)["training"], "export": report_of(client, result.export)}
+    seconds = {stage: round(spent, 2) for stage, spent in result.seconds.items()}
+    parts = {f"{stage}_seconds": report["seconds"] for stage, report in within.items()}
+    print(json.dumps({"metrics": result.metrics, "seconds": seconds, **parts}))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python -m benchmarks.stock_classifier FOLDER MODEL.onnx, where FOLDER has train/
 """
 
 import sys
+import time
 from pathlib import Path
 
 import lightning
@@ -41,10 +42,36 @@ class Classifier(lightning.LightningModule):
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": cycle, "interval": "step"}}
 
 
+def training_images(folder: Path) -> ImageFolder:
+    augment = [v2.RandomResizedCrop(SIDE, scale=(0.5, 1)), v2.RandomHorizontalFlip()]
+    return ImageFolder(folder / "train", v2.Compose([*augment, *_TO_TENSOR]))
+
+
+class _Timer(lightning.Callback):
+    def on_train_start(self, *_: object) -> None:
+        self.started = time.perf_counter()
+
+    def on_train_end(self, *_: object) -> None:
+        self.seconds = time.perf_counter() - self.started
+
+
+def speed(folder: str, epochs: int) -> float:
+    """Images a second of the training loop alone."""
+    train, timer = training_images(Path(folder)), _Timer()
+    quiet = {
+        "logger": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+        "enable_checkpointing": False,
+    }
+    trainer = lightning.Trainer(max_epochs=epochs, callbacks=[timer], limit_val_batches=0, **quiet)
+    trainer.fit(Classifier(len(train.classes)), DataLoader(train, BATCH, shuffle=True))
+    return epochs * len(train) / timer.seconds
+
+
 def main(folder: Path, output: Path) -> None:
     lightning.seed_everything(0, verbose=False)
-    augment = [v2.RandomResizedCrop(SIDE, scale=(0.5, 1)), v2.RandomHorizontalFlip()]
-    train = ImageFolder(folder / "train", v2.Compose([*augment, *_TO_TENSOR]))
+    train = training_images(folder)
     val = ImageFolder(folder / "val", v2.Compose([v2.Resize((SIDE, SIDE)), *_TO_TENSOR]))
     model = Classifier(len(train.classes))
     trainer = lightning.Trainer(

@@ -65,7 +65,7 @@ class JobRequest:
     cache: Path
     """The project's cache. Entries are files that appear by rename, and are touched when a job starts using them."""
     parent: Path | None = None
-    """A folder with the parent's MODEL_FILE or, when the parent is an export, its ONNX_FILE; and its TRAINED_ON_FILE."""
+    """A folder with the parent's MODEL_FILE or, when the parent is an export, its ONNX_FILE, and TRAINED_ON_FILE."""
     weights: WeightPolicy = field(default_factory=WeightPolicy)
     devices: tuple[str, ...] = ("cpu",)
     """One torch device for each of the spec's `train.devices`; "cpu" may repeat."""

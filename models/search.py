@@ -55,7 +55,9 @@ def falls_behind(trials: Sequence[Json], number: int, scores: Sequence[tuple[flo
     """Whether trial `number`, with these scores so far, should make way."""
     pruner = optuna.pruners.HyperbandPruner(min_resource=1, max_resource=_UNITS, reduction_factor=3)
     # The name decides which trial is in which bracket.
-    study = optuna.create_study(direction="maximize", pruner=pruner, sampler=optuna.samplers.RandomSampler(), study_name="sweep")
+    study = optuna.create_study(
+        direction="maximize", pruner=pruner, sampler=optuna.samplers.RandomSampler(), study_name="sweep"
+    )
     handles = [study.ask() for _ in range(1 + max([number, *(trial["number"] for trial in trials)]))]
     for trial in cast(Sequence[Trial], trials):
         if trial["number"] != number:

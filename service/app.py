@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from service import datasets, events, jobs, operations, outputs, pipelines
+from service import aliases, datasets, events, jobs, operations, outputs, pipelines, tao
 from service.context import Context
 from service.gate import Gate, needs_key
 from service.monitoring import Monitor
@@ -44,7 +44,7 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.state.monitor = Monitor(context.store)
-    for resource in (datasets, jobs, events, outputs, pipelines, operations):
+    for resource in (datasets, jobs, events, outputs, aliases, pipelines, tao, operations):
         app.include_router(resource.router)
     app.include_router(operations.probes)
     app.add_api_route("/", _landing_page, include_in_schema=False)

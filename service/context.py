@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Protocol, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Path, Request
 
 from service.sharing import SharedReads
+from store import aliases
 from store.handle import Store
 from store.projects import Project
 
@@ -73,3 +74,12 @@ async def _caller(request: Request) -> _Caller:
 
 
 Caller = Annotated[_Caller, Depends(_caller)]
+
+
+async def _job_id(caller: Caller, job_id: Annotated[str, Path(description="Or an alias, such as @production.")]) -> str:
+    if not job_id.startswith(aliases.MARK):
+        return job_id
+    return await caller.context.read(aliases.resolve, caller.store, caller.project_id, job_id)
+
+
+JobId = Annotated[str, Depends(_job_id)]

@@ -8,10 +8,11 @@ import anyio
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.tasks import TASKS, complete_options
 from service.context import Caller
 from service.forms import FILE, Form, read_form
-from service.problems import documented, invalid, not_offered, too_large
+from service.problems import documented, invalid, too_large
 from service.shapes import Cursor, Failure, IdempotencyKey, Json, Limit, Page, Reply, Wait, keyed_router
 from service.strict import parse_json
 from store import datasets
@@ -28,9 +29,10 @@ _FIELDS: dict[str, Json] = {
     "name": {"description": "Defaults to the file's or folder's name."},
     "format": {"description": "The label format. Recognised if left out."},
     "options": {"description": 'A JSON object, such as {"val_fraction": 0.1}.'},
+    "base_id": {"description": "Make a version of this dataset. It gives `task`, `name` and `options` their defaults."},
 }
 _PROPERTIES = {name: {"type": "string", **schema} for name, schema in _FIELDS.items()}
-_FORM = {"multipart/form-data": {"schema": {"type": "object", "required": ["task"], "properties": _PROPERTIES}}}
+_FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PROPERTIES}}}
 
 
 class Finding(Reply):
@@ -52,6 +54,8 @@ class DatasetSummary(Reply):
     format: str | None
     options: Json
     path: str | None
+    base_id: str | None
+    """The dataset that this is a version of."""
     classes: list[str]
     splits: dict[str, int]
     finding_counts: dict[str, int]
@@ -90,9 +94,9 @@ async def create_dataset(
     try:
         limit = caller.store.settings.max_json_bytes
         write = (lambda _: None) if dry_run else intake.write
-        form = await read_form(request, (*_FIELDS, "base_id"), limit, intake.preview, write)
+        form = await read_form(request, _FIELDS, limit, intake.preview, write)
         if dry_run:
-            intake.check(form.fields)
+            await run_in_threadpool(intake.check, form.fields)
             return Response(status_code=204)
         dataset = await run_in_threadpool(intake.create, form, idempotency_key)
     finally:
@@ -108,13 +112,13 @@ def list_datasets(
     status: DatasetStatus | None = None,
     task: str | None = None,
     name: str | None = None,
+    base_id: str | None = None,
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Page[DatasetSummary]:
     """Newest first, without their findings. Filters match exactly."""
-    page = datasets.page(
-        caller.store, caller.project_id, status=status, task=task, name=name, limit=limit, cursor=cursor
-    )
+    filters = {"task": task, "name": name, "base_id": base_id}
+    page = datasets.page(caller.store, caller.project_id, status=status, limit=limit, cursor=cursor, **filters)
     return Page[DatasetSummary].model_validate(page)
 
 
@@ -126,7 +130,7 @@ async def get_dataset(caller: Caller, dataset_id: str, wait: Wait = 0) -> Datase
 
 @router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=documented(409))
 def delete_dataset(caller: Caller, dataset_id: str) -> None:
-    """Delete a dataset that no unfinished job needs. Finished jobs and their artifacts stay."""
+    """Delete a dataset that no unfinished job needs. Its versions, and finished jobs with their artifacts, stay."""
     datasets.delete(caller.store, caller.project_id, dataset_id)
 
 
@@ -146,8 +150,9 @@ class _Intake:
         self._upload: Upload | None = None
 
     def preview(self, fields: dict[str, str]) -> None:
-        if fields.get("task"):
-            self.check(fields)
+        """Runs in the event loop, so a version, which needs the database, is checked only at the end."""
+        if fields.get("task") and not fields.get("base_id"):
+            self.check(fields, whole=False)
 
     def write(self, data: bytes) -> None:
         self._upload = self._upload or Upload(self._store, self._project_id)
@@ -158,19 +163,22 @@ class _Intake:
     def create(self, form: Form, idempotency_key: str | None) -> datasets.Dataset:
         # Browsers send the fields that were left blank, as empty text.
         fields = {name: value for name, value in form.fields.items() if value}
-        options = self.check(fields)
+        task, options, base = self.check(fields)
+        if is_nvidia_model(form.file_name or ""):
+            raise invalid((FILE, NVIDIA_CIPHER), code="not_supported")
         if form.file_name and self._upload is None:
             raise invalid((FILE, "Is empty. Send a zip or tar archive of the dataset's folder."))
         source = form.file_name or PurePath(fields.get("path", "")).name
         return datasets.create(
             self._store,
             self._project_id,
-            task=fields["task"],
+            task=task,
             options=options,
             upload=self._upload,
             path=fields.get("path"),
-            name=fields.get("name") or source[:MAX_NAME_LENGTH] or None,
+            name=fields.get("name") or (base and base.name) or source[:MAX_NAME_LENGTH] or None,
             format=fields.get("format"),
+            base_id=base and base.id,
             idempotency_key=idempotency_key,
         )
 
@@ -178,13 +186,21 @@ class _Intake:
         if self._upload:
             self._upload.close()
 
-    def check(self, fields: dict[str, str]) -> Json:
-        """Check the fields, and return the options with their defaults."""
-        if fields.get("base_id"):
-            raise not_offered("base_id", "Dataset versions are not supported. Upload all the data as a new dataset.")
-        if not fields.get("task"):
+    def check(self, fields: dict[str, str], whole: bool = True) -> tuple[str, Json, datasets.Dataset | None]:
+        """Check the fields, of which more may follow unless they are `whole`. Gives the task, options and base."""
+        base = datasets.get(self._store, self._project_id, fields["base_id"]) if fields.get("base_id") else None
+        if not (task := fields.get("task") or (base and base.task)):
             raise invalid(("task", f"Is required. Use one of: {', '.join(TASKS)}."))
+        if base and task != base.task:
+            raise invalid(("task", f"The base is a {base.task} dataset. Leave the task out."))
         check_text("name", fields.get("name"))
         text = (fields.get("options") or "{}").removeprefix("\ufeff")
         options = parse_json(text, self._store.settings.max_json_depth, "options")
-        return complete_options(fields["task"], fields.get("format") or None, options)
+        if base:
+            # These two are about one upload, not about the data.
+            options = {
+                key: value for key, value in base.options.items() if key not in ("remove", "box_format")
+            } | options
+        elif whole and options.get("remove"):
+            raise invalid(("options.remove", "Samples are removed from a base. Give base_id."))
+        return task, complete_options(task, fields.get("format") or None, options), base

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from service.context import Caller
+from service.context import Caller, JobId
 from service.gate import identify
 from service.problems import Problem
 from service.shapes import MAX_PAGE, Limit, Page, Reply, keyed_router
@@ -42,7 +42,7 @@ class Event(Reply):
 async def list_events(
     caller: Caller,
     request: Request,
-    job_id: str,
+    job_id: JobId,
     limit: Limit = MAX_PAGE,
     cursor: Annotated[int, Query(ge=0, description="The id of the last event already seen.")] = 0,
     last_event_id: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,

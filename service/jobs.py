@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import Body, Query, Response
 from pydantic import BeforeValidator
 
-from service.context import Caller
+from service.context import Caller, JobId
 from service.problems import documented
 from service.shapes import Cursor, Failure, IdempotencyKey, Json, Limit, Page, Reply, Wait, keyed_router
 from service.submission import JobIn, plan
-from store import jobs
+from store import aliases, jobs
 from store.idempotency import Idempotency
 from store.states import FINAL, Status
 
@@ -34,6 +34,12 @@ class Job(Reply):
     pipeline: str | None
     dataset_id: str
     parent_id: str | None
+    baseline_id: str | None
+    """The job that an evaluation compares with."""
+    trial: int | None
+    """For a sweep's trial, its number from 0. Its parent is the sweep."""
+    alias: str | None
+    """The alias that the job moves if it succeeds."""
     name: str | None
     status: str
     """`queued`, `running` or `paused`; or final: `succeeded`, `failed` or `cancelled`."""
@@ -117,6 +123,7 @@ def list_jobs(
     cursor: Cursor = None,
 ) -> Page[Job]:
     """Newest first. Filters match exactly."""
+    parent_id = parent_id and aliases.resolve(caller.store, caller.project_id, parent_id)
     filters = {"action": action, "pipeline": pipeline, "dataset_id": dataset_id, "parent_id": parent_id, "name": name}
     page = jobs.page(caller.store, caller.project_id, status=status, limit=limit, cursor=cursor, **filters)
     return Page[Job].model_validate(page)
@@ -125,7 +132,7 @@ def list_jobs(
 @router.get("/v1/jobs/{job_id}")
 async def get_job(
     caller: Caller,
-    job_id: str,
+    job_id: JobId,
     wait: Wait = 0,
     until: Annotated[Literal["job", "chain"], Query(alias="for", description="Whose status to wait for.")] = "job",
 ) -> Job:
@@ -136,24 +143,24 @@ async def get_job(
 
 
 @router.post("/v1/jobs/{job_id}/cancel", status_code=202, responses=documented(409))
-def cancel_job(caller: Caller, job_id: str) -> Job:
+def cancel_job(caller: Caller, job_id: JobId) -> Job:
     """The job ends as `cancelled`, and the jobs that wait for it fail."""
     return Job.model_validate(jobs.cancel(caller.store, caller.project_id, job_id))
 
 
 @router.post("/v1/jobs/{job_id}/pause", status_code=202, responses=documented(409))
-def pause_job(caller: Caller, job_id: str) -> Job:
+def pause_job(caller: Caller, job_id: JobId) -> Job:
     """A running job saves a checkpoint and frees its devices."""
     return Job.model_validate(jobs.pause(caller.store, caller.project_id, job_id))
 
 
 @router.post("/v1/jobs/{job_id}/resume", status_code=202, responses=documented(409))
-def resume_job(caller: Caller, job_id: str) -> Job:
+def resume_job(caller: Caller, job_id: JobId) -> Job:
     """A paused job is queued again, and goes on from its checkpoint."""
     return Job.model_validate(jobs.resume(caller.store, caller.project_id, job_id))
 
 
 @router.delete("/v1/jobs/{job_id}", status_code=204, responses=documented(409))
-def delete_job(caller: Caller, job_id: str) -> None:
-    """Delete a finished job that no unfinished one needs, with its events, log and artifacts."""
+def delete_job(caller: Caller, job_id: JobId) -> None:
+    """Delete a finished job that no unfinished one and no alias needs, with its events, log and artifacts."""
     jobs.delete(caller.store, caller.project_id, job_id)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import Header, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
 
-from service.context import Caller
+from service.context import Caller, JobId
 from service.problems import documented
 from service.ranges import is_cached, wanted_range
 from service.shapes import Json, Page, Reply, keyed_router
@@ -35,13 +35,13 @@ class Artifact(Reply):
 
 
 @router.get("/v1/jobs/{job_id}/logs", response_class=PlainTextResponse)
-def get_log(caller: Caller, job_id: str) -> Response:
+def get_log(caller: Caller, job_id: JobId) -> Response:
     """What all attempts have printed so far."""
     return StreamingResponse(outputs.log(caller.store, caller.project_id, job_id), media_type="text/plain")
 
 
 @router.get("/v1/jobs/{job_id}/metrics")
-def get_curves(caller: Caller, job_id: str) -> Page[CurvePoint]:
+def get_curves(caller: Caller, job_id: JobId) -> Page[CurvePoint]:
     """Losses, the learning rate and validation scores, in order of step."""
     steps: dict[int, CurvePoint] = {}
     for name, points in outputs.curves(caller.store, caller.project_id, job_id).items():
@@ -53,8 +53,8 @@ def get_curves(caller: Caller, job_id: str) -> Page[CurvePoint]:
 
 
 @router.get("/v1/jobs/{job_id}/artifacts")
-def list_artifacts(caller: Caller, job_id: str) -> Page[Artifact]:
-    """Empty until the job has succeeded."""
+def list_artifacts(caller: Caller, job_id: JobId) -> Page[Artifact]:
+    """Empty until the job has succeeded, or has failed a gate."""
     found = outputs.artifacts(caller.store, caller.project_id, job_id)
     return Page(items=[Artifact(name=name, size=blob.size, sha256=blob.sha256) for name, blob in found.items()])
 
@@ -68,7 +68,7 @@ def list_artifacts(caller: Caller, job_id: str) -> Page[Artifact]:
 def download_artifact(
     caller: Caller,
     request: Request,
-    job_id: str,
+    job_id: JobId,
     name: str,
     wanted: Annotated[str | None, Header(alias="Range", description="One range, such as bytes=1000-.")] = None,
     if_range: Annotated[str | None, Header(alias="If-Range")] = None,

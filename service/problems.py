@@ -59,10 +59,6 @@ def invalid(*problems: tuple[str, str], code: str = "invalid_request") -> Proble
     return Problem(422, code, " ".join(f"{error.field}: {error.message}" for error in errors), errors)
 
 
-def not_offered(field: str, message: str) -> Problem:
-    return invalid((field, message), code="not_supported")
-
-
 def too_large(settings: Settings, is_upload: bool) -> Problem:
     if is_upload:
         limit = f"An upload may have {settings.max_upload_bytes} bytes (TUNEYARD_MAX_UPLOAD_BYTES)."

@@ -5,16 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from models.catalogue import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
+from models.catalogue import ACTIONS, MODEL_ACTIONS, PIPELINES, Entry, choose_pipeline
 from models.completion import complete_spec
 from models.errors import SpecError
 from models.validation import suggestion
 from service.problems import invalid
 from service.shapes import Json
-from store import datasets, jobs
+from store import aliases, datasets, jobs
 from store.errors import Invalid, NotFound
 from store.handle import Store
-from store.jobs import MODEL_MAKERS, NewJob
+from store.jobs import NewJob
+from store.states import MODEL_HOLDERS, MODEL_MAKERS, SWEEP
 
 MAX_STEPS = 32
 
@@ -43,13 +44,15 @@ class StepIn(BaseModel):
     """The most running time, over all attempts."""
     webhook_url: str | None = None
     """Called when the job ends. Its host must be in TUNEYARD_WEBHOOK_HOSTS."""
+    alias: str | None = None
+    """On the last step: when it succeeds, this alias is pointed at it or, if it made no model, at its parent."""
 
 
 class JobIn(StepIn):
     """Only `action`, and `dataset_id` or `parent_id`, are required."""
 
     parent_id: str | None = None
-    """The job that made the model to work on."""
+    """The job that made the model to work on, or an alias such as @production."""
     then: list[StepIn] | None = Field(None, max_length=MAX_STEPS)
     """Further jobs, each of which starts when the one before it has succeeded."""
 
@@ -60,10 +63,6 @@ class Chain:
     warnings: list[str] = field(default_factory=list)
 
 
-class _NotSupported(SpecError):
-    pass
-
-
 def plan(store: Store, project_id: int, request: JobIn, dry_run: bool) -> Chain:
     """A dry run may name a pipeline in place of a dataset; its steps then have an empty `dataset_id`."""
     planner = _Planner(store, project_id, request, dry_run)
@@ -72,8 +71,7 @@ def plan(store: Store, project_id: int, request: JobIn, dry_run: bool) -> Chain:
         try:
             planner.add(step)
         except SpecError as error:
-            code = "not_supported" if isinstance(error, _NotSupported) else "invalid_request"
-            raise invalid(*((prefix + name, fix) for name, fix in error.problems), code=code) from None
+            raise invalid(*((prefix + name, fix) for name, fix in error.problems)) from None
         except Invalid as error:
             raise invalid((prefix + error.field, error.message), code=error.code) from None
     return planner.chain
@@ -88,23 +86,34 @@ class _Planner:
         self._dry_run = dry_run
 
     def add(self, step: StepIn) -> None:
-        _check_action(step.action)
+        if step.action not in ACTIONS:
+            raise SpecError([("action", f"Unknown action. {suggestion(step.action, ACTIONS)}")])
         parent = self._parent(step.action)
-        if parent and step.pipeline not in (None, parent.pipeline):
-            raise SpecError([("pipeline", f"The parent's model is of {parent.pipeline}. Leave the pipeline out.")])
-        name = parent.pipeline if parent else step.pipeline
+        source = PIPELINES[parent.pipeline] if parent and parent.pipeline else None
+        if source and step.action == "distill" and "distill" not in source.actions:
+            raise SpecError([("action", f"{source.name} can't teach. Classifiers, detectors and segmenters can.")])
+        if source and step.action != "distill" and step.pipeline not in (None, source.name):
+            raise SpecError([("pipeline", f"The parent's model is of {source.name}. Leave the pipeline out.")])
+        name = step.pipeline or (source.name if source else None)
         dataset_id, task = self._dataset(step, parent, name)
-        if parent and name in PIPELINES and PIPELINES[name].task != task:
-            raise SpecError([("dataset_id", f"This is a {task} dataset. Give one for {PIPELINES[name].task}.")])
+        if source and source.task != task:
+            raise SpecError([("dataset_id", f"This is a {task} dataset. Give one for {source.task}.")])
         entry = choose_pipeline(task, name)
-        completed = complete_spec(entry, step.action, step.spec or {})
+        inherited = (parent.model_spec or parent.spec) if parent and parent.action in MODEL_MAKERS else None
+        completed = complete_spec(entry, step.action, step.spec or {}, inherited)
+        if baseline_id := completed.spec.get("baseline_id") is not None and self._baseline(completed.spec, entry):
+            completed.spec["baseline_id"] = baseline_id
         job = NewJob(
             action=step.action,
             pipeline=None if step.action in _DATASET_ACTIONS else entry.name,
             dataset_id=dataset_id,
             parent_id=parent.id if parent else None,
             spec=completed.spec,
-            devices=completed.devices,
+            devices=1 if step.action == SWEEP else completed.devices,
+            overrides=completed.overrides,
+            model_spec=completed.model_spec,
+            baseline_id=baseline_id or None,
+            alias=self._alias(step),
             name=step.name,
             **{key: getattr(step if key in step.model_fields_set else self._request, key) for key in _INHERITED},
         )
@@ -120,18 +129,44 @@ class _Planner:
             return None
         id = jobs.parent_of_step(earlier, action) if earlier else self._request.parent_id
         where = "action" if earlier else "parent_id"
-        if action == "train":
-            if id is not None:
-                raise _NotSupported([(where, "Training from an earlier model is not supported. Train on its own.")])
+        if id is None and action in ("train", SWEEP):
             return None
         if id is None:
             fix = "Put a train step before it." if earlier else "Give the id of the train job that made it."
             raise SpecError([(where, f"{action} needs a model. {fix}")])
-        parent = next((step for step in earlier if step.id == id), None) or jobs.get(self._store, self._project_id, id)
-        if parent.action not in MODEL_MAKERS and not (parent.action == "export" and action in ("evaluate", "infer")):
+        parent = next((step for step in earlier if step.id == id), None) or self._job(id)
+        runs_files = action in ("evaluate", "infer")
+        by_alias = (self._request.parent_id or "").startswith(aliases.MARK)
+        if by_alias and parent.action == "export" and parent.parent_id and not runs_files:
+            parent = self._job(parent.parent_id)  # What is in production is a file; its model has the weights.
+        if parent.action not in (MODEL_HOLDERS if runs_files else MODEL_MAKERS):
             fault = f"The {parent.action} job {id} has no model that {action} can use."
             raise SpecError([(where, f"{fault} Name the train job as the parent.")])
         return parent
+
+    def _job(self, id: str) -> NewJob:
+        return jobs.get(self._store, self._project_id, aliases.resolve(self._store, self._project_id, id))
+
+    def _baseline(self, spec: Json, entry: Entry) -> str:
+        baseline = self._job(spec["baseline_id"])
+        if baseline.action not in MODEL_HOLDERS or not baseline.pipeline:
+            fault = f"The {baseline.action} job {baseline.id} has no model. Name the job that made or exported it."
+            raise SpecError([("spec.baseline_id", fault)])
+        other = PIPELINES[baseline.pipeline]
+        if (other.task, other.metrics) != (entry.task, entry.metrics):
+            raise SpecError(
+                [("spec.baseline_id", f"A model of {other.name} can't be compared with one of {entry.name}.")]
+            )
+        return baseline.id
+
+    def _alias(self, step: StepIn) -> str | None:
+        if step.alias is None:
+            return None
+        if len(self.chain.steps) != len(self._request.then or []):
+            raise SpecError([("alias", "Only the last step can move an alias, once all before it have succeeded.")])
+        if step.action in _DATASET_ACTIONS:
+            raise SpecError([("alias", f"{step.action} has no model for an alias to point at. Leave it out.")])
+        return aliases.checked_name("alias", step.alias)
 
     def _dataset(self, step: StepIn, parent: NewJob | None, pipeline: str | None) -> tuple[str, str]:
         """The id and the task of a step's dataset."""
@@ -149,10 +184,3 @@ class _Planner:
         if pipeline not in PIPELINES:
             raise SpecError([("pipeline", f"Unknown pipeline. {suggestion(pipeline, PIPELINES)}")])
         return "", PIPELINES[pipeline].task
-
-
-def _check_action(action: str) -> None:
-    if action in MODEL_MAKERS and action not in ACTIONS:
-        raise _NotSupported([("action", f"{action} is not supported. Use one of: {', '.join(ACTIONS)}.")])
-    if action not in ACTIONS:
-        raise SpecError([("action", f"Unknown action. {suggestion(action, ACTIONS)}")])

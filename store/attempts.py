@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
 
-from store import blobs, lifecycle
+from store import aliases, blobs, lifecycle
 from store.blobs import Blob, Role
 from store.database import NOW, Row, upsert
 from store.errors import LeaseLost
 from store.events import add_event
 from store.handle import Store
-from store.states import Request, Status
+from store.jobs import NewJob
+from store.states import AWAITING_TRIALS, MODEL_HOLDERS, Request, Status
 from store.tables import blob_refs as refs
 from store.tables import job_logs, job_points, jobs
 from store.values import Json, batches, finite, storable
@@ -70,10 +71,16 @@ class Attempt:
         """Refer to the files, given by name and hash, that the project already has. Returns the names of the rest."""
         with self._writing() as db:
             missing = self._make_way(db, role, hashes)
-            known = blobs.find(db, self.job.project_id, [hashes[name] for name in missing])
+            known = blobs.find(db, self.job.project_id, [hashes[name] for name in missing], self.store.keys.current)
             linked = {name: known[hashes[name]] for name in missing if hashes[name] in known}
             blobs.refer(db, self.job.id, role, linked)
         return missing - linked.keys()
+
+    def share(self, role: Role, others: Mapping[str, Blob]) -> None:
+        """Refer to blobs of a dataset or a job that can't be deleted while this one runs."""
+        with self._writing() as db:
+            missing = self._make_way(db, role, {name: blob.sha256 for name, blob in others.items()})
+            blobs.refer(db, self.job.id, role, {name: others[name].id for name in missing})
 
     def keep(self, role: Role, written: Mapping[str, Blob]) -> None:
         with self._writing() as db:
@@ -94,7 +101,20 @@ class Attempt:
             self._promote(db, Role.ARTIFACT)
             progress = {**(job.progress or {}), "fraction": 1.0, "eta_seconds": 0.0}
             values = {name: finite(value) for name, value in metrics.items()}
+            if job.alias:
+                target = job.id if job.action in MODEL_HOLDERS else job.parent_id
+                aliases.point(db, job.project_id, job.alias, target, moved_by=job.id)
+                add_event(db, job.id, "alias_moved", f"{aliases.MARK}{job.alias} now points at job {target}.")
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Succeeded.", metrics=values, progress=progress)
+
+    def await_trials(self, new: Sequence[NewJob], ended: int, fraction: float, message: str) -> None:
+        """End a sweep's step: queue its new trials, and free the slot until more than `ended` trials have ended."""
+        with self._ending() as (db, job):
+            for trial in () if job.requested else new:
+                lifecycle.create(self.store, db, project_id=job.project_id, chain=[], **asdict(trial))
+            # After a pause, the trials that weren't queued are proposed again.
+            progress = {"fraction": fraction, "stage": None if job.requested else AWAITING_TRIALS, "step": ended}
+            lifecycle.interrupt(self.store, db, job, "awaiting_trials", message, crashed=False, progress=progress)
 
     def finish_check(self, findings: list[Json], **facts: object) -> None:
         """End a dataset's check. `facts` are columns of the dataset; an `error` among them makes it invalid."""
@@ -103,12 +123,17 @@ class Attempt:
             lifecycle.close_dataset(self.store, db, job.dataset_id, findings, **facts)
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Checked.")
 
-    def fail(self, code: str, message: str) -> None:
+    def fail(self, code: str, message: str, metrics: Mapping[str, float | None] | None = None) -> None:
+        """With `metrics`, the work was done but fell short, and the staged files are published too."""
         with self._ending() as (db, job):
             if job.requested == Request.CANCEL:
                 lifecycle.move(self.store, db, job, Status.CANCELLED, "Cancelled.")
-            else:
+            elif metrics is None:
                 lifecycle.fail(self.store, db, job, code, message)
+            else:
+                self._promote(db, Role.ARTIFACT)
+                values = {name: finite(value) for name, value in metrics.items()}
+                lifecycle.fail(self.store, db, job, code, message, metrics=values)
 
     def hand_back(self, code: str, message: str, crashed: bool = False, out_of_memory: bool = False) -> None:
         """Leave the job for another attempt, unless it is to be paused or cancelled, or has crashed too often."""

@@ -52,6 +52,8 @@ class Blob:
     chunk_size: int
     checksums: bytes
     """Each chunk's CRC-32, so that a range can be checked without reading the rest."""
+    key_id: str | None = None
+    """With one, each chunk is stored encrypted, and its checksum is of what is stored."""
 
     @property
     def place(self) -> Place:
@@ -68,6 +70,7 @@ class Upload:
         self._buffer = bytearray()
         self._hash = hashlib.sha256()
         self._checksums = bytearray()
+        self._cipher = store.keys.cipher(store.keys.current, self._place.id)
         self._blob: Blob | None = None
         self._held_at = time.monotonic()
         _hold(store, [self._place])
@@ -107,6 +110,7 @@ class Upload:
         chunk = bytes(memoryview(self._buffer)[:CHUNK_BYTES])
         del self._buffer[:CHUNK_BYTES]
         self._hash.update(chunk)
+        chunk = self._cipher.seal(len(self._checksums) // 4, chunk)
         self._checksums += _checksum(chunk)
         self._sink.add(chunk)
 
@@ -123,21 +127,31 @@ def check_folder(store: Store) -> None:
             raise Misconfigured(f"The database lists stored files, but {backend.folder} has none. {advice}")
 
 
+def unknown_keys(store: Store) -> list[str]:
+    """The ids of the keys that some blob is encrypted with, and that this process lacks."""
+    with store.db.read() as db:
+        used = db.scalars(sa.select(blobs.c.key_id).where(blobs.c.key_id.is_not(None)).distinct()).all()
+    return sorted(set(used) - set(store.keys.ids))
+
+
 def write_small(store: Store, project_id: int, contents: Sequence[bytes]) -> list[Blob]:
     """Write many loose blobs of at most one chunk each, in a few round trips."""
     if not contents:
         return []
-    items = [(Place(project_id, new_id()), data) for data in contents]
-    _hold(store, [place for place, _ in items])
+    places = [Place(project_id, new_id()) for _ in contents]
+    plain = list(zip(places, contents, strict=True))
+    items = [(place, store.keys.cipher(store.keys.current, place.id).seal(0, data)) for place, data in plain]
+    _hold(store, places)
     store.backends.for_writing.put_small(items)
     return [
-        _describe(store, place, hashlib.sha256(data).hexdigest(), len(data), _checksum(data)) for place, data in items
+        _describe(store, place, hashlib.sha256(data).hexdigest(), len(data), _checksum(stored))
+        for (place, data), (_, stored) in zip(plain, items, strict=True)
     ]
 
 
-def find(db: sa.Connection, project_id: int, hashes: Sequence[str]) -> dict[str, str]:
-    """The ids of the project's blobs, by hash. The collector leaves them alone until the transaction ends."""
-    usable = (blobs.c.project_id == project_id, blobs.c.sha256.in_(hashes), ~blobs.c.damaged)
+def find(db: sa.Connection, project_id: int, hashes: Sequence[str], key_id: str | None) -> dict[str, str]:
+    """The ids of the project's blobs under this key, by hash. The collector spares them until the transaction ends."""
+    usable = (blobs.c.project_id == project_id, blobs.c.sha256.in_(hashes), ~blobs.c.damaged, blobs.c.key_id == key_id)
     query = sa.select(blobs.c.sha256, blobs.c.id).where(*usable)
     return {row.sha256: row.id for row in db.execute(query.with_for_update(read=True, key_share=True))}
 
@@ -147,7 +161,7 @@ def keep(db: sa.Connection, owner_id: str, role: Role, written: Mapping[str, Blo
     if not written:
         return
     loose = list(written.values())
-    ids = find(db, loose[0].project_id, [blob.sha256 for blob in loose])
+    ids = find(db, loose[0].project_id, [blob.sha256 for blob in loose], loose[0].key_id)
     new = [blob for blob in loose if ids.setdefault(blob.sha256, blob.id) == blob.id]
     if new:
         _change_held(db, loose_blobs.delete(), [blob.id for blob in new])
@@ -193,12 +207,15 @@ def read(store: Store, blob: Blob, start: int = 0, stop: int | None = None) -> I
     last chunk is, so a reader never receives a complete file that is wrong.
     """
     stop = blob.size if stop is None else min(stop, blob.size)
-    backend = store.backends.named(blob.backend)
+    backend, cipher = store.backends.named(blob.backend), store.keys.cipher(blob.key_id, blob.id)
     whole = hashlib.sha256() if (start, stop) == (0, blob.size) else None
     for number in range(start // blob.chunk_size, -(-stop // blob.chunk_size)):
         offset = number * blob.chunk_size
-        chunk = backend.get_chunk(blob.place, number, offset, min(blob.chunk_size, blob.size - offset))
-        if not chunk or _checksum(chunk) != blob.checksums[4 * number : 4 * number + 4]:
+        length = min(blob.chunk_size, blob.size - offset) + cipher.overhead
+        stored = backend.get_chunk(blob.place, number, offset + number * cipher.overhead, length)
+        if _checksum(stored) != blob.checksums[4 * number : 4 * number + 4] or not (
+            chunk := cipher.open(number, stored)
+        ):
             raise _unreadable(store, blob)
         if whole:
             whole.update(chunk)
@@ -211,8 +228,10 @@ def read_small(store: Store, wanted: Sequence[Blob]) -> Iterator[tuple[Blob, byt
     """Many blobs of at most one chunk each, checked, in a few round trips."""
     for name in {blob.backend for blob in wanted}:
         some = [blob for blob in wanted if blob.backend == name]
-        for blob, data in zip(some, store.backends.named(name).get_small([b.place for b in some]), strict=True):
-            if hashlib.sha256(data).hexdigest() != blob.sha256:
+        for blob, stored in zip(some, store.backends.named(name).get_small([b.place for b in some]), strict=True):
+            cipher = store.keys.cipher(blob.key_id, blob.id)
+            data = cipher.open(0, stored) if blob.size else b""
+            if data is None or hashlib.sha256(data).hexdigest() != blob.sha256:
                 raise _unreadable(store, blob)
             yield blob, data
 
@@ -230,7 +249,8 @@ def _change_held(db: sa.Connection, change: sa.Update | sa.Delete, ids: list[str
 
 
 def _describe(store: Store, place: Place, sha256: str, size: int, checksums: bytes) -> Blob:
-    return Blob(place.id, place.project_id, sha256, size, store.backends.for_writing.name, CHUNK_BYTES, checksums)
+    backend = store.backends.for_writing.name
+    return Blob(place.id, place.project_id, sha256, size, backend, CHUNK_BYTES, checksums, store.keys.current)
 
 
 def _checksum(chunk: bytes) -> bytes:

@@ -61,21 +61,28 @@ def create(
     path: str | None = None,
     name: str | None = None,
     format: str | None = None,
+    base_id: str | None = None,
     idempotency_key: str | None = None,
 ) -> Dataset:
-    """Make a dataset of an archive that has all arrived, or of a folder under a data root, and queue its check."""
-    if (upload is None) == (path is None):
-        raise Invalid("file", "Send either a file or a path.")
+    """Make a dataset of an archive that has all arrived, or of a folder under a data root, and queue its check.
+
+    A version of another dataset needs neither, if it only removes samples.
+    """
+    if (upload is None) == (path is None) and not (path is None and base_id and options.get("remove")):
+        raise Invalid("file", "Send either a file or a path" + (", or else options.remove." if base_id else "."))
     check_text("name", name)
     if path is not None:
         path = str(roots.resolve(store.settings, path))
     archive = upload and upload.finish()
     values = {"task": task, "options": options, "path": path, "name": name, "format": format}
+    values |= {"base_id": base_id} if base_id else {}
     once = Idempotency(idempotency_key, [values, archive and archive.sha256]) if idempotency_key else None
     with store.changing() as db:
         id = idempotency.recall(db, project_id, "dataset", once)
         if id is None:
             id = new_id()
+            if base_id:
+                find(db, project_id, base_id)
             empty: Json = {"classes": [], "splits": {}, "findings": [], "finding_counts": {}}
             insert = datasets.insert().values(id=id, project_id=project_id, **values, **empty)
             db.execute(insert.values(status=DatasetStatus.CHECKING, created_at=NOW))
@@ -83,7 +90,7 @@ def create(
                 blobs.keep(db, id, Role.UPLOAD, {ARCHIVE: archive})
             # The check shares its dataset's id, which is then what the logs name.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
-            lifecycle.create(store, db, id=id, project_id=project_id, dataset_id=id, **check)
+            lifecycle.create(store, db, id=id, project_id=project_id, dataset_id=id, after_id=base_id, **check)
             idempotency.remember(db, project_id, "dataset", once, id)
         return _describe(store, db, [find(db, project_id, id)])[0]
 
@@ -106,22 +113,26 @@ def page(
     status: str | None = None,
     task: str | None = None,
     name: str | None = None,
+    base_id: str | None = None,
     limit: int = 50,
     cursor: str | None = None,
 ) -> Page[Dataset]:
-    filters = {"status": status, "task": task, "name": name}
+    filters = {"status": status, "task": task, "name": name, "base_id": base_id}
     with store.db.read() as db:
         rows = page_of_rows(db, _ALL, project_id, filters, limit, cursor)
         return Page(_describe(store, db, rows.items), rows.next_cursor)
 
 
 def delete(store: Store, project_id: int, id: str) -> None:
-    """Delete a dataset, and end its check if that is under way. Finished jobs that used it stay."""
+    """Delete a dataset, and end its check if that is under way. Its versions and its finished jobs stay whole."""
     with store.changing() as db:
         find(db, project_id, id)
         users = (jobs.c.project_id == project_id, jobs.c.dataset_id == id, jobs.c.action != CHECK)
         if user := db.scalar(sa.select(jobs.c.id).where(*users, jobs.c.status.in_(UNFINISHED)).limit(1)):
             raise Conflict(f"Unfinished job {user} needs dataset {id}. Wait for it or cancel it.", "dataset_in_use")
+        checking = (datasets.c.base_id == id, datasets.c.status == DatasetStatus.CHECKING)
+        if version := db.scalar(sa.select(datasets.c.id).where(*checking).limit(1)):
+            raise Conflict(f"Its version {version} is still being checked. Wait for it or delete it.", "dataset_in_use")
         db.execute(jobs.delete().where(jobs.c.id == id))
         blobs.release(store, db, id, [Role.UPLOAD, Role.INDEX, Role.STAGED])
         lifecycle.release_dataset_files(db, id)

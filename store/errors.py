@@ -63,6 +63,12 @@ class CorruptBlob(StoreError):
     code = "corrupt_blob"
 
 
+class WrongKey(StoreError):
+    """A blob is encrypted with a key that this process doesn't have."""
+
+    code = "wrong_key"
+
+
 class Misconfigured(StoreError):
     """The operator must change a setting, or migrate the database."""
 

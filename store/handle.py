@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from store.backends import Backends
 from store.database import Database
+from store.encryption import Keyring
 from store.settings import Settings
 from store.wakeups import Wakeups
 from store.watch import Watcher
@@ -19,6 +20,7 @@ class Store:
         self.settings = settings
         self.db = Database(settings)
         self.backends = Backends(settings, self.db)
+        self.keys = Keyring(settings.encryption_keys)
         self.wakeups = Wakeups(settings.broker_url)
         self.watcher = Watcher(self.db)
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from store import blobs, datasets, idempotency, lifecycle, webhooks
+from store import aliases, blobs, datasets, idempotency, lifecycle, sweeps, webhooks
 from store.blobs import Role
 from store.database import Row
 from store.errors import Conflict, LimitReached, NotFound
@@ -16,11 +16,9 @@ from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
 from store.scheduling import Cluster
-from store.states import AUTO, CHECK, FINAL, UNFINISHED, Request, Status
+from store.states import AUTO, CHECK, FINAL, LIGHT_ACTIONS, MODEL_MAKERS, UNFINISHED, Request, Status
 from store.tables import jobs
 from store.values import Json, check_text, is_id, new_id, record
-
-MODEL_MAKERS = ("train", "prune", "distill", "sweep")
 
 _VISIBLE = sa.select(jobs).where(jobs.c.action != CHECK)
 _ONE = _VISIBLE.where(jobs.c.id == sa.bindparam("id"))
@@ -46,6 +44,12 @@ class NewJob:
     devices: int = 1
     time_limit_seconds: float | None = None
     webhook_url: str | None = None
+    baseline_id: str | None = None
+    alias: str | None = None
+    """It is pointed at the job's model when the job succeeds."""
+    trial: int | None = None
+    overrides: Json | None = None
+    model_spec: Json | None = None
     id: str = field(default_factory=new_id)
 
 
@@ -100,8 +104,8 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], once: Idempot
         head = steps[0]
         for index, step in enumerate(steps):
             datasets.find(db, project_id, step.dataset_id)
-            if step.parent_id is not None:
-                find(db, project_id, step.parent_id)
+            for other in filter(None, (step.parent_id, step.baseline_id)):
+                find(db, project_id, other)
             links: Json = {"chain": [later.id for later in steps[1:]]}
             if index:
                 links = {"chain": [], "head_id": head.id, "after_id": steps[index - 1].id}
@@ -142,7 +146,7 @@ def cancel(store: Store, project_id: int, id: str) -> Job:
         if job.status in FINAL:
             raise _forbidden(job, "cancelled")
         if job.status == Status.RUNNING:
-            _ask(db, job, Request.CANCEL)
+            lifecycle.ask(db, job, Request.CANCEL)
         else:
             lifecycle.move(store, db, job, Status.CANCELLED, "Cancelled.")
         return _get(store, db, project_id, id)
@@ -151,25 +155,20 @@ def cancel(store: Store, project_id: int, id: str) -> Job:
 def pause(store: Store, project_id: int, id: str) -> Job:
     with store.changing() as db:
         job = find(db, project_id, id)
-        if job.status == Status.QUEUED:
-            lifecycle.move(store, db, job, Status.PAUSED, "Paused.")
-        elif job.status == Status.RUNNING and job.requested != Request.CANCEL:
-            _ask(db, job, Request.PAUSE)
-        else:
+        if not _pause(store, db, job):
             raise _forbidden(job, "paused")
+        for trial in sweeps.trials(db, project_id, id):
+            _pause(store, db, trial)
         return _get(store, db, project_id, id)
 
 
 def resume(store: Store, project_id: int, id: str) -> Job:
     with store.changing() as db:
         job = find(db, project_id, id)
-        if job.status == Status.PAUSED:
-            lifecycle.move(store, db, job, Status.QUEUED, "Resumed.", "resumed")
-        elif job.requested == Request.PAUSE:
-            db.execute(jobs.update().where(jobs.c.id == id).values(requested=None))
-            add_event(db, id, "resumed", "Resumed before it had paused.")
-        else:
+        if not _resume(store, db, job):
             raise _forbidden(job, "resumed")
+        for trial in sweeps.trials(db, project_id, id):
+            _resume(store, db, trial)
         return _get(store, db, project_id, id)
 
 
@@ -179,9 +178,12 @@ def delete(store: Store, project_id: int, id: str) -> None:
         job = find(db, project_id, id)
         if job.status not in FINAL:
             raise Conflict(f"Job {id} is {job.status}. Cancel it before deleting it.", "job_unfinished")
+        if name := aliases.protector(db, job):
+            raise Conflict(f"The alias {name} needs job {id}. Move or delete the alias first.", "job_in_use")
         head_id = job.head_id or id
         children = (jobs.c.project_id == project_id) & (jobs.c.parent_id == id)
-        for related in (children, jobs.c.head_id == head_id, jobs.c.id == head_id):
+        waiting = [head_id, *([job.parent_id] if job.trial is not None else [])]
+        for related in (children, jobs.c.baseline_id == id, jobs.c.head_id == head_id, jobs.c.id.in_(waiting)):
             if user := db.scalar(sa.select(jobs.c.id).where(related, jobs.c.status.in_(UNFINISHED)).limit(1)):
                 raise Conflict(f"Unfinished job {user} needs job {id}. Wait for it or cancel it.", "job_in_use")
         if job.head_id and (head := db.execute(_ONE, {"id": head_id}).first()):
@@ -234,7 +236,7 @@ def _check_room(store: Store, db: sa.Connection, project_id: int, wanted: int) -
     waiting = (
         jobs.c.project_id == project_id,
         jobs.c.status.in_([Status.QUEUED, Status.PAUSED]),
-        jobs.c.action != CHECK,
+        jobs.c.action.not_in(LIGHT_ACTIONS),
     )
     if db.execute(sa.select(sa.func.count()).where(*waiting)).scalar_one() + wanted > limit:
         raise LimitReached(
@@ -243,10 +245,25 @@ def _check_room(store: Store, db: sa.Connection, project_id: int, wanted: int) -
         )
 
 
-def _ask(db: sa.Connection, job: Row, request: Request) -> None:
-    if job.requested != request:
-        db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=request))
-        add_event(db, job.id, f"{request}_requested", f"Asked to {request}.")
+def _pause(store: Store, db: sa.Connection, job: Row) -> bool:
+    if job.status == Status.QUEUED:
+        lifecycle.move(store, db, job, Status.PAUSED, "Paused.")
+    elif job.status == Status.RUNNING and job.requested != Request.CANCEL:
+        lifecycle.ask(db, job, Request.PAUSE)
+    else:
+        return False
+    return True
+
+
+def _resume(store: Store, db: sa.Connection, job: Row) -> bool:
+    if job.status == Status.PAUSED:
+        lifecycle.move(store, db, job, Status.QUEUED, "Resumed.", "resumed")
+    elif job.requested == Request.PAUSE:
+        db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=None))
+        add_event(db, job.id, "resumed", "Resumed before it had paused.")
+    else:
+        return False
+    return True
 
 
 def _forbidden(job: Row, done: str) -> Conflict:

@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from store import blobs, webhooks
+from store import blobs, sweeps, webhooks
 from store.blobs import Role
 from store.database import NOW, Row
 from store.events import add_event
 from store.handle import Store
-from store.states import CHECK, FINAL, MOVES, DatasetStatus, Request, Status
+from store.states import AWAITING_TRIALS, CHECK, FINAL, LIGHT, MOVES, SWEEP, DatasetStatus, Request, Status
 from store.tables import datasets, deleted_datasets, jobs
 from store.values import Json, storable
 
@@ -79,9 +79,11 @@ def release_dataset_files(db: sa.Connection, id: str) -> None:
 def obstacle(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
     """What stands between a job and its queue: an error code if it always will, and a sentence."""
     if job.action == CHECK:
+        return _base_obstacle(db, job.after_id) if job.after_id else None
+    if job.trial is not None:  # Its sweep has waited for all that it needs.
         return None
-    waiting = None
-    for id in dict.fromkeys(id for id in (job.after_id, job.parent_id) if id):
+    waiting = _awaited_trials(db, job) if job.action == SWEEP else None
+    for id in dict.fromkeys(id for id in (job.after_id, job.parent_id, job.baseline_id) if id):
         other = db.execute(sa.select(jobs.c.action, jobs.c.status, jobs.c.error).where(jobs.c.id == id)).one()
         if other.status == Status.CANCELLED:
             return "dependency_failed", f"It needs {other.action} job {id}, which was cancelled."
@@ -102,11 +104,43 @@ def obstacle(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
     return (None, waiting) if waiting else None
 
 
+def queue_of(job: Row) -> str:
+    """A sweep's `device` is that of its trials."""
+    return LIGHT if job.action == SWEEP else job.device
+
+
+def ask(db: sa.Connection, job: Row, request: Request) -> None:
+    """Store a request to a running job, which its worker hears with its next renewal."""
+    if job.requested != request:
+        db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=request))
+        add_event(db, job.id, f"{request}_requested", f"Asked to {request}.")
+
+
+def _base_obstacle(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
+    base = db.execute(sa.select(datasets.c.status, datasets.c.error).where(datasets.c.id == id)).one()
+    if base.status == DatasetStatus.INVALID:
+        return "base_invalid", f"Its base, dataset {id}, is invalid: {base.error['message']}"
+    return (
+        (None, f"Waiting for the check of its base, dataset {id}.") if base.status == DatasetStatus.CHECKING else None
+    )
+
+
+def _awaited_trials(db: sa.Connection, sweep: Row) -> str | None:
+    """A sweep has a step to take whenever a trial has ended since its last one."""
+    if not sweep.progress or sweep.progress.get("stage") != AWAITING_TRIALS:
+        return None
+    statuses = db.scalars(sa.select(jobs.c.status).where(sweeps.of(sweep.project_id, sweep.id))).all()
+    ended = sum(status in FINAL for status in statuses)
+    if ended == sweep.progress["step"] < len(statuses):
+        return f"Waiting for its trials: {ended} have ended, and {len(statuses) - ended} are under way."
+    return None
+
+
 def _review(store: Store, db: sa.Connection, job: Row) -> Row | None:
     """Put a waiting job in its queue if nothing stands in the way. If it can never run, fail it and return it."""
     found = obstacle(db, job)
     if found is None:
-        db.execute(jobs.update().where(jobs.c.id == job.id, jobs.c.status == Status.QUEUED).values(queue=job.device))
+        db.execute(jobs.update().where(jobs.c.id == job.id, jobs.c.status == Status.QUEUED).values(queue=queue_of(job)))
     elif found[0] is not None:
         return _apply(store, db, job, Status.FAILED, found[1], None, {"error": {"code": found[0], "message": found[1]}})
     return None
@@ -115,9 +149,11 @@ def _review(store: Store, db: sa.Connection, job: Row) -> Row | None:
 def _waiting_for(db: sa.Connection, ended: Row) -> list[Row]:
     mine = jobs.c.project_id == ended.project_id
     if ended.action == CHECK:
-        needs = [mine & (jobs.c.dataset_id == ended.dataset_id)]
+        needs = [jobs.c.after_id == ended.id, mine & (jobs.c.dataset_id == ended.dataset_id)]
     else:
-        needs = [jobs.c.after_id == ended.id, mine & (jobs.c.parent_id == ended.id)]
+        needs = [jobs.c.after_id == ended.id, mine & (jobs.c.parent_id == ended.id), jobs.c.baseline_id == ended.id]
+    if ended.trial is not None:
+        needs.append(jobs.c.id == ended.parent_id)
     found = {row.seq: row for need in needs for row in db.execute(sa.select(jobs).where(need, _WAITING))}
     return [found[seq] for seq in sorted(found)]
 
@@ -145,6 +181,12 @@ def _apply(
         blobs.release(store, db, job.id, [Role.STAGED, Role.CHECKPOINT] if status in FINAL else [Role.STAGED])
     if status in FINAL and job.webhook_url:
         webhooks.enqueue(db, moved)
+    if status in FINAL and job.action == SWEEP:
+        for trial in sweeps.trials(db, job.project_id, job.id):
+            if trial.status == Status.RUNNING:
+                ask(db, trial, Request.CANCEL)
+            elif trial.status not in FINAL:
+                move(store, db, trial, Status.CANCELLED, "Cancelled with its sweep.")
     if status is Status.FAILED and job.action == CHECK:
         finding = {"severity": "error", "file": None, **moved.error}
         close_dataset(store, db, job.dataset_id, [finding], error=moved.error)

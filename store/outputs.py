@@ -74,7 +74,7 @@ def artifact(store: Store, project_id: int, job_id: str, name: str) -> Blob:
         found = blobs.owned(db, job_id, Role.ARTIFACT)
     if name in found:
         return found[name]
-    if job.status != Status.SUCCEEDED:
+    if job.status != Status.SUCCEEDED and not found:
         raise NotFound(f"Job {job_id} is {job.status}. Only a job that has succeeded has artifacts.")
     raise NotFound(f"Job {job_id} has no such artifact. It has {', '.join(sorted(found)[:20]) or 'none'}.")
 

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from store import fleet, lifecycle
 from store.database import NOW, Row
 from store.handle import Store
-from store.states import AUTO, CHECK, CPU, CUDA, LIGHT, Status
+from store.states import AUTO, CPU, CUDA, LIGHT, LIGHT_ACTIONS, Status
 from store.tables import jobs, projects
 
-_NOUNS = {CUDA: "GPU", CPU: "CPU slot", LIGHT: "slot for dataset checks"}
+_NOUNS = {CUDA: "GPU", CPU: "CPU slot", LIGHT: "slot for dataset checks and sweeps"}
 _BEST = (
     sa.select(jobs)
     .where(
@@ -66,7 +66,7 @@ class Cluster:
         """
         if self._limit is None:
             return {}
-        taken = Counter(job.project_id for job in self._running if job.action != CHECK)
+        taken = Counter(job.project_id for job in self._running if job.action not in LIGHT_ACTIONS)
         last: dict[int, Row | None] = {project_id: None for project_id, count in taken.items() if count >= self._limit}
         for job in self.reserved:
             taken[job.project_id] += 1
@@ -108,13 +108,14 @@ class Cluster:
             return "No worker is running. Start one with `tuneyard worker`."
         if not any(worker.slots for worker in self.workers):  # A worker withdraws its slots only for this.
             return "Every worker's disk is full. Free some space under TUNEYARD_HOME."
-        kind = job.device if job.device != AUTO else CUDA if self.most(CUDA) >= job.devices else CPU
+        queue = lifecycle.queue_of(job)
+        kind = queue if queue != AUTO else CUDA if self.most(CUDA) >= job.devices else CPU
         if self.most(kind) < job.devices:
-            wanted = " or ".join(_amount(job.devices, k) for k in ((CUDA, CPU) if job.device == AUTO else (kind,)))
+            wanted = " or ".join(_amount(job.devices, k) for k in ((CUDA, CPU) if queue == AUTO else (kind,)))
             if not all(worker.slots for worker in self.workers):
                 return f"No worker with free disk space has {wanted}. Free some under TUNEYARD_HOME."
             return f"No worker has {wanted}." + (" TUNEYARD_CPU_SLOTS gives a worker more." if kind == CPU else "")
-        if job.action != CHECK and job.project_id in self._last_admitted:
+        if job.action not in LIGHT_ACTIONS and job.project_id in self._last_admitted:
             last = self._last_admitted[job.project_id]
             if last is None:
                 return f"The project is at its limit of running jobs, which is {self._limit}."

@@ -45,6 +45,19 @@ Folders = Annotated[tuple[Path, ...], NoDecode, _split_at("," + os.pathsep)]
 Bytes = Annotated[int, BeforeValidator(_bytes)]
 
 
+def _keys(text: SecretStr | None) -> list[bytes]:
+    """Each is 32 bytes, in hexadecimal or in either alphabet of base64."""
+    keys = []
+    for part in (part.strip() for part in text.get_secret_value().split(",")) if text else ():
+        if re.fullmatch("[0-9a-fA-F]{64}", part):
+            keys.append(bytes.fromhex(part))
+        elif re.fullmatch("[A-Za-z0-9+/_-]{43}=?", part):
+            keys.append(base64.urlsafe_b64decode(part.rstrip("=") + "="))
+        else:
+            raise ValueError("give 32 random bytes in base64 or hexadecimal. Make a key with: openssl rand -base64 32")
+    return keys
+
+
 def _default_home() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "tuneyard"
 
@@ -58,6 +71,7 @@ class Settings(BaseSettings):
     broker_url: str | None = Field(None, repr=False)
     blob_url: str | None = Field(None, repr=False)
     blob_grace_seconds: float = Field(600, ge=0)
+    encryption_key: SecretStr | None = None
     data_roots: Folders = ()
 
     weights_dir: Path | None = None
@@ -98,6 +112,16 @@ class Settings(BaseSettings):
     def webhook_key(self) -> bytes:
         secret = self.webhook_secret.get_secret_value() if self.webhook_secret else ""
         return base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+
+    @property
+    def encryption_keys(self) -> list[bytes]:
+        return _keys(self.encryption_key)
+
+    @field_validator("encryption_key")
+    @classmethod
+    def _whole_keys(cls, keys: SecretStr | None) -> SecretStr | None:
+        _keys(keys)
+        return keys
 
     @field_validator("home", "weights_dir")
     @classmethod

@@ -37,5 +37,13 @@ MOVES = {
 CHECK = "check"
 """The action of the job that checks a dataset. Users never see it as a job."""
 
+SWEEP = "sweep"
+LIGHT_ACTIONS = (CHECK, SWEEP)
+"""They run in light slots, and don't count towards a project's limits."""
+MODEL_MAKERS = ("train", "prune", "distill", SWEEP)
+MODEL_HOLDERS = (*MODEL_MAKERS, "export")
+AWAITING_TRIALS = "trials"
+"""The stage of a sweep between its steps. Its `progress.step` then counts the trials that it has seen end."""
+
 CPU, CUDA, AUTO, LIGHT = "cpu", "cuda", "auto", "light"
 """The queues. All but AUTO are also kinds of slot."""

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -68,6 +68,8 @@ blobs = sa.Table(
     sa.Column("damaged", sa.Boolean, nullable=False, default=False),
     # Set when a reference is dropped: the time to see whether any is left.
     sa.Column("review_at", Time, index=True),
+    # Which of the operator's keys it is encrypted with, if any.
+    sa.Column("key_id", sa.String(16)),
     sa.Index(None, "sha256", "project_id"),
 )
 
@@ -178,6 +180,12 @@ jobs = sa.Table(
     sa.Column("created_at", Time, nullable=False),
     sa.Column("started_at", Time),
     sa.Column("finished_at", Time),
+    # For a sweep's trial, its number. Its parent is then the sweep, which it doesn't wait for.
+    sa.Column("trial", sa.Integer),
+    # What the request changes in the spec of the parent's model.
+    sa.Column("overrides", Json),
+    # The defaults of a job that trains from this one's model. Null stands for `spec`.
+    sa.Column("model_spec", Json),
     sa.Index(None, "project_id", "seq"),
     # A list by both may use either index, and can then pass over rows without reading them.
     sa.Index(None, "project_id", "status", "seq", "action"),

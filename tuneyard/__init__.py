@@ -2,9 +2,23 @@
 
 from tuneyard.client import Client
 from tuneyard.errors import ApiError, CorruptDownload, TuneyardError, Unreachable, WaitTimeout
-from tuneyard.records import Artifact, CurvePoint, Dataset, Event, Finding, Job, Limits, Pipeline, Plan, Worker
+from tuneyard.records import (
+    Alias,
+    Artifact,
+    CurvePoint,
+    Dataset,
+    Event,
+    Finding,
+    ImportedSpec,
+    Job,
+    Limits,
+    Pipeline,
+    Plan,
+    Worker,
+)
 
 __all__ = [
+    "Alias",
     "ApiError",
     "Artifact",
     "Client",
@@ -13,6 +27,7 @@ __all__ = [
     "Dataset",
     "Event",
     "Finding",
+    "ImportedSpec",
     "Job",
     "Limits",
     "Pipeline",

@@ -13,7 +13,21 @@ import httpx
 
 from tuneyard.download import download, file_name
 from tuneyard.errors import ApiError, TuneyardError, WaitTimeout
-from tuneyard.records import Artifact, CurvePoint, Dataset, Event, Job, Json, Limits, Pipeline, Plan, Record, Worker
+from tuneyard.records import (
+    Alias,
+    Artifact,
+    CurvePoint,
+    Dataset,
+    Event,
+    ImportedSpec,
+    Job,
+    Json,
+    Limits,
+    Pipeline,
+    Plan,
+    Record,
+    Worker,
+)
 from tuneyard.transport import Transport
 from tuneyard.upload import OnBytes, Upload
 
@@ -39,6 +53,7 @@ class JobFields(TypedDict, total=False):
     device: str | None
     time_limit_seconds: float | None
     webhook_url: str | None
+    alias: str | None
 
 
 class Client:
@@ -69,8 +84,9 @@ class Client:
     def upload_dataset(
         self,
         source: StrPath,
-        task: str,
+        task: str | None = None,
         *,
+        base_id: str | None = None,
         name: str | None = None,
         format: str | None = None,
         options: Mapping[str, Any] | None = None,
@@ -78,9 +94,13 @@ class Client:
         idempotency_key: str | None = None,
         on_progress: OnBytes | None = None,
     ) -> Dataset:
-        """Send a folder, without the sub-folders in `exclude`, or a zip or tar file. It is checked afterwards."""
+        """Send a folder, without the sub-folders in `exclude`, or a zip or tar file. It is checked afterwards.
+
+        With `base_id` it holds the changes that make a new version of that dataset, and needs no `task`.
+        """
         source = Path(source)
-        fields = _dataset_fields(task, source.resolve().name if name is None else name, format, options)
+        name = source.resolve().name if name is None and base_id is None else name
+        fields = _dataset_fields(task, name, format, options, base_id)
         body = Upload(source, fields, [Path(path) for path in exclude], on_progress)
         if body.archive_bytes > _LARGE_UPLOAD_BYTES:
             self._check_upload(source, body.archive_bytes, fields)
@@ -92,25 +112,33 @@ class Client:
     def register_dataset(
         self,
         path: str,
-        task: str,
+        task: str | None = None,
         *,
+        base_id: str | None = None,
         name: str | None = None,
         format: str | None = None,
         options: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> Dataset:
         """Make a dataset of a folder that the workers can read, under their TUNEYARD_DATA_ROOTS."""
-        fields = {**_dataset_fields(task, name, format, options), "path": path}
+        fields = {**_dataset_fields(task, name, format, options, base_id), "path": path}
+        return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_once(idempotency_key))
+
+    def remove_samples(
+        self, base_id: str, patterns: Sequence[str], *, name: str | None = None, idempotency_key: str | None = None
+    ) -> Dataset:
+        """Make a version of a dataset without some samples, given by name or by a pattern such as `train/cats/*`."""
+        fields = _dataset_fields(None, name, None, {"remove": list(patterns)}, base_id)
         return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_once(idempotency_key))
 
     def dataset(self, dataset_id: str) -> Dataset:
         return self._record(Dataset, "GET", _route("datasets", dataset_id))
 
     def datasets(
-        self, *, status: str | None = None, task: str | None = None, name: str | None = None
+        self, *, status: str | None = None, task: str | None = None, name: str | None = None, base_id: str | None = None
     ) -> Iterator[Dataset]:
         """Newest first."""
-        return self._listed(Dataset, "/v1/datasets", status=status, task=task, name=name)
+        return self._listed(Dataset, "/v1/datasets", status=status, task=task, name=name, base_id=base_id)
 
     def wait_for_dataset(
         self, dataset_id: str, *, timeout: float | None = None, on_update: Callable[[Dataset], None] | None = None
@@ -188,6 +216,7 @@ class Client:
 
     def download(self, job_id: str, name: str, path: StrPath = ".", *, on_progress: OnBytes | None = None) -> Path:
         """Save one artifact as `path`, or in it if it is a folder, and return the file."""
+        job_id = self._pinned(job_id)
         artifacts = {artifact.name: artifact for artifact in self.artifacts(job_id)}
         if name not in artifacts:
             job = self.job(job_id)
@@ -201,8 +230,37 @@ class Client:
 
     def download_all(self, job_id: str, folder: StrPath) -> list[Path]:
         """Save every artifact in `folder`, and return the files."""
+        job_id = self._pinned(job_id)
         names = [file_name(artifact) for artifact in self.artifacts(job_id)]
         return [self.download(job_id, name, Path(folder) / name) for name in names]
+
+    def tao_status(self, job_id: str) -> str:
+        """The job's events in the form of NVIDIA TAO's status.json."""
+        return self._request("GET", _route("jobs", job_id, "status.json")).text
+
+    def import_tao_spec(self, file: StrPath, pipeline: str) -> ImportedSpec:
+        """Our spec for a TAO 5.0 experiment file, with every key of it as mapped or not."""
+        with Path(file).open("rb") as stream:
+            content = stream.read(_LARGE_UPLOAD_BYTES)
+        options = {
+            "content": content,
+            "params": {"pipeline": pipeline},
+            "headers": {"Content-Type": "application/yaml"},
+        }
+        return self._record(ImportedSpec, "POST", "/v1/specs/import", **options)
+
+    def set_alias(self, name: str, job_id: str) -> Alias:
+        """Point a name at a job. `@name` then serves wherever a job's id does."""
+        return self._record(Alias, "PUT", _route("aliases", name), json={"job_id": job_id})
+
+    def alias(self, name: str) -> Alias:
+        return self._record(Alias, "GET", _route("aliases", name))
+
+    def aliases(self) -> list[Alias]:
+        return list(self._listed(Alias, "/v1/aliases"))
+
+    def delete_alias(self, name: str) -> None:
+        self._delete(_route("aliases", name))
 
     def pipelines(self) -> list[Pipeline]:
         return list(self._listed(Pipeline, "/v1/pipelines"))
@@ -215,6 +273,10 @@ class Client:
 
     def limits(self) -> Limits:
         return self._record(Limits, "GET", "/v1/limits")
+
+    def _pinned(self, job_id: str) -> str:
+        """An alias may move between two requests that must be about one job."""
+        return self.job(job_id).id if job_id.startswith("@") else job_id
 
     def _check_upload(self, source: Path, size: int, fields: Json) -> None:
         """The service refuses early, but httpx reads no answer until it has sent the last byte."""
@@ -315,6 +377,8 @@ def _plain(value: object) -> object:
     raise TuneyardError(f"{value!r} can't be sent as JSON. Use text, numbers, lists and dictionaries.")
 
 
-def _dataset_fields(task: str, name: str | None, format: str | None, options: Mapping[str, Any] | None) -> Json:
+def _dataset_fields(
+    task: str | None, name: str | None, format: str | None, options: Mapping[str, Any] | None, base_id: str | None
+) -> Json:
     encoded = json.dumps(options, default=_plain) if options else None
-    return _given({"task": task, "name": name, "format": format, "options": encoded})
+    return _given({"task": task, "name": name, "format": format, "options": encoded, "base_id": base_id})

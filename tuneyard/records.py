@@ -82,6 +82,7 @@ class Dataset(Record):
     size: int | None
     created_at: datetime
     finished_at: datetime | None
+    base_id: str | None = None
 
     @property
     def finished(self) -> bool:
@@ -123,6 +124,9 @@ class Job(Record):
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    baseline_id: str | None = None
+    trial: int | None = None
+    alias: str | None = None
 
     @property
     def finished(self) -> bool:
@@ -209,3 +213,29 @@ class Limits(Record):
     max_json_depth: int
     max_queued_jobs: int
     max_running_jobs: int | None
+
+
+@dataclass(frozen=True)
+class AliasMove(Record):
+    job_id: str | None
+    moved_by: str | None
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Alias(Record):
+    name: str
+    job_id: str
+    updated_at: datetime
+    history: list[AliasMove]
+    """The latest moves, newest first. Empty in lists."""
+
+
+@dataclass(frozen=True)
+class ImportedSpec(Record):
+    pipeline: str
+    spec: Json
+    other_specs: dict[str, Json]
+    dataset_options: Json
+    mapped: list[Json]
+    unmapped: list[Json]

@@ -12,6 +12,7 @@ from store.database import Row
 from store.errors import Invalid, LeaseLost
 from store.settings import Settings
 from store.tables import datasets
+from store.values import T
 from workers.child import WarmServer
 from workers.journal import Journal
 from workers.layout import Layout
@@ -21,7 +22,7 @@ from workers.transfer import Transfer
 Ending = Callable[[], None]
 """The transaction that ends an attempt."""
 
-_FACTS = ("id", "task", "format", "options", "path", "size")
+_FACTS = ("id", "task", "format", "options", "path", "size", "base_id")
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,26 @@ class Assignment:
     def settings(self) -> Settings:
         return self.lease.attempt.store.settings
 
-    def dataset(self) -> Row:
-        query = sa.select(*(datasets.c[name] for name in _FACTS)).where(datasets.c.id == self.lease.job.dataset_id)
+    def read(self, look: Callable[[sa.Connection], T]) -> T:
+        """Ask the database, through an outage."""
 
-        def look() -> Row | None:
+        def once() -> T:
             with self.lease.attempt.store.db.read() as db:
-                return db.execute(query).first()
+                return look(db)
 
-        if (found := self.lease.patiently(look)) is None:
+        return self.lease.patiently(once)
+
+    def dataset(self, id: str | None = None) -> Row:
+        """By default the job's own."""
+        wanted = datasets.c.id == (id or self.lease.job.dataset_id)
+        query = sa.select(*(datasets.c[name] for name in _FACTS)).where(wanted)
+        if (found := self.read(lambda db: db.execute(query).first())) is None:
             raise LeaseLost  # A dataset can be deleted only with its check, or once its jobs have ended.
         return found
 
-    def folder_of(self, dataset: Row) -> Path:
+    def folder_at(self, path: str) -> Path:
         """Where a `path` dataset lies, if this worker's own data roots allow it."""
         try:
-            return roots.resolve(self.settings, dataset.path, must_exist=True)
+            return roots.resolve(self.settings, path, must_exist=True)
         except Invalid as error:
             raise JobError(error.code, f"The worker can't read the dataset's folder. {error.message}") from None

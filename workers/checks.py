@@ -7,6 +7,7 @@ from store.blobs import Role
 from store.datasets import ARCHIVE
 from store.errors import LeaseLost
 from workers.assignment import Assignment, Ending
+from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
 from workers.supervision import supervise
 from workers.transfer import Local, in_batches
@@ -14,13 +15,16 @@ from workers.transfer import Local, in_batches
 
 def run_check(work: Assignment) -> Ending:
     dataset, layout, settings = work.dataset(), work.layout, work.settings
-    if dataset.path is None:
-        if (archive := work.transfer.owned(dataset.id, Role.UPLOAD).get(ARCHIVE)) is None:
-            raise LeaseLost  # The dataset has just been deleted.
+    if archive := work.transfer.owned(dataset.id, Role.UPLOAD).get(ARCHIVE):
         work.transfer.download({layout.archive: archive})
+    elif dataset.path is None and not dataset.options.get("remove"):
+        raise LeaseLost  # The dataset has just been deleted.
+    if base := dataset.base_id and work.dataset(dataset.base_id):
+        fetch_index(work, base.id, layout.base_manifest.parent)
     order = {
         "folder": str(layout.folder),
-        "source": dataset.path and str(work.folder_of(dataset)),
+        "source": dataset.path and str(work.folder_at(dataset.path)),
+        "base": base and {"folder": base.path},
         "task": dataset.task,
         "format": dataset.format,
         "options": dataset.options,
@@ -37,17 +41,20 @@ def run_check(work: Assignment) -> Ending:
         cause = {"code": error.code, "message": error.message}
         return partial(finish, [{"severity": "error", "file": error.file, **cause}], error=cause)
     if "error" not in verdict:
-        _store_files(work, verdict["size"])
+        _store_files(work, verdict["size"], dataset.base_id)
         index = work.transfer.stage([layout.manifest, layout.listing])
         verdict["sha256"] = index[layout.manifest.name].sha256
     return partial(finish, **verdict)
 
 
-def _store_files(work: Assignment, total: int) -> None:
+def _store_files(work: Assignment, total: int, base_id: str | None) -> None:
     done = 0
     stored = (file for file in read_listing(work.layout.listing) if file.stored)
     for batch in in_batches(stored, lambda file: file.size):
         files = {file.sha256: Local(work.layout.files / file.sha256, file.sha256, file.size) for file in batch}
+        if base_id and (kept := work.transfer.owned(base_id, Role.FILE, list(files))):
+            work.lease.patiently(partial(work.lease.attempt.share, Role.FILE, kept))
+            done += sum(files.pop(name).size for name in kept)
         work.transfer.upload(Role.FILE, files)
         for file in files.values():
             work.transfer.to_cache(file)

@@ -18,6 +18,8 @@ _KILL_SECONDS = 10
 _DEFAULTS = {
     # Threads that spin while they wait halve the speed of jobs that share cores.
     "OMP_WAIT_POLICY": "PASSIVE",
+    # But waking a thread takes longer than many operators do, so it first spins for a moment.
+    "GOMP_SPINCOUNT": "10000",
     # Asking CUDA itself whether there is a GPU would leave it unusable after a fork.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",

@@ -3,8 +3,8 @@
 from functools import partial
 
 from models.errors import JobError
-from store.errors import CorruptBlob, LeaseLost, StoreError, is_disk_full
-from store.states import CHECK
+from store.errors import CorruptBlob, LeaseLost, StoreError, WrongKey, is_disk_full
+from store.states import CHECK, SWEEP
 from workers.assignment import Assignment, Ending
 from workers.checks import run_check
 from workers.child import WarmServer
@@ -12,6 +12,7 @@ from workers.disk import Disk
 from workers.jobs import run_job
 from workers.journal import Journal
 from workers.lease import Interrupted, Lease
+from workers.sweeps import run_step
 from workers.transfer import Transfer
 
 
@@ -23,7 +24,7 @@ def conduct(lease: Lease, server: WarmServer, disk: Disk, threads: int) -> None:
             with disk.room_for(job.project_id) as layout:
                 transfer, cache = Transfer(lease, disk.cache), disk.cache.of(job.project_id)
                 work = Assignment(lease, journal, transfer, layout, server, cache, threads)
-                ending = run_check(work) if job.action == CHECK else run_job(work)
+                ending = {CHECK: run_check, SWEEP: run_step}.get(job.action, run_job)(work)
             lease.log.info("Finished.")
         except LeaseLost:
             raise
@@ -38,7 +39,7 @@ def conduct(lease: Lease, server: WarmServer, disk: Disk, threads: int) -> None:
 
 
 def _ending_for(error: Exception, lease: Lease, disk: Disk) -> Ending:
-    if isinstance(error, JobError | CorruptBlob):
+    if isinstance(error, JobError | CorruptBlob | WrongKey):
         lease.log.warning("Failed with %s: %s", error.code, error.message)
         return partial(lease.attempt.fail, error.code, error.message)
     if isinstance(error, Interrupted):

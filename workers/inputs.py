@@ -1,11 +1,12 @@
-"""Bringing what a job reads to the local disk: its dataset, its parent's model and its checkpoint."""
+"""Bringing what a job reads to the local disk: its dataset, the models that it works on, and its checkpoint."""
 
 import hashlib
 import os
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from models.contract import MODEL_FILE, ONNX_FILE, DatasetFiles
+from models.contract import MODEL_FILE, ONNX_FILE, TRAINED_ON_FILE, DatasetFiles
 from models.errors import JobError
 from store import roots
 from store.blobs import Role
@@ -20,8 +21,8 @@ MODELS = (MODEL_FILE, ONNX_FILE)
 
 def fetch_dataset(work: Assignment) -> None:
     dataset, layout, transfer = work.dataset(), work.layout, work.transfer
-    folder = dataset.path and work.folder_of(dataset)
-    transfer.fetch({layout.folder / name: blob for name, blob in transfer.owned(dataset.id, Role.INDEX).items()})
+    folder_at = cache(work.folder_at)
+    fetch_index(work, dataset.id, layout.folder)
     place = DatasetFiles(layout.manifest, layout.files).path
     for batch in in_batches(read_listing(layout.listing), lambda file: file.size):
         work.lease.check()
@@ -31,7 +32,7 @@ def fetch_dataset(work: Assignment) -> None:
         missing = []
         for listed, local in files.items():
             if not listed.stored:
-                _copy_unchanged(transfer, folder, listed, local)
+                _copy_unchanged(transfer, folder_at(listed.folder or dataset.path), listed, local)
             elif not transfer.from_cache(local):
                 missing.append(local.sha256)
         if missing:
@@ -39,11 +40,20 @@ def fetch_dataset(work: Assignment) -> None:
         work.journal.stage("fetching")
 
 
-def fetch_parent(work: Assignment) -> None:
-    if parent_id := work.lease.job.parent_id:
-        work.layout.parent.mkdir()
-        models = work.transfer.owned(parent_id, Role.ARTIFACT, MODELS)
-        work.transfer.fetch({work.layout.parent / name: blob for name, blob in models.items()})
+def fetch_index(work: Assignment, dataset_id: str, folder: Path) -> None:
+    """A dataset's manifest, and the listing of its files."""
+    folder.mkdir(exist_ok=True)
+    index = work.transfer.owned(dataset_id, Role.INDEX, [work.layout.manifest.name, work.layout.listing.name])
+    work.transfer.fetch({folder / name: blob for name, blob in index.items()})
+
+
+def fetch_model(work: Assignment, job_id: str | None, folder: Path) -> None:
+    if job_id:
+        folder.mkdir()
+        found = work.transfer.owned(job_id, Role.ARTIFACT, [*MODELS, TRAINED_ON_FILE])
+        # The cache would keep a model in the clear.
+        bring = work.transfer.download if any(blob.key_id for blob in found.values()) else work.transfer.fetch
+        bring({folder / name: blob for name, blob in found.items()})
 
 
 def fetch_checkpoint(work: Assignment) -> None:

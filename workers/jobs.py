@@ -2,8 +2,9 @@
 
 from functools import partial
 
+from models.errors import Rejected
 from store.states import CPU
-from workers import inputs
+from workers import inputs, sweeps
 from workers.assignment import Assignment, Ending
 from workers.supervision import supervise
 
@@ -11,7 +12,9 @@ from workers.supervision import supervise
 def run_job(work: Assignment) -> Ending:
     job, settings = work.lease.job, work.settings
     inputs.fetch_dataset(work)
-    inputs.fetch_parent(work)
+    sweep = sweeps.sweep_of(work) if job.trial is not None else None
+    inputs.fetch_model(work, (sweep or job).parent_id, work.layout.parent)
+    inputs.fetch_model(work, job.baseline_id, work.layout.baseline)
     inputs.fetch_checkpoint(work)
     order = {
         "folder": str(work.layout.folder),
@@ -27,13 +30,19 @@ def run_job(work: Assignment) -> Ending:
         "devices": [CPU if slot.startswith(CPU) else slot for slot in job.slots],
         "threads": work.threads * len(job.slots),
         "memory_kills": job.memory_kills,
+        "overrides": job.overrides,
+        "trial": job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
     }
     work.journal.stage("starting")
-    metrics = supervise(work.server, order, work.lease, work.journal, partial(_store_checkpoint, work))
+    answers = {"checkpoint": partial(_store_checkpoint, work), "trials": partial(sweeps.standings, work, sweep)}
+    try:
+        ending = partial(work.lease.attempt.succeed, supervise(work.server, order, work.lease, work.journal, answers))
+    except Rejected as verdict:
+        ending = partial(work.lease.attempt.fail, verdict.code, verdict.message, verdict.metrics)
     for name, file in work.transfer.stage(sorted(work.layout.output.iterdir())).items():
-        if name in inputs.MODELS:  # The next step of a chain often runs here too.
+        if name in inputs.MODELS and not settings.encryption_key:  # The next step of a chain often runs here too.
             work.transfer.to_cache(file)
-    return partial(work.lease.attempt.succeed, metrics)
+    return ending
 
 
 def _store_checkpoint(work: Assignment, names: list[str]) -> None:

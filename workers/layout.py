@@ -18,6 +18,9 @@ class Layout:
         self.listing = folder / "files.jsonl"
         self.files = folder / "files"
         self.parent = folder / "parent"
+        self.baseline = folder / "baseline"
+        self.base_manifest = folder / "base" / self.manifest.name
+        self.base_listing = folder / "base" / self.listing.name
         self.checkpoints = folder / "checkpoints"
         self.output = folder / "output"
 
@@ -30,6 +33,8 @@ class Listed(NamedTuple):
     path: str
     modified_ns: int | None
     """The time of a file that stays in the user's folder. None for one that is stored as a blob."""
+    folder: str | None = None
+    """For a file that a version has from its base, the folder that it stays in. None is the dataset's own."""
 
     @property
     def stored(self) -> bool:

@@ -2,13 +2,13 @@
 
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
 from models.contract import Json
-from models.errors import DataError, JobError
+from models.errors import DataError, JobError, Rejected
 from store.errors import is_disk_full
-from store.jobs import MODEL_MAKERS
+from store.states import MODEL_MAKERS
 from workers import memory, wire
 from workers.child import Child, WarmServer
 from workers.journal import Journal
@@ -22,9 +22,12 @@ def supervise(
     order: Json,
     lease: Lease,
     journal: Journal,
-    store_checkpoint: Callable[[list[str]], None] = lambda names: None,
+    answers: Mapping[str, Callable[..., object]] | None = None,
 ) -> Json:
-    """Run an order, and return what its work returned. However this ends, no process of the job is left."""
+    """Run an order, and return what its work returned. However this ends, no process of the job is left.
+
+    `answers` serve the kinds of message that the process waits for a reply to.
+    """
     memory_kills = memory.kills()
     outcome: wire.Message = ["died"]
     asked = False
@@ -39,9 +42,8 @@ def supervise(
             for kind, *arguments in child.listen(_LOOK_SECONDS):
                 if kind == "outcome":
                     outcome = arguments
-                elif kind == "checkpoint":
-                    store_checkpoint(*arguments)
-                    child.send("stored")
+                elif answers and kind in answers:
+                    child.send("answer", answers[kind](*arguments))
                 else:
                     # Only training can save and go on later. Anything else is ended at once by a pause or a stop.
                     lease.has_unsaved_work |= kind == "progress" and lease.job.action in MODEL_MAKERS
@@ -51,6 +53,9 @@ def supervise(
         case ["returned", result]:
             lease.has_unsaved_work = True
             return result
+        case ["rejected", code, message, metrics]:
+            lease.has_unsaved_work = True
+            raise Rejected(code, message, metrics)
         case ["failed", code, message, file]:
             raise DataError(code, message, file) if file else JobError(code, message)
         case ["raised", _, int(number)] if is_disk_full(error := OSError(number, os.strerror(number))):

@@ -45,7 +45,7 @@ class Worker:
         self._version = version("tuneyard")
         self._threads = threads_of_a_slot(settings, sum(slot.kind != LIGHT for slot in self.slots))
         # Checks have a server of their own, so that they needn't wait for PyTorch to be imported.
-        modules = {slot.kind: "check" if slot.kind == LIGHT else "job" for slot in self.slots}
+        modules = {slot.kind: "light" if slot.kind == LIGHT else "job" for slot in self.slots}
         patience = _PATIENCE * settings.lease_seconds
         servers = {module: WarmServer(f"workers.process.{module}", patience) for module in set(modules.values())}
         self._servers = {kind: servers[module] for kind, module in modules.items()}

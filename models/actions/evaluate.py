@@ -41,7 +41,9 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
     else:
         evaluator = load_pipeline(card.pipeline).evaluator(card, dataset)
         scored = score(model.predictor, evaluator, samples, Team(), Meter(reporter, "scoring", (0.0, 1.0)))
-    write_report(request, card, dataset, score_section(scored, split) | draw_worst(request.output, card, dataset, scored) | body)
+    write_report(
+        request, card, dataset, score_section(scored, split) | draw_worst(request.output, card, dataset, scored) | body
+    )
     if failed := [gate["message"] for gate in body.get("gates", ()) if not gate["passed"]]:
         count = f"{len(failed)} of {len(spec.gates)} gates failed."
         raise Rejected("gate_failed", " ".join([count, *failed[:_NAMED]]), scored.scores.metrics)

@@ -160,7 +160,10 @@ class _Export:
 
         chosen = list(fed(selection, Meter(self._reporter, "calibrating", None)))
         choosing = Meter(self._reporter, "choosing layers", (0.45, 0.75))
-        with self._clock("quantising"), proof.failures_as_mismatch(f"onnxruntime could not run the {spec.precision} graph"):
+        with (
+            self._clock("quantising"),
+            proof.failures_as_mismatch(f"onnxruntime could not run the {spec.precision} graph"),
+        ):
             graph, facts = reduced(graph, spec, fed(calibration, meter), chosen, self._request.threads, choosing)
         written = writer.write(graph, self._request.output / ONNX_FILE, exact=False)
         scored = self._score(written, (0.75, 0.9))

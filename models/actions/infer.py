@@ -12,8 +12,8 @@ from models.contract import JobRequest, Metrics, Reporter
 from models.data.dataset import Dataset
 from models.engine.meter import Meter
 from models.errors import JobError
-from models.pipeline import load_pipeline
 from models.job_specs import InferSpec
+from models.pipeline import load_pipeline
 
 
 def infer(request: JobRequest, reporter: Reporter) -> Metrics:

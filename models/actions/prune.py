@@ -41,7 +41,9 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
         raise JobError("no_training_data", message)
     on_cpu = Workbench(replace(request, devices=("cpu",)), reporter, Team(), dataset, card, network)
     chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
-    items = [(sample, on_cpu.examples.favoured(sample)[0]) for sample in chosen[: _STATISTICS_BATCHES * on_cpu.batch_size]]
+    items = [
+        (sample, on_cpu.examples.favoured(sample)[0]) for sample in chosen[: _STATISTICS_BATCHES * on_cpu.batch_size]
+    ]
     inputs, targets = next(on_cpu.feed(cached=False).batches([items[:2]], with_targets=True))
     before, meter = _size(network, inputs), Meter(reporter, "pruning", (0.0, 0.5))
 
@@ -96,7 +98,9 @@ def _size(network: Network, inputs: Tensors) -> Json:
 def _renew_statistics(bench: Workbench, items: list[Item], meter: Meter) -> None:
     """Batch norms still expect what the removed channels added. Measuring again restores much of the score."""
     norms = [layer for layer in bench.network.modules() if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d)]
-    groups = [group for group in islice(grouped(items, max(2, bench.batch_size)), _STATISTICS_BATCHES) if len(group) > 1]
+    groups = [
+        group for group in islice(grouped(items, max(2, bench.batch_size)), _STATISTICS_BATCHES) if len(group) > 1
+    ]
     for done, (inputs, _) in enumerate(bench.feed(cached=False).batches(groups if norms else [])):
         meter.tick(done, len(groups))
         usual = [norm.momentum for norm in norms]

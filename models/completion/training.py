@@ -29,7 +29,9 @@ def inherited(entry: Entry, request: Json, parent: Json) -> Json:
     for key in ("backbone", "weights"):
         if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
             fault = f"The parent's is {parent['model'][key]}, and its weights are the start."
-            raise SpecError([(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")])
+            raise SpecError(
+                [(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")]
+            )
     return merged(merged(changes, _exact_epochs(request)), request)
 
 

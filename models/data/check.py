@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from models.contract import DataLimits, Json
+from models.data.balance import note_imbalance
 from models.data.manifest import Finding, Manifest, Sample
-from models.data.scan import Reader, Scan
-from models.data.splits import assign_splits
+from models.data.scan import Reader, Reading, Scan
+from models.data.splits import assign_splits, note_groups
+from models.data.versions import next_version
 from models.errors import DataError
+from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.tasks import TASKS
 
 
@@ -31,25 +34,36 @@ def check_dataset(
     limits: DataLimits | None = None,
     on_progress: Callable[[float], None] = lambda fraction: None,
     scratch: Path | None = None,
+    base: Manifest | None = None,
 ) -> Checked:
-    """Read a dataset and decode every file. What has to be unpacked goes under `scratch`, never into `folder`."""
+    """Read a dataset and decode every file. What has to be unpacked goes under `scratch`, never into `folder`.
+
+    With a `base`, the folder holds changes to that, and may be empty if samples are only removed.
+    """
     settings = TASKS[task].options.model_validate(options or {})
     read: Reader = pkgutil.resolve_name(TASKS[task].reader)
     scan = None
     try:
-        scan = Scan(folder, limits or DataLimits(), settings.skip_corrupt, on_progress, scratch)
-        if not scan.names:
+        scan = Scan(folder, limits or DataLimits(), settings.skip_corrupt, on_progress, scratch, base)
+        if not scan.names and not (base and settings.remove):
             raise DataError("no_usable_data", "The dataset holds no files. Pack the folder that has the data.")
-        reading = read(scan, format, settings)
-        if not reading.samples:
+        if scan.names and all(map(is_nvidia_model, scan.names)):
+            raise DataError("not_supported", NVIDIA_CIPHER, scan.names[0])
+        reading = read(scan, format, settings) if scan.names else Reading("", [], [])
+        if scan.names and not reading.samples:
             raise DataError("no_usable_data", f"No usable {task} sample was found. The other findings say why.")
+        if base:
+            manifest = next_version(scan, base, reading, settings)
+        else:
+            samples = assign_splits(scan, reading, settings)
+            manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
+        note_groups(scan, manifest.samples, settings.group_by)
     except DataError as error:
         return Checked(
             None, [Finding("error", error.code, error.file, error.message), *(scan.findings() if scan else [])]
         )
-    samples = assign_splits(scan, reading, settings.val_fraction)
-    _note_leaks(scan, samples, reading.origin)
-    manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
+    _note_leaks(scan, manifest.samples, reading.origin)
+    note_imbalance(scan, manifest)
     return Checked(manifest, scan.findings(), scan.locate)
 
 

@@ -8,21 +8,26 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from models.contract import DataLimits, Json, Severity
 from models.data import images
-from models.data.manifest import File, Finding, Sample
+from models.data.borrowing import borrowed, version_wrapper
+from models.data.manifest import File, Finding, Manifest, Sample
 from models.data.names import is_clutter, printable
 from models.data.text import decode_text
 from models.errors import DataError
 
 MAX_FINDINGS_OF_A_KIND = 1000
 MAX_TEXT_BYTES = 2 * 2**30
+_DARK = 4096
+_OF_A_WHOLE_DATASET = ("empty_class", "class_not_in_train")
+"""Readers see only a version's changes, of which these findings would be untrue."""
 
 
 @dataclass
@@ -52,7 +57,13 @@ class Scan:
         skip_corrupt: bool,
         on_progress: Callable[[float], None],
         scratch: Path | None = None,
+        base: Manifest | None = None,
     ) -> None:
+        self.base = base
+        """The dataset that these files are a change to."""
+        self._known = {file.sha256: file for file in base.files()} if base else {}
+        self.borrowed: dict[str, File] = {}
+        """By name, the base's images that the labels here speak of. They have no bytes to read."""
         self._scratch = scratch
         self._extracts: Path | None = None
         self._extracted: dict[str, Path] = {}
@@ -69,15 +80,22 @@ class Scan:
         paths = sorted(self._walk(self._folder, ()))
         self.wrapper = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""]))
         """The folders that hold everything else. Their names may still tell a split or a class."""
+        if base:
+            self.wrapper = version_wrapper(self.wrapper, paths, base)
         self._paths: dict[str, str] = {}
         for path in paths:
             name = printable(PurePosixPath(path).relative_to(self.wrapper).as_posix())
             if self._paths.setdefault(name, path) != path:
                 self.note("warning", "duplicate_name", name, "Two files differ only in how their names are encoded.")
+        if base:
+            self.borrowed = borrowed(base, list(self._paths), self.text)
+            self._paths |= {name: (self.wrapper / name).as_posix() for name in self.borrowed}
         self.names = sorted(self._paths)
         self.image_names = [name for name in self.names if images.has_image_suffix(name)]
 
     def note(self, severity: Severity, code: str, file: str | None, message: str) -> None:
+        if self.base and code in _OF_A_WHOLE_DATASET:
+            return
         self._counts[severity, code] += 1
         if self._counts[severity, code] <= MAX_FINDINGS_OF_A_KIND:
             self._findings.append(Finding(severity, code, file and printable(file), printable(message)))
@@ -129,6 +147,14 @@ class Scan:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
             return File(self._paths[name], digest, stream.tell(), *size)
 
+    def unchanged(self, name: str) -> File | None:
+        """What the base knows of a picture or a video with these very bytes, which then need no second check."""
+        if name in self.borrowed or not self._known:
+            return self.borrowed.get(name)
+        file = self.file(name)
+        known = self._known.get(file.sha256)
+        return replace(known, path=file.path) if known and known.width else None
+
     def decode(self, name: str) -> Image.Image | None:
         """An image fully decoded and upright, in the mode that it was saved in. None, with a finding, if corrupt."""
         try:
@@ -145,11 +171,18 @@ class Scan:
 
     def image(self, name: str) -> File | None:
         """Check and hash a picture that a network will see. It is decoded once, however often it is asked for."""
+        if name not in self._decoded and (known := self.unchanged(name)):
+            self._decoded[name] = known
         if name not in self._decoded:
             image = self.decode(name)
             self._decoded[name] = None if image is None else self.file(name, image.size)
             if image is not None and image.mode != "RGB":
                 self._converted[image.mode] += 1
+            if image is not None and image.mode.startswith("I") and np.asarray(image).max() < _DARK:
+                message = (
+                    "Its values are under 4096 of 65535, so it is read as nearly black. Scale them to 16 or 8 bits."
+                )
+                self.note("warning", "dark_image", name, message)
             self.on_progress(min(1.0, len(self._decoded) / max(1, len(self.image_names))))
         return self._decoded[name]
 

@@ -40,7 +40,9 @@ def merged(
     return found if len(parts) == 1 else _joined(found, sources[order], size, most)
 
 
-def _joined(found: dict[str, np.ndarray], sources: np.ndarray, size: tuple[int, int], most: int) -> dict[str, np.ndarray]:
+def _joined(
+    found: dict[str, np.ndarray], sources: np.ndarray, size: tuple[int, int], most: int
+) -> dict[str, np.ndarray]:
     """Two tiles saw the same object if their boxes agree within the strip that both tiles cover.
 
     It gets the best score, and the best box that no tile's edge cut, or else the box around all its pieces.
@@ -65,7 +67,11 @@ def _joined(found: dict[str, np.ndarray], sources: np.ndarray, size: tuple[int, 
         joined.append(around if whole is None else boxes[whole])
         if len(kept) == most:
             break
-    return {"boxes": np.array(joined, np.float32).reshape(-1, 4), "scores": found["scores"][kept], "labels": labels[kept]}
+    return {
+        "boxes": np.array(joined, np.float32).reshape(-1, 4),
+        "scores": found["scores"][kept],
+        "labels": labels[kept],
+    }
 
 
 def _agreement(box: np.ndarray, source: np.ndarray, boxes: np.ndarray, sources: np.ndarray) -> np.ndarray:

@@ -13,7 +13,9 @@ class TaughtBoxes(Teaching):
     def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
         found = teacher.decode(raw)
         boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"]
-        limits = scores.new_tensor([self.teacher.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.teacher.classes])
+        limits = scores.new_tensor(
+            [self.teacher.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.teacher.classes]
+        )
         real = (boxes[..., 2:] > boxes[..., :2]).all(2) & (scores > 0)
         sure = real & (scores >= limits[labels])
         doubtful = real & ~sure & (scores >= _DOUBTFUL * limits[labels])

@@ -34,6 +34,8 @@ class Feed:
     workers: int = 0
     features: Callable[[Item], Tensors] | None = None
     """Reads an item's cached features, which then take the place of its inputs."""
+    threaded: bool = True
+    """Whether a large batch may be decoded by several threads."""
 
     def load(self, items: list[Item], with_targets: bool) -> Batch:
         return _stacked(self._rows(items), items if with_targets else [], self.examples)
@@ -41,7 +43,7 @@ class Feed:
     def _rows(self, items: list[Item]) -> list[Tensors]:
         if self.features:
             return [self.features(item) for item in items]
-        if self.workers or self.device.threads == 1 or _pixels(items) < _PIXELS_WORTH_THREADS:
+        if self.workers or not self.threaded or self.device.threads == 1 or _pixels(items) < _PIXELS_WORTH_THREADS:
             return [self.examples.inputs(*item) for item in items]
         # Decoders let go of the interpreter. A sample's views stay together, since they share its picture.
         runs = [list(run) for _, run in groupby(items, lambda item: item[0].key)]
@@ -69,7 +71,10 @@ class Feed:
         )
         for tensors, targets in loader:
             tensors = self.device.inputs(tensors)
-            yield self.examples.augment(tensors) if augmenting else tensors, [self.device.move(target) for target in targets]
+            yield (
+                self.examples.augment(tensors) if augmenting else tensors,
+                [self.device.move(target) for target in targets],
+            )
 
 
 class _Groups(Dataset[Batch]):

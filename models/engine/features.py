@@ -3,7 +3,10 @@
 import hashlib
 import logging
 import os
-from contextlib import nullcontext
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import safetensors.torch
@@ -23,7 +26,8 @@ log = logging.getLogger(__name__)
 
 _MOST_INT8_ERROR = 0.2
 """Of a sample's features, as a share of their length."""
-_VALUES_IN_A_BATCH = 1_200_000
+_VALUES_IN_A_BATCH = 400_000
+_BATCHES_QUEUED = 256
 _SMALL_ENTRY_BYTES, _HELD_BYTES = 2**15, 2**26
 _HALF_MAX = torch.finfo(torch.float16).max
 
@@ -48,8 +52,8 @@ class FeatureCache:
         self._held: dict[tuple[str, str], Tensors] = {}
         self._room = _HELD_BYTES
         self.weights = fingerprint(network.backbone)
-        # Kernels round differently with the device and the threads, and a resumed run must see the same bits.
-        recipe = (self.weights, type(network).encode.__qualname__, device.precision, device.torch.type, device.threads)
+        # Kernels round differently with the device, and a resumed run must see the same bits.
+        recipe = (self.weights, type(network).encode.__qualname__, device.precision, device.torch.type)
         self._folder = folder / "features" / _digest(repr((*recipe, str(torch.__version__))))
         self._int8 = self._faithful_int8() if wanted else None
 
@@ -62,13 +66,15 @@ class FeatureCache:
         """Compute what is missing. The leader learns how many entries were computed, and how many were there."""
         distinct = list({self._path(item): item for item in items}.items())
         missing = [item for path, item in distinct[team.rank :: team.size] if not _touch(path)]
-        if missing:
-            size = self._batch_size(missing[0])
-            kinds = [[item for item in missing if self._is_rough(item) == rough] for rough in (True, False)]
-            groups = [group for kind in kinds for group in grouped(kind, size)]
-            for done, (group, (inputs, _)) in enumerate(zip(groups, self._feed.batches(groups), strict=True)):
-                meter.tick(done, len(groups))
-                self._store(group, inputs, size)
+        size = self._batch_size(missing[0]) if missing else 1
+        kinds = [
+            list(grouped((item for item in missing if self._is_rough(item) == rough), size)) for rough in (True, False)
+        ]
+        done = 0
+        for groups in filter(None, kinds):
+            with closing(self._computed(groups, size)) as batches:
+                for _ in batches:
+                    meter.tick(done := done + 1, sum(map(len, kinds)))
         computed = sum(team.gather(len(missing)))
         team.wait()
         return computed, len(distinct) - computed
@@ -89,8 +95,30 @@ class FeatureCache:
             return safetensors.torch.load(path.read_bytes())
         except (FileNotFoundError, safetensors.SafetensorError):
             # The worker evicted it, or the machine lost power before it reached the disk.
-            inputs, _ = self._feed.load([item], with_targets=False)
-            return self._store([item], self._device.inputs(inputs), self._batch_size(item))[0]
+            ((entry,),) = self._computed([[item]], self._batch_size(item))
+            return entry
+
+    def _computed(self, groups: list[list[Item]], size: int) -> Generator[list[Tensors], None, None]:
+        """Store each group's entries. All the items are of one kind: exact, or rough."""
+        self._network.backbone.eval()
+        with self._int8.applied() if self._int8 and self._is_rough(groups[0][0]) else nullcontext():
+            if self._device.is_cuda:
+                for group, (inputs, _) in zip(groups, self._feed.batches(groups), strict=True):
+                    yield self._store(group, inputs, size)
+                return
+            # Each core takes a batch of its own, from decoding to the file. None waits for another, as all would after
+            # every operator, and an entry's bits don't depend on how many there are.
+            feed, pool = (
+                replace(self._feed, threaded=False),
+                ThreadPoolExecutor(max(1, self._device.threads >> self._halvings)),
+            )
+            torch.set_num_threads(1)
+            try:
+                for some in grouped(groups, _BATCHES_QUEUED):
+                    yield from pool.map(lambda group: self._store(group, feed.load(group, False)[0], size), some)
+            finally:
+                pool.shutdown(cancel_futures=True)
+                torch.set_num_threads(self._device.threads)
 
     def _faithful_int8(self) -> Int8Layers | None:
         """None if the backbone has no large linear layer, this CPU lacks the kernel, or a trial sample suffers."""
@@ -117,15 +145,13 @@ class FeatureCache:
 
     def _batch_size(self, item: Item) -> int:
         values = sum(tensor.numel() for tensor in self._feed.examples.inputs(*item).values())
-        size = min(16, max(1, _VALUES_IN_A_BATCH // values)) * (8 if self._device.is_cuda else 1)
+        size = min(8, max(1, _VALUES_IN_A_BATCH // values)) * (16 if self._device.is_cuda else 1)
         return max(1, size >> self._halvings)
 
     def _store(self, items: list[Item], inputs: Tensors, size: int) -> list[Tensors]:
         # Kernels are chosen by shape, so a short batch is padded: an entry's bits then don't depend on its company.
         rows = torch.arange(size, device=self._device.torch).clamp(max=len(items) - 1)
-        self._network.backbone.eval()
-        products = self._int8.applied() if self._int8 and self._is_rough(items[0]) else nullcontext()
-        with torch.no_grad(), self._device.autocast(), products:
+        with torch.no_grad(), self._device.autocast():
             features = self._network.encode(self._device.inputs({name: batch[rows] for name, batch in inputs.items()}))
         entries = [{name: _compact(batch[row]) for name, batch in features.items()} for row in range(len(items))]
         for item, entry in zip(items, entries, strict=True):

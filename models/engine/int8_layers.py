@@ -26,7 +26,9 @@ class _Product:
         steps = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp(min=1e-12) / 127
         levels = torch.addcdiv(rows.new_tensor(128.5), rows, steps).to(torch.uint8)
         weights = self._packed, self._scales, self._zeros
-        sums = torch.ops.onednn.qlinear_pointwise(levels, 1.0, 128, *weights, None, 1.0, 0, torch.float32, "none", [], "")
+        sums = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, 128, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        )
         return torch.addcmul(self._bias, sums, steps, out=sums).unflatten(0, tokens.shape[:-1])
 
 

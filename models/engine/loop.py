@@ -217,7 +217,9 @@ class Trainer:
         stopped, primary = f"Stopped after epoch {self.epoch}", bench.card.primary_metric
         if patience and position.stale >= patience:
             position.stopped_early = True
-            bench.reporter.event("stopped_early", f"{stopped}: {primary} did not improve in {position.stale} validations.")
+            bench.reporter.event(
+                "stopped_early", f"{stopped}: {primary} did not improve in {position.stale} validations."
+            )
         elif (number := bench.request.trial) is not None and score is not None:
             from models.search import falls_behind  # Only trials pay for importing Optuna.
 

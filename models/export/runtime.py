@@ -64,7 +64,9 @@ class OnnxModel:
     def __call__(self, inputs: Inputs) -> Arrays:
         count = len(next(iter(inputs.values())))
         size = self.file.fixed_batch or count
-        parts = [{name: values[start : start + size] for name, values in inputs.items()} for start in range(0, count, size)]
+        parts = [
+            {name: values[start : start + size] for name, values in inputs.items()} for start in range(0, count, size)
+        ]
         results = [self.file(self.fed(part)) for part in parts]
         outputs = {name: np.concatenate([result[name] for result in results])[:count] for name in results[0]}
         return self._adapted("after", outputs)

@@ -13,17 +13,17 @@ from models.errors import JobError
 from models.export.graph import Graph, setting
 
 DOCUMENTED_IN = "TensorRT 10.15"
-_MOST_TOP_K = 3840
+_TOO_MANY = 3840
 _OPERATORS = frozenset(
     """Abs Add And ArgMax ArgMin Atan AveragePool BatchNormalization Cast CastLike Ceil Celu Clip Concat Constant
     ConstantOfShape Conv ConvTranspose Cos CumSum DepthToSpace DequantizeLinear Div Einsum Elu Equal Erf Exp Expand
-    Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual
-    GridSample GroupNormalization GRU HardSigmoid HardSwish Identity If InstanceNormalization IsInf IsNaN
-    LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization LSTM MatMul Max MaxPool Mean Min Mish
-    Mod Mul Neg NonMaxSuppression NonZero Not OneHot Or Pad Pow PRelu QuantizeLinear Range Reciprocal ReduceL1 ReduceL2
-    ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize Round ScatterElements
-    ScatterND Selu Shape Sigmoid Sign Sin Size Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tan Tanh
-    Tile TopK Transpose Trilu Unsqueeze Where Xor""".split()  # noqa: SIM905
+    EyeLike Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
+    GreaterOrEqual GridSample GroupNormalization GRU HardSigmoid HardSwish Identity If InstanceNormalization IsInf
+    IsNaN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization LSTM MatMul Max MaxPool Mean Min
+    Mish Mod Mul Neg NonMaxSuppression NonZero Not OneHot Or Pad Pow PRelu QuantizeLinear Range Reciprocal ReduceL1
+    ReduceL2 ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize Round
+    ScatterElements ScatterND Selu Shape Sigmoid Sign Sin Size Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze
+    Sub Sum Tan Tanh Tile TopK Transpose Trilu Unsqueeze Where Xor""".split()  # noqa: SIM905
 )
 
 
@@ -42,7 +42,11 @@ def _faults(node: NodeProto, constants: dict[str, np.ndarray]) -> Iterator[str]:
         yield f"the operator {kind}"
     if kind.endswith("uantizeLinear") and (given[2] is None or given[2].astype(np.float32).any()):
         yield "a zero point other than 0"
-    if (kind.startswith("Reduce") or kind == "CumSum") and len(given) > 1 and given[1] is None:
+    if (
+        (kind.startswith("Reduce") or kind in ("CumSum", "Squeeze", "Unsqueeze"))
+        and len(given) > 1
+        and given[1] is None
+    ):
         yield f"{kind} over axes that are computed"
     if kind == "Resize" and (setting(node, "mode", b"nearest") == b"cubic" or setting(node, "antialias")):
         yield "cubic or antialiased Resize"
@@ -50,5 +54,5 @@ def _faults(node: NodeProto, constants: dict[str, np.ndarray]) -> Iterator[str]:
         yield "ScatterND with a reduction"
     if kind in ("MaxPool", "AveragePool") and (len(setting(node, "kernel_shape")) < 2 or len(node.output) > 1):  # type: ignore[arg-type]
         yield f"{kind} in one dimension, or with indices"
-    if kind == "TopK" and given[1] is not None and given[1].max() > _MOST_TOP_K:
-        yield f"TopK of more than {_MOST_TOP_K}"
+    if kind == "TopK" and given[1] is not None and given[1].max() >= _TOO_MANY:
+        yield f"TopK of {_TOO_MANY} or more"

@@ -29,7 +29,13 @@ class Written:
 
 class Writer:
     def __init__(
-        self, model: Model, signature: Signature, spec: ExportSpec, example: Tensors, batches: list[Tensors], threads: int
+        self,
+        model: Model,
+        signature: Signature,
+        spec: ExportSpec,
+        example: Tensors,
+        batches: list[Tensors],
+        threads: int,
     ) -> None:
         """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs."""
         self._model, self._signature, self._spec, self._threads = model, signature, spec, threads
@@ -62,7 +68,10 @@ class Writer:
             try:
                 with proof.failures_as_mismatch("onnxruntime could not run the graph"):
                     got = list(map(Session(graph, self._threads), self._fed))
-                return graph, {"continuous": proof.compare_continuous(self._given, got), "graph_reused": skeletons.reused}
+                return graph, {
+                    "continuous": proof.compare_continuous(self._given, got),
+                    "graph_reused": skeletons.reused,
+                }
             except JobError:
                 stale = skeletons.reused
                 skeletons.forget()
@@ -74,7 +83,9 @@ class Writer:
         spec, graph = self._spec, tracing.without_probes(graph)
         report = {"tensorrt": tensorrt.check(graph)} if spec.target == "tensorrt" else {}
         if spec.batch_size:
-            inputs, outputs = ([_fixed(value, spec.batch_size) for value in side] for side in (graph.inputs, graph.outputs))
+            inputs, outputs = (
+                [_fixed(value, spec.batch_size) for value in side] for side in (graph.inputs, graph.outputs)
+            )
             graph = replace(graph, inputs=inputs, outputs=outputs)
         file = graph.to_proto()
         metadata = describe(file, self._model.card, self._signature, self.layout, spec, self.adapters)

@@ -33,7 +33,11 @@ def judged(gate: Gate, bootstrap: Bootstrap, new_classes: Collection[str]) -> Js
         else:
             before, after = (bootstrap.point[kind][key] for kind in ("baseline_shared", "model_shared"))
             drop = sign * change.value
-            verdict |= {"baseline": before, "drop": drop, "drop_interval": sorted(sign * end for end in change.interval)}
+            verdict |= {
+                "baseline": before,
+                "drop": drop,
+                "drop_interval": sorted(sign * end for end in change.interval),
+            }
             told = f"On the shared classes, {what} goes from {before:.4f} to {after:.4f}"
             if drop > gate.max_drop + _ROUNDING:
                 faults.append(f"{told}, which is worse by more than {gate.max_drop}.")

@@ -61,7 +61,9 @@ class Blocks(Evaluator):
     def _flat(self, scores: Scores) -> Values:
         found: dict[Key, float | None] = {(metric, None): value for metric, value in scores.metrics.items()}
         for name, own in scores.details.get("per_class", {}).items():
-            found |= {(metric, name): own.get(key) for metric, key in PIPELINES[self.card.pipeline].class_metrics.items()}
+            found |= {
+                (metric, name): own.get(key) for metric, key in PIPELINES[self.card.pipeline].class_metrics.items()
+            }
         return {key: value for key, value in found.items() if value is not None}
 
 
@@ -80,7 +82,13 @@ class Bootstrap:
             own, shared = model.values(drawn)
             theirs, their_shared = baseline.values(drawn) if baseline else ({}, {})
             change = {key: shared[key] - value for key, value in their_shared.items() if key in shared}
-            return {"model": own, "baseline": theirs, "model_shared": shared, "baseline_shared": their_shared, "change": change}
+            return {
+                "model": own,
+                "baseline": theirs,
+                "model_shared": shared,
+                "baseline_shared": their_shared,
+                "change": change,
+            }
 
         self.point = measure(range(model.count))
         self._rounds: list[dict[str, Values]] = []

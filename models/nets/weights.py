@@ -44,5 +44,6 @@ def unavailable(name: str, why: str) -> JobError:
     return JobError(
         "weights_unavailable",
         f"The pretrained weights {name} can't be had: {why}. Put them at {name}/{WEIGHTS_FILE} under "
-        "TUNEYARD_WEIGHTS_DIR, or set model.weights to null to train from random weights.",
+        f"TUNEYARD_WEIGHTS_DIR, as `tuneyard weights pull {name}` does, or set model.weights to null to train from "
+        "random weights.",
     )

@@ -17,7 +17,9 @@ def doomed(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[
     else:
         # As a share of all in its group that are at least as strong (LAMP, Lee et al. 2021), so that none is emptied.
         shares = [np.sort(own)[::-1] ** 2 / np.cumsum(np.sort(own)[::-1] ** 2).clip(min=1e-24) for own in scores]
-        cut = np.quantile(np.concatenate([own.repeat(unit) for own, unit in zip(shares, units, strict=True)]), spec.amount)
+        cut = np.quantile(
+            np.concatenate([own.repeat(unit) for own, unit in zip(shares, units, strict=True)]), spec.amount
+        )
         wanted = [float((own > cut).sum()) for own in shares]
     removed = []
     for own, unit, count in zip(scores, units, wanted, strict=True):

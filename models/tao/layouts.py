@@ -204,7 +204,9 @@ def _action(card: ModelCard, network: Network, signature: Signature) -> Layout:
 
 def _pose(card: ModelCard, network: Network, signature: Signature) -> Layout:
     inputs = {"input": signature.inputs["skeletons"]}
-    return _of_logits(network, inputs, lambda given: {"input": given["skeletons"]}, lambda given: {"skeletons": given["input"]})
+    return _of_logits(
+        network, inputs, lambda given: {"input": given["skeletons"]}, lambda given: {"skeletons": given["input"]}
+    )
 
 
 def _pointpillars(card: ModelCard, network: Any, signature: Signature) -> Layout:
@@ -217,7 +219,10 @@ def _pointpillars(card: ModelCard, network: Any, signature: Signature) -> Layout
         found = network.decode(raw)
         table = torch.cat([found["boxes"], found["labels"].float()[..., None], found["scores"][..., None]], 2)
         counted = (found["scores"] >= model.min_score).int().sum(1).int()
-        return {"output_boxes": F.pad(table, (0, 0, 0, network.anchors.count - model.max_detections)), "num_boxes": counted}
+        return {
+            "output_boxes": F.pad(table, (0, 0, 0, network.anchors.count - model.max_detections)),
+            "num_boxes": counted,
+        }
 
     def after(given: Tensors) -> Tensors:
         table = given["output_boxes"][:, : model.max_detections]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tuneyard.cli import datasets, demo, doctor, jobs, keys, operate, pipelines, train
+from tuneyard.cli import aliases, datasets, demo, doctor, jobs, keys, operate, pipelines, train, weights
 from tuneyard.cli.display import complain
 from tuneyard.errors import ApiError, TuneyardError
 
@@ -17,10 +17,12 @@ app.command()(train.train)
 app.command()(demo.demo)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(datasets.app, name="datasets")
+app.add_typer(aliases.app, name="aliases")
 app.add_typer(pipelines.app, name="pipelines")
 for command in (operate.serve, operate.worker, operate.migrate, doctor.doctor):
     app.command(rich_help_panel="Running the service")(command)
 app.add_typer(keys.app, name="keys", rich_help_panel="Running the service")
+app.add_typer(weights.app, name="weights", rich_help_panel="Running the service")
 
 
 def _show_version(wanted: bool) -> None:

@@ -91,6 +91,7 @@ def _database(store: Store) -> Iterator[Verdict]:
     else:
         yield Verdict("database", "ok", store.db.name)
     yield _keys(store)
+    yield from _encryption(store)
     if not embedded:
         yield _workers(store)
 
@@ -113,6 +114,14 @@ def _workers(store: Store) -> Verdict:
     if others := [f"{worker.name} has {worker.version}" for worker in workers if worker.version != version("tuneyard")]:
         return Verdict("workers", "warning", f"This is release {version('tuneyard')}, but {', '.join(others)}.")
     return Verdict("workers", "ok", ", ".join(worker.name for worker in workers))
+
+
+def _encryption(store: Store) -> Iterator[Verdict]:
+    if unknown := blobs.unknown_keys(store):
+        message = f"Some files are encrypted with the keys {', '.join(unknown)}, which {PREFIX}ENCRYPTION_KEY lacks."
+        yield Verdict("encryption", "error", message)
+    elif store.keys.current:
+        yield Verdict("encryption", "ok", f"New files are encrypted with the key {store.keys.current}.")
 
 
 def _broker(store: Store) -> Verdict:

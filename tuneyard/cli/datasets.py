@@ -25,6 +25,7 @@ Options = Annotated[
     list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="A dataset option, such as val_fraction=0.1.")
 ]
 Name = Annotated[str | None, typer.Option(help="Defaults to the folder's or file's name.")]
+Base = Annotated[str | None, typer.Option(metavar="DATASET_ID", help="Make a version of this dataset.")]
 Wait = Annotated[bool, typer.Option(help="Wait for the check, and fail if the dataset is invalid.")]
 
 
@@ -32,6 +33,7 @@ Wait = Annotated[bool, typer.Option(help="Wait for the check, and fail if the da
 def upload(
     source: Source,
     task: Task = None,
+    base: Base = None,
     name: Name = None,
     label_format: Format = None,
     options: Options = None,
@@ -44,7 +46,8 @@ def upload(
         with byte_bar("upload") as on_progress:
             dataset = client.upload_dataset(
                 source,
-                task or guess_task(source),
+                task or (None if base else guess_task(source)),
+                base_id=base,
                 name=name,
                 format=label_format,
                 options=values,
@@ -56,7 +59,8 @@ def upload(
 @app.command()
 def register(
     path: Annotated[str, typer.Argument(help="A folder under the service's TUNEYARD_DATA_ROOTS.")],
-    task: Annotated[str, typer.Option(help="Such as classification.")],
+    task: Annotated[str | None, typer.Option(help="Such as classification. A version has its base's.")] = None,
+    base: Base = None,
     name: Name = None,
     label_format: Format = None,
     options: Options = None,
@@ -66,8 +70,21 @@ def register(
     """Make a dataset of a folder that the workers can read, with no upload, and print its id."""
     values = assigned({}, options)
     with connected(worker=wait) as client:
-        dataset = client.register_dataset(path, task, name=name, format=label_format, options=values)
+        dataset = client.register_dataset(path, task, base_id=base, name=name, format=label_format, options=values)
         _announce(client, dataset, wait, as_json)
+
+
+@app.command()
+def remove(
+    dataset_id: DatasetId,
+    patterns: Annotated[list[str], typer.Argument(help="Samples' names, folders, or patterns such as 'train/cats/*'.")],
+    name: Annotated[str | None, typer.Option(help="Defaults to the dataset's.")] = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version of a dataset without some of its samples, and print its id."""
+    with connected(worker=wait) as client:
+        _announce(client, client.remove_samples(dataset_id, patterns, name=name), wait, as_json)
 
 
 def _announce(client: Client, dataset: Dataset, wait: bool, as_json: bool) -> None:
@@ -116,6 +133,7 @@ def show(dataset_id: DatasetId, as_json: AsJson = False) -> None:
             "status": coloured(dataset.status),
             "task": dataset.task,
             "format": dataset.format,
+            "version of": dataset.base_id,
             "samples": display.splits_line(dataset),
             "classes": ", ".join(dataset.classes),
             "created": dataset.created_at,

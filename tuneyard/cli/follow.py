@@ -59,13 +59,15 @@ def note_failures(steps: list[Job], point_to_log: bool = True) -> None:
     for job in [step for step in steps if step.status != "succeeded"][:1]:
         cause = f" ({job.error.code}): {job.error.message}" if job.error else "."
         note(f"The {job.action} job {'failed' if job.status == 'failed' else f'was {job.status}'}{cause}", "error")
-        if job.started_at and point_to_log:
+        if job.metrics and point_to_log:
+            note(f"Its report: tuneyard jobs download {job.id} report.json")
+        elif job.started_at and point_to_log:
             note(f"Its log: tuneyard jobs logs {job.id}")
 
 
 def fetch(client: Client, job_id: str, folder: Path, names: list[str] | None = None) -> list[Path]:
     """Download the named artifacts, or all, with a bar for each."""
-    files = []
+    files, job_id = [], client.job(job_id).id  # An alias may move meanwhile.
     folder.mkdir(parents=True, exist_ok=True)
     for name in names or [file_name(artifact) for artifact in client.artifacts(job_id)]:
         with byte_bar(name) as on_progress:

@@ -19,7 +19,7 @@ from tuneyard.records import Job
 
 app = typer.Typer(no_args_is_help=True, help="Submit, watch, control and download jobs.")
 
-JobId = Annotated[str, typer.Argument(metavar="JOB_ID")]
+JobId = Annotated[str, typer.Argument(metavar="JOB_ID", help="Or an alias, such as @production.")]
 Preset = Annotated[str | None, typer.Option(help="fast (the default), accurate, edge or tiny.")]
 PipelineName = Annotated[str | None, typer.Option(help="Defaults to the first pipeline of the dataset's task.")]
 Device = Annotated[str | None, typer.Option(help="auto (the default), cpu or cuda.")]
@@ -28,7 +28,9 @@ Wait = Annotated[bool, typer.Option("--wait", help="Then follow the job and its 
 
 @app.command()
 def submit(
-    action: Annotated[str | None, typer.Argument(help="train, evaluate, infer, export or convert.")] = None,
+    action: Annotated[
+        str | None, typer.Argument(help="train, evaluate, infer, export, prune, distill, sweep or convert.")
+    ] = None,
     dataset: Annotated[str | None, typer.Option(metavar="DATASET_ID")] = None,
     parent: Annotated[str | None, typer.Option(metavar="JOB_ID", help="The job that made the model.")] = None,
     pipeline: PipelineName = None,
@@ -44,6 +46,7 @@ def submit(
     device: Device = None,
     time_limit: Annotated[int | None, typer.Option(metavar="SECONDS")] = None,
     webhook_url: str | None = None,
+    alias: Annotated[str | None, typer.Option(metavar="NAME", help="Moved once the last step has succeeded.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the completed specs and queue nothing.")] = False,
     wait: Wait = False,
     as_json: AsJson = False,
@@ -65,6 +68,10 @@ def submit(
         "webhook_url": webhook_url,
     }
     request |= {key: value for key, value in given.items() if value is not None}
+    if alias and request.get("then"):
+        request["then"] = [*request["then"][:-1], request["then"][-1] | {"alias": alias}]
+    elif alias:
+        request["alias"] = alias
     if "action" not in request:
         raise typer.BadParameter("Name an action, or give --request.")
     with connected(worker=wait and not dry_run) as client:
@@ -155,9 +162,15 @@ def logs(job_id: JobId, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def events(job_id: JobId, as_json: AsJson = False) -> None:
+def events(
+    job_id: JobId,
+    as_json: AsJson = False,
+    tao: Annotated[bool, typer.Option("--tao", help="Print them as the lines of TAO's status.json.")] = False,
+) -> None:
     """List what has happened to a job."""
     with connected() as client:
+        if tao:
+            return print(client.tao_status(job_id), end="")
         found = client.events(job_id)
     display.print_records(
         found,

@@ -1,5 +1,6 @@
 """`tuneyard train`: a folder in, a verified ONNX file out."""
 
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -16,9 +17,11 @@ from tuneyard.cli.jobs import Device, PipelineName, Preset
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
 from tuneyard.client import Client, JobFields
 from tuneyard.errors import TuneyardError, Unreachable
-from tuneyard.records import Dataset, Job
+from tuneyard.records import Dataset, ImportedSpec, Job
 
 _DEFAULT_OUTPUT = Path("tuneyard-output")
+_OF_THE_SERVICE = "trained_on.txt"
+"""Later evaluations read it. It says nothing to a device."""
 
 
 @dataclass
@@ -43,15 +46,36 @@ def train(
     label_format: Format = None,
     options: Options = None,
     device: Device = None,
+    tao_spec: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, dir_okay=False, help="A TAO 5.0 experiment file, in place of --spec."
+        ),
+    ] = None,
+    exporting: Annotated[
+        list[str] | None,
+        typer.Option("--export", metavar="KEY=VALUE", help="An export setting, such as precision=int8."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Upload a dataset, train on it, export the model to ONNX and download it."""
+    from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
+
+    for file in (file for file in (source, spec_file, tao_spec) if file and is_nvidia_model(file.name)):
+        raise TuneyardError(f"{file}: {NVIDIA_CIPHER}")
+    if spec_file and tao_spec:
+        raise TuneyardError("Give --spec or --tao-spec, not both. --set changes single settings of either.")
     spec = build_spec(spec_file, overrides, preset)
-    dataset_options = assigned({}, options)
+    dataset_options, export = assigned({}, options), assigned({}, exporting)
     results = [output or _DEFAULT_OUTPUT]  # an earlier run's results may lie inside the dataset's folder
     with connected(worker=True) as client:
         task, pipeline = _choose(client, source, task, pipeline, results)
-        request = JobFields(pipeline=pipeline, spec=spec, device=device, then=[{"action": "export"}])
+        if tao_spec:
+            imported = _imported(client, tao_spec, pipeline)
+            spec = build_spec(None, overrides, preset, imported.spec)
+            dataset_options = imported.dataset_options | dataset_options
+            export = imported.other_specs.get("export", {}) | export
+        request = JobFields(pipeline=pipeline, spec=spec, device=device, then=[{"action": "export", "spec": export}])
         # What can be known to fail is found before an upload and hours of training.
         for warning in client.dry_run("train", **request).warnings:
             note(warning, "warning")
@@ -92,6 +116,18 @@ def _choose(
     return task, defaults[task]
 
 
+def _imported(client: Client, file: Path, pipeline: str) -> ImportedSpec:
+    imported = client.import_tao_spec(file, pipeline)
+    for each in imported.mapped:
+        ours = ", ".join(f"{key}={json.dumps(value)}" for key, value in each["to"].items())
+        note(f"{each['key']} becomes {ours}. {each['note'] or ''}".strip())
+    for each in imported.unmapped:
+        note(f"{each['key']} is not mapped: {each['reason']}", "warning")
+    if unused := sorted(set(imported.other_specs) - {"export"}):
+        note(f"This command only trains and exports, so the settings for {', '.join(unused)} go unused.", "warning")
+    return imported
+
+
 def _check_writable(folder: Path) -> None:
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     try:
@@ -105,7 +141,8 @@ def _see_through(client: Client, job: Job, folder: Path, outcome: _Outcome) -> N
     try:
         outcome.steps = follow_chain(client, job.id)
         if all(step.status == "succeeded" for step in outcome.steps):
-            outcome.files = fetch(client, job.chain[-1], folder)
+            names = [artifact.name for artifact in client.artifacts(job.chain[-1]) if artifact.name != _OF_THE_SERVICE]
+            outcome.files = fetch(client, job.chain[-1], folder, names)
             outcome.files.append(client.download(job.id, "report.json", folder / "train-report.json"))
     except (KeyboardInterrupt, Unreachable):
         note(f"{leave(client, job.id)}\n{fetch_later}")

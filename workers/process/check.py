@@ -8,9 +8,9 @@ from pathlib import Path
 from models.contract import DataLimits, Json, Progress, Reporter
 from models.data.archives import unpack
 from models.data.check import check_dataset
-from models.data.manifest import File
+from models.data.manifest import File, Manifest
 from models.tasks import TASKS
-from workers.layout import CHECKED, Layout, Listed, write_listing
+from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
 
 
 def preload() -> None:
@@ -21,22 +21,29 @@ def preload() -> None:
 def work(order: Json, reporter: Reporter) -> Json:
     layout, limits = Layout(Path(order["folder"]).resolve()), DataLimits(**order["limits"])
     folder, left_out = order["source"] and Path(order["source"]), []
-    if folder is None:
+    if layout.archive.exists():
         left_out = unpack(layout.archive, layout.unpacked, limits)
         layout.archive.unlink()
+    layout.unpacked.mkdir(exist_ok=True)
+    base = order["base"] and Manifest.read(layout.base_manifest)
 
     def on_progress(fraction: float) -> None:
         reporter.progress(Progress(CHECKED * fraction, "checking"))
 
-    checked = check_dataset(
-        folder or layout.unpacked, order["task"], order["format"], order["options"], limits, on_progress, layout.folder
-    )
+    request = order["task"], order["format"], order["options"]
+    checked = check_dataset(folder or layout.unpacked, *request, limits, on_progress, layout.folder, base)
     findings = [asdict(finding) for finding in checked.findings + left_out]
     if (manifest := checked.manifest) is None:
         return {"findings": findings, "error": {"code": findings[0]["code"], "message": findings[0]["message"]}}
     manifest.write(layout.manifest)
     distinct = {file.sha256: file for file in manifest.files()}
-    listed = [_list(file, checked.locate(file.path), layout) for file in distinct.values()]
+    inherited = {
+        file.sha256: file if file.stored else file._replace(folder=file.folder or order["base"]["folder"])
+        for file in (read_listing(layout.base_listing) if base else ())
+    }
+    listed = [
+        inherited.get(file.sha256) or _list(file, checked.locate(file.path), layout) for file in distinct.values()
+    ]
     write_listing(layout.listing, listed)
     facts = {"format": manifest.format, "classes": manifest.classes, "splits": manifest.splits()}
     return {"findings": findings, "size": sum(file.size for file in listed), **facts}

@@ -27,5 +27,8 @@ def work(order: Json, reporter: Reporter) -> Json:
         devices=tuple(order["devices"]),
         threads=order["threads"],
         memory_kills=order["memory_kills"],
+        overrides=order["overrides"],
+        baseline=layout.baseline if layout.baseline.exists() else None,
+        trial=order["trial"],
     )
     return actions.run(request, reporter)

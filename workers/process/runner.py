@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from models.contract import Json, Progress, Reporter, Severity
-from models.errors import JobError, RankDied, Stopped
+from models.errors import JobError, RankDied, Rejected, Stopped
 from workers import wire
 from workers.process.guard import StopFlag
 
@@ -52,6 +52,10 @@ class _Channel:
         self.send("checkpoint", [file.name for file in files])
         self.receive()
 
+    def trials(self) -> list[Json]:
+        self.send("trials")
+        return self.receive()[1]
+
     def should_stop(self) -> bool:
         return self._stop.raised
 
@@ -66,6 +70,8 @@ def run(work: Work, connection: socket.socket, stop: StopFlag) -> None:
         outcome = ("returned", work(order, channel))
     except Stopped:
         outcome = ("stopped",)
+    except Rejected as error:
+        outcome = ("rejected", error.code, error.message, error.metrics)
     except JobError as error:
         outcome = ("failed", error.code, error.message, getattr(error, "file", None))
     except Exception as error:

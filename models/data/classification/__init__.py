@@ -13,7 +13,6 @@ from models.errors import DataError
 from models.tasks import DataOptions
 
 _UNSUPPORTED = {".heic", ".heif", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".jxl", ".jp2"}
-_IMBALANCE = 10
 
 
 def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
@@ -60,7 +59,3 @@ def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
         scan.note(
             "warning", "class_not_in_train", None, f"The class '{name}' has no training image, so can't be learnt."
         )
-    (largest, most), (smallest, fewest) = trained.most_common()[0], trained.most_common()[-1]
-    if most >= _IMBALANCE * fewest:
-        message = f"'{largest}' has {most} training images and '{smallest}' {fewest}. Read the scores class by class."
-        scan.note("warning", "class_imbalance", None, message)

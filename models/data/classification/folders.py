@@ -37,6 +37,8 @@ def place_by_folder(scan: Scan, names: list[str] | None = None) -> dict[str, Pla
         return _within_splits(below)
     if len(shared) > 1 and not tops and split_named(shared[-2]):  # One class of one split.
         return _within_splits(dict.fromkeys(below, shared[-2:]))
+    if scan.base and shared and not tops and not split_named(shared[-1]) and shared[-1].lower() not in _CONTAINERS:
+        return dict.fromkeys(below, Placed("", shared[-1]))  # A version may bring just one class.
     inner = [part for part in shared if part.lower() not in _CONTAINERS]
     split = (split_named(inner[-1]) if inner else None) or ""
     splits_second = all(len(parts) > 1 and split_named(parts[1]) for parts in below.values() if parts)

@@ -35,6 +35,8 @@ def _lists(scan: Scan) -> list[str]:
 def numbered_names(scan: Scan, used: set[int]) -> tuple[str, dict[int, str]]:
     """The file that names the class numbers, and its names."""
     found = {file: names_by_number(scan, file, used) for file in _lists(scan)}
+    if not found and scan.base and scan.base.format == "yolo":
+        return "the base dataset", {id: name for name, id in scan.base.details["category_ids"].items()}
     fullest = max(found, key=lambda file: len(found[file]), default="")
     for file, names in found.items():
         if not names.items() <= found[fullest].items():

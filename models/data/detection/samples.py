@@ -14,7 +14,6 @@ from models.data.unlabelled import note_unlabelled
 from models.errors import DataError
 from models.tasks import DetectionOptions
 
-_IMBALANCE = 10
 _MOST_NAMED = 10
 
 
@@ -103,7 +102,3 @@ def _note_classes(scan: Scan, names: list[str], samples: list[Sample]) -> None:
             f" and {len(absent) - _MOST_NAMED} more" * (len(absent) > _MOST_NAMED)
         )
         scan.note("warning", "class_not_in_train", None, f"No training box, so nothing to learn from, for {shown}.")
-    (largest, most), (smallest, fewest) = counts.most_common()[0], counts.most_common()[-1]
-    if most >= _IMBALANCE * fewest:
-        message = f"'{largest}' has {most} training boxes and '{smallest}' {fewest}. Read the scores class by class."
-        scan.note("warning", "class_imbalance", None, message)

@@ -19,6 +19,9 @@ from models.tasks import SegmentationOptions
 
 def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Reading:
     found, pairs = find_pairs(scan)
+    if scan.base and options.binary is None:  # A few masks may look binary where the whole dataset's are not.
+        encodings = {sample.label["encoding"] for sample in scan.base.samples if sample.label}
+        options = options.model_copy(update={"binary": "binary" in encodings if encodings else None})
     if format and format != found and any(pair.mask for pair in pairs):
         raise DataError("wrong_format", f"The files are laid out as {found}, not as {format}. Leave out the format.")
     images = {pair: image for pair in pairs if (image := scan.image(pair.image))}

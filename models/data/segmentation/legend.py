@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from models.data.class_lists import untitled_text
 from models.data.class_tables import Entry, read_entries
+from models.data.manifest import Manifest
 from models.data.names import printable
 from models.data.scan import Scan
 from models.data.segmentation.masks import pack
@@ -43,7 +44,19 @@ def find_legend(scan: Scan, options: SegmentationOptions, used: set[int]) -> Leg
             scan.note("warning", "bad_class_list", empty, "Skipped. It lists no classes. Give one class a line.")
         if legends := [legend for legend in legends if legend.entries]:
             return _agreed(legends)
-    return None
+    return _of_base(scan.base) if scan.base else None
+
+
+def _of_base(base: Manifest) -> Legend | None:
+    """A version's masks mean what its base's do."""
+    labels = [sample.label for sample in base.samples if sample.label]
+    pairs = {(int(value), name) for label in labels for value, name in label["values"].items()}
+    by_number = all(label["encoding"] != "colour" for label in labels) and len(dict(pairs)) == len(pairs)
+    if by_number:
+        entries = [Entry(name, value) for value, name in sorted(pairs)]
+    else:
+        entries = [Entry(name, None, pack(colour)) for name, colour in base.details["colours"].items()]
+    return Legend("the base dataset", entries) if entries else None
 
 
 def _agreed(legends: list[Legend]) -> Legend:

@@ -11,6 +11,7 @@ from models.data.classification.folders import place_by_folder
 from models.data.classification.naming import class_names
 from models.data.manifest import File, Sample
 from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
 from models.data.video.checking import checked_video
 from models.data.video.decoding import in_order
 from models.errors import DataError
@@ -47,10 +48,9 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
         if files:
             samples.append(Sample(name, files, None if place.label is None else {"class": place.label}, place.split))
     present = {sample.label["class"] for sample in samples if sample.label}
-    if unlabelled := [sample.key for sample in samples if not sample.label]:
-        layout = "<class>/<video>" if videos else "<class>/<clip>/<frame>"
-        message = f"{len(unlabelled)} videos, this one first, are not laid out as {layout}. Only infer uses them."
-        scan.note("warning" if present else "info", "unlabelled_videos", unlabelled[0], message)
+    unlabelled = [sample.key for sample in samples if not sample.label]
+    layout = "<class>/<video>" if videos else "<class>/<clip>/<frame>"
+    note_unlabelled(scan, unlabelled, not present, f"are not laid out as {layout}", "videos")
     classes = [name for name in classes if name in present]
     return Reading("videos" if videos else "frames", classes, samples, {}, lambda item: item.label["class"], _content)
 

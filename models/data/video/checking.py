@@ -11,6 +11,8 @@ from models.data.video.decoding import as_image, opened
 
 
 def checked_video(scan: Scan, name: str) -> File | None:
+    if known := scan.unchanged(name):
+        return known
     try:
         frames, size = _measured(scan.path(name), scan.limits.image_pixels)
     except ValueError as error:

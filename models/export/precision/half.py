@@ -53,7 +53,9 @@ def halved(graph: Graph, nodes: list[NodeProto], ranges: dict[str, Range]) -> tu
                 constants[_half(name)] = constants[name].astype(np.float16)
             else:
                 rewritten.append(helper.make_node("Cast", [name], [_half(name)], to=TensorProto.FLOAT16))
-        inputs, outputs = ([_half(name) if name in sizes else name for name in side] for side in (node.input, node.output))
+        inputs, outputs = (
+            [_half(name) if name in sizes else name for name in side] for side in (node.input, node.output)
+        )
         rewritten.append(rewired(node, inputs, outputs))
         available.update(node.input, node.output)
         for name in (name for name in node.output if name in sizes and name in wanted_whole):

@@ -114,7 +114,10 @@ class _Writer:
         else:
             scale = max(found.largest, 1e-9) / scheme.largest_activation
         grid = [f"{name}/scale", f"{name}/zero"]
-        self.constants[grid[0]], self.constants[grid[1]] = np.array(scale, np.float32), np.array(zero, scheme.activations)
+        self.constants[grid[0]], self.constants[grid[1]] = (
+            np.array(scale, np.float32),
+            np.array(zero, scheme.activations),
+        )
         back = self.rounded[name] = f"{name}/rounded"
         self.nodes.append(helper.make_node("QuantizeLinear", [name, *grid], [f"{name}/levels"]))
         self.nodes.append(helper.make_node("DequantizeLinear", [f"{name}/levels", *grid], [back]))
@@ -135,12 +138,16 @@ class _Writer:
         factors = np.sqrt(weights / inputs).astype(np.float32)
         self.constants[f"{name}/factors"] = factors
         self.nodes.append(helper.make_node("Mul", [node.input[0], f"{name}/factors"], [name]))
-        return self.round(name, Range(found.low * factors, found.high * factors)), weight / np.expand_dims(factors, 1 - axis)
+        return self.round(name, Range(found.low * factors, found.high * factors)), weight / np.expand_dims(
+            factors, 1 - axis
+        )
 
     def _held(self, name: str, levels: np.ndarray, scale: np.ndarray, axis: int) -> str:
         """A constant that is stored in few bits. Layers that share weights share it."""
         names = [f"{name}/{part}" for part in ("levels", "scale", "zero")]
         if names[0] not in self.constants:
-            self.constants |= dict(zip(names, (levels, np.asarray(scale), np.zeros(scale.shape, levels.dtype)), strict=True))
+            self.constants |= dict(
+                zip(names, (levels, np.asarray(scale), np.zeros(scale.shape, levels.dtype)), strict=True)
+            )
             self.nodes.append(helper.make_node("DequantizeLinear", names, [f"{name}/rounded"], axis=axis))
         return f"{name}/rounded"

@@ -13,7 +13,7 @@ from models.nets.backbones.timm_family import TIMM
 from models.nets.weights import WeightSource, unavailable
 from models.spec import ModelSpec
 
-__all__ = ["Backbone", "build_backbone", "fit_size", "patch_size"]
+__all__ = ["Backbone", "build_backbone", "fit_size", "patch_size", "usual_weights"]
 
 _FAMILIES = (DINOV2, MIT, FANS, TIMM)
 
@@ -49,6 +49,11 @@ def fit_size(name: str, size: tuple[float, float], requested: bool) -> tuple[int
     """The nearest size that suits a backbone. One that the user `requested` changes only to make whole patches."""
     step = _family(name).patch(name) or (1 if requested else 32)
     return max(1, int(size[0] / step + 0.5)) * step, max(1, int(size[1] / step + 0.5)) * step
+
+
+def usual_weights(name: str) -> str | None:
+    """The hub name of a backbone's pretrained weights, if it has any."""
+    return _family(name).default_weights(name)
 
 
 def patch_size(name: str) -> int | None:

@@ -7,8 +7,8 @@ import numpy as np
 from faster_coco_eval.core import mask as coco_masks
 
 from models.contract import Json
-from models.data.detection.values import numbers
 from models.data.manifest import File
+from models.data.values import numbers
 
 
 def labelled_mask(item: Json, image: File) -> np.ndarray | None:

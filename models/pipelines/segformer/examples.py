@@ -37,7 +37,9 @@ class MaskedImages(TiledImages):
 
     def cautions(self) -> dict[str, str]:
         widths = self.dataset.manifest.details["widths"]
-        thinnest = min((name for name in self.card.details["training_shares"] if name in widths), key=widths.get, default=None)
+        thinnest = min(
+            (name for name in self.card.details["training_shares"] if name in widths), key=widths.get, default=None
+        )
         scale = median(min(self.shrinking(sample)) for sample in self.dataset.split("train"))
         if thinnest is None or scale >= 1:
             return {}

@@ -8,8 +8,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.validation import merged
 from models.errors import RankDied, Stopped
+from models.validation import merged
 from tests.support.jobs import Recorder
 
 ALONE = {

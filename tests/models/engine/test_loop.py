@@ -2,11 +2,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.validation import merged
 from models.classifying.evaluator import Accuracy
 from models.errors import JobError, Stopped
 from models.pipeline import Scores
 from models.pipelines.classification.network import Classifier
+from models.validation import merged
 from tests.support.jobs import Recorder
 
 # 24 samples in batches of 8: three steps an epoch.

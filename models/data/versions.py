@@ -1,0 +1,126 @@
+"""A version of a dataset: its base, with samples added, relabelled, replaced and removed."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from models.contract import Json
+from models.data.balance import classes_of
+from models.data.manifest import Manifest, Sample
+from models.data.scan import Reading, Scan
+from models.data.splits import assign_splits
+from models.errors import DataError
+from models.tasks import DataOptions
+
+_RETIRED = "retired_splits"
+"""In a version's details, the splits of the samples that are gone, in case they come back."""
+_SHAPING = ("joints", "coordinates", "lights")
+_NUMBERED = re.compile(r"(?:class_)?\d+")
+
+
+def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOptions) -> Manifest:
+    """`reading` has the changes. A sample is the base's if it has the same name, or else the same content."""
+    _check_names(scan, base, reading)
+    samples = {sample.key: sample for sample in base.samples}
+    counts = Counter({"removed": _remove(samples, options.remove)})
+    twins = defaultdict(list)
+    for sample in base.samples:
+        twins[sample.main.sha256].append(sample.key)
+    # A full upload names most of the base's samples, and those are not also another's earlier self.
+    claimed = {new.key for new in reading.samples if new.key in twins[new.main.sha256]}
+    past = base.details.get(_RETIRED, {}) | {each.main.sha256: each.split for each in base.samples if each.label}
+    fresh = []
+    for new in reading.samples:
+        moved = [] if new.key in claimed else [key for key in twins[new.main.sha256] if key not in claimed]
+        earlier = [samples[key] for key in (*moved, new.key) if key in samples]
+        old = earlier[0] if earlier else None
+        same = old is not None and old.main.sha256 == new.main.sha256
+        if old and same and (new.label is None or (new.label, _hashes(new)) == (old.label, _hashes(old))):
+            counts["unchanged"] += 1
+            continue
+        counts["relabelled" if same else "replaced" if old else "added"] += 1
+        if any(each.main.sha256 != new.main.sha256 for each in earlier):
+            message = "It replaces the base's file of this name. If both should stay, give it another name."
+            scan.note("warning", "sample_replaced", new.key, message)
+        for each in earlier:
+            samples.pop(each.key, None)
+        split = old.split if old and old.label else past.get(new.main.sha256)
+        if new.label is None or split is None:
+            fresh.append(new)
+            continue
+        if new.split not in ("", split):
+            scan.note("info", "split_kept", new.key, f"It stays in {split}, where earlier versions have it.")
+        samples[new.key] = replace(new, split=split)
+    placed = assign_splits(scan, replace(reading, samples=fresh), options, settled=list(samples.values()))
+    merged = [*samples.values(), *placed]
+    if not merged:
+        raise DataError("no_usable_data", "options.remove leaves no sample. Remove fewer.")
+    told = ", ".join(f"{counts[kind]} {kind}" for kind in ("added", "relabelled", "replaced", "removed", "unchanged"))
+    scan.note("info", "version_changes", None, f"Samples: {told}; {len(merged)} in all.")
+    present = {sample.main.sha256 for sample in merged if sample.label}
+    details = _details(base, reading) | {_RETIRED: {key: split for key, split in past.items() if key not in present}}
+    return Manifest(base.task, base.format, _classes(base, reading, merged), merged, details)
+
+
+def _hashes(sample: Sample) -> list[str]:
+    return [file.sha256 for file in sample.files.values()]
+
+
+def _remove(samples: dict[str, Sample], patterns: list[str]) -> int:
+    gone: set[str] = set()
+    for pattern in (pattern.replace("\\", "/") for pattern in patterns):
+        found = [pattern] if pattern in samples else [key for key in samples if _matches(key, pattern)]
+        if not found:
+            message = f"options.remove has '{pattern}', which matches no sample of the base."
+            raise DataError("unknown_sample", f"{message} Its samples have names such as {next(iter(samples))}.")
+        gone.update(found)
+    for key in gone:
+        del samples[key]
+    return len(gone)
+
+
+def _matches(key: str, pattern: str) -> bool:
+    """As a wildcard pattern, a folder, or the end of the sample's name."""
+    return fnmatchcase(key, pattern) or key.startswith(f"{pattern.rstrip('/')}/") or key.endswith(f"/{pattern}")
+
+
+def _check_names(scan: Scan, base: Manifest, reading: Reading) -> None:
+    new = [name for name in reading.classes if name not in base.classes]
+    if base.task in ("text_recognition", "re_identification") or not base.classes:
+        return
+    if new and all(map(_NUMBERED.fullmatch, new)) and not any(map(_NUMBERED.fullmatch, base.classes)):
+        message = f"The base's classes have names, but the new labels have the number {new[0]} with no name."
+        raise DataError("unknown_class", f"{message} Add the file that names all classes, such as classes.txt.")
+    spelt = {name.casefold(): name for name in base.classes}
+    for name in (name for name in new if name.casefold() in spelt):
+        message = (
+            f"'{name}' is a new class beside '{spelt[name.casefold()]}'. If they are one, spell it as the base does."
+        )
+        scan.note("warning", "similar_classes", None, message)
+
+
+def _classes(base: Manifest, reading: Reading, samples: list[Sample]) -> list[str]:
+    """The base's keep their order. One goes only when its last sample does."""
+    had, have = ({name for sample in each for name in classes_of(sample)} for each in (base.samples, samples))
+    return [name for name in dict.fromkeys([*base.classes, *reading.classes]) if name in have or name not in had]
+
+
+def _details(base: Manifest, reading: Reading) -> Json:
+    """Where the two differ the base's stand, since models were trained by them."""
+    details = reading.details | base.details
+    for key, new in reading.details.items():
+        old = base.details.get(key, new)
+        if key in _SHAPING and new != old:
+            raise DataError(
+                "differs_from_base", f"The base has {key} {old}, and the new files {new}. Make a new dataset."
+            )
+        if key == "people":
+            details[key] = max(old, new)
+        elif key == "category_ids":
+            ids = details[key] = dict(old)
+            for name, number in new.items():
+                ids.setdefault(name, max(ids.values()) + 1 if number in ids.values() else number)
+        elif key in ("colours", "widths"):
+            details[key] = new | old
+    return details

@@ -1,0 +1,110 @@
+"""A TAO experiment file as a flat list of settings, with its interpolation done."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from models.data.code_pages import OF_TEXT
+from models.data.documents import load_yaml
+from models.data.text import decode_text
+from models.errors import SpecError
+from models.tao.cipher import NVIDIA_CIPHER
+
+_REFERENCE = re.compile(r"\$\{([^${}]*)\}")
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d{1,3}")
+_PLACEHOLDERS = ("???", "??")
+_MOST_VALUES, _DEEPEST, _LONGEST_TEXT = 20_000, 24, 4096
+_ITEM_NAMES = ("type", "name", "NAME", "class_name", "seg_class")
+
+
+class Unmappable(Exception):
+    """A setting has no counterpart. The message says why."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    named: str
+    """The key with each list item's `type` or `name` in place of its number."""
+    value: Any
+    fault: str | None = None
+    """Why it has no value."""
+
+
+class Document:
+    def __init__(self, content: bytes) -> None:
+        try:
+            text, _ = decode_text(content, lambda _: OF_TEXT[0])
+            if "\0" in text:
+                raise SpecError([("body", f"This is not a text file. Send the experiment's YAML. {NVIDIA_CIPHER}")])
+            self._root = load_yaml(text, typed=True)
+        except (ValueError, RecursionError) as error:
+            raise SpecError([("body", f"Not valid YAML ({error}). Correct it there.")]) from None
+        if not isinstance(self._root, dict) or not self._root:
+            raise SpecError([("body", "Send a TAO experiment file, with sections such as `model` and `train`.")])
+        self._left = _MOST_VALUES
+        self.settings = list(self._flat(self._root, (), ()))
+        self._values = {key: each.value for each in self.settings if not each.fault for key in (each.key, each.named)}
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return default if self._values.get(key) is None else self._values[key]
+
+    def _flat(self, value: Any, path: tuple[str, ...], named: tuple[str, ...]) -> Iterator[Setting]:
+        try:
+            value = self._resolved(value, path)
+            sections = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+            if not (value and (sections or isinstance(value, dict))):
+                yield Setting(".".join(path), ".".join(named), self._plain(value, path))
+                return
+        except Unmappable as fault:
+            yield Setting(".".join(path), ".".join(named), None, str(fault))
+            return
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            fields = item if sections and isinstance(item, dict) else {}
+            titles = (fields[name] for name in _ITEM_NAMES if isinstance(fields.get(name), str))
+            yield from self._flat(item, (*path, str(key)), (*named, str(next(titles, key))))
+
+    def _plain(self, value: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(value, list):
+            inner = [(item, (*path, str(index))) for index, item in enumerate(value)]
+            return [self._plain(self._resolved(item, place), place) for item, place in inner]
+        if isinstance(value, str) and value.strip() in _PLACEHOLDERS:
+            raise Unmappable("It is a placeholder, to be filled in on TAO's command line.")
+        if isinstance(value, str) and _NUMBER.fullmatch(value):  # YAML 1.1 takes 1e-4 for text; Hydra doesn't.
+            value = float(value)
+        if isinstance(value, float | int) and not abs(value) < 2**63:
+            raise Unmappable("It is not a finite number of ordinary size.")
+        return value if value is None or isinstance(value, bool | int | float) else str(value) if value else ""
+
+    def _resolved(self, value: Any, path: tuple[str, ...], hops: int = 0) -> Any:
+        # YAML's anchors, like references, can make a short file stand for an endless one.
+        self._left -= 1
+        if self._left < 0 or len(path) > _DEEPEST:
+            raise SpecError([("body", "It expands to more settings, or deeper ones, than any TAO spec has.")])
+        if hops > _DEEPEST:
+            raise Unmappable("Its references go round in a circle.")
+        if not isinstance(value, str):
+            return value
+        if whole := _REFERENCE.fullmatch(value.strip()):
+            return self._resolved(*self._looked_up(whole[1], path), hops + 1)
+
+        def text(match: re.Match[str]) -> str:
+            found = self._resolved(*self._looked_up(match[1], path), hops + 1)
+            if isinstance(found, dict | list):
+                raise Unmappable(f"It puts the section {match[0]} into a text.")
+            return str(self._plain(found, path))
+
+        return _REFERENCE.sub(text, value[:_LONGEST_TEXT])[:_LONGEST_TEXT]
+
+    def _looked_up(self, reference: str, path: tuple[str, ...]) -> tuple[Any, tuple[str, ...]]:
+        """Only the file's own keys are looked up. Resolvers such as oc.env would read the service's environment."""
+        name = re.sub(r"\[(\d+)\]", r".\1", reference.strip())
+        up = len(name) - len(name.lstrip("."))
+        target, value = (*(path[:-up] if up else ()), *name[up:].split(".")), self._root
+        for part in target:
+            items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+            if not (found := [item for key, item in items if str(key) == part]):
+                raise Unmappable(f"It refers to ${{{reference}}}, which the file doesn't define.")
+            value = found[0]
+        return value, target

@@ -1,0 +1,160 @@
+"""The kinds of rule by which TAO's keys become ours, and the rules that hold for every pipeline."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from models.contract import Json
+from models.tao.document import Document, Unmappable
+
+Convert = Callable[[Any, Document], Json]
+"""From a value to our settings, by dotted key."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    patterns: tuple[str, ...]
+    convert: Convert | None
+    """None for keys that have no counterpart, whose `note` says why."""
+    note: str | None
+
+
+def rule(patterns: str, convert: Convert, note: str | None = None) -> Rule:
+    """`patterns` are wildcard patterns with spaces between them."""
+    return Rule(tuple(patterns.split()), convert, note)
+
+
+def to(patterns: str, target: str, change: Callable[[Any], Any] = lambda value: value, note: str | None = None) -> Rule:
+    return rule(patterns, lambda value, _: {target: change(value)}, note)
+
+
+def one_of(patterns: str, target: str, choices: Json, note: str | None = None) -> Rule:
+    return to(patterns, target, lambda value: choices[str(value).lower()], note)
+
+
+def skip(patterns: str, reason: str) -> Rule:
+    return Rule(tuple(patterns.split()), None, reason)
+
+
+def size(
+    section: str, target: str, usual: tuple[int, int], keys: tuple[str, str] = ("input_height", "input_width")
+) -> Rule:
+    """Two keys that make one [height, width]. `usual` is TAO's default."""
+    names = [f"{section}.{key}" for key in keys]
+    return rule(" ".join(names), lambda _, spec: {target: [spec.get(*each) for each in zip(names, usual, strict=True)]})
+
+
+def share_of(patterns: str, target: str, whole: str, usual: int, note: str | None = None) -> Rule:
+    """Epochs or iterations, as a share of the run's length."""
+
+    def convert(value: Any, spec: Document) -> Json:
+        length = spec.get(whole, usual)
+        if isinstance(value, list):
+            return {target: [round(each / length, 4) for each in value if each < length], "train.schedule": "step"}
+        return {target: round(min(1, value / length), 4)}
+
+    return rule(patterns, convert, note)
+
+
+def backbone(patterns: str) -> Rule:
+    def convert(value: str, _: Document) -> Json:
+        name = re.sub(r"^resnet_", "resnet", value.removeprefix("deformable_")).replace("gc_vit_", "gcvit_")
+        name = _BACKBONES.get(name, name)
+        if not _KNOWN_BACKBONE.fullmatch(name):
+            raise Unmappable(f"There is no {value} here. The preset's backbone stands; docs/backbones.md lists others.")
+        return {"model.backbone": name, "model.weights": None if name.startswith("fan_") else "default"}
+
+    return rule(
+        patterns, convert, "Its weights come from the Hugging Face hub. FAN has none there, and starts at random."
+    )
+
+
+def optimiser(patterns: str) -> Rule:
+    choices = {"adamw": "adamw", "adam": "adamw", "adam_onecycle": "adamw", "sgd": "sgd"}
+    return one_of(patterns, "train.optimizer", choices, "Adam becomes AdamW, and SGD has Nesterov momentum of 0.9.")
+
+
+def clipping(patterns: str) -> Rule:
+    return to(patterns, "train.clip_norm", lambda norm: norm or None)
+
+
+def schedule(patterns: str) -> Rule:
+    return one_of(patterns, "train.schedule", {"multistep": "step", "steplr": "step"})
+
+
+def _fixed_batch(size: int) -> int | None:
+    return None if size < 0 else size
+
+
+_BACKBONES = {
+    "fan_tiny": "fan_tiny_8_p4_hybrid",
+    "fan_small": "fan_small_12_p4_hybrid",
+    "fan_base": "fan_base_16_p4_hybrid",
+    "fan_large": "fan_large_16_p4_hybrid",
+    "MobileNetV3": "mobilenetv3_large_100",
+    "resnest50": "resnest50d",
+    "resnest101": "resnest101e",
+    "resnest200": "resnest200e",
+    "resnest269": "resnest269e",
+    "vit-mae-base/16": "vit_base_patch16_224.mae",
+    "vit-mae-large/16": "vit_large_patch16_224.mae",
+    "vit-deit-small/16": "deit_small_patch16_224",
+}
+_KNOWN_BACKBONE = re.compile(
+    r"resnet(18|34|50|101|152)|gcvit_(xxtiny|xtiny|tiny|small|base)|mit_b[0-5]"
+    r"|fan_(tiny_12|small_12|base_18|large_24)_p16_224|" + "|".join(map(re.escape, _BACKBONES.values()))
+)
+
+EVERYWHERE = (
+    skip("gen_trt_engine* *trt_engine*", "It belongs to TAO Deploy. An export with target tensorrt suits TensorRT."),
+    skip(
+        "*results_dir output_dir *onnx_file *output_file *pruned_file *_plot *label_dump_path",
+        "Results are a job's artifacts, which are downloaded.",
+    ),
+    skip("encryption_key key", "The operator's TUNEYARD_ENCRYPTION_KEY encrypts what is stored."),
+    skip("*resume_training_checkpoint_path", "A job resumes by itself. To go on from a finished one, give parent_id."),
+    skip(
+        "*pretrained* *pretrain_choice *load_from model.init_cfg*",
+        "TAO's weight files can't be read. model.weights names published ones, and parent_id an earlier job's.",
+    ),
+    skip("checkpoint *.checkpoint prune.model *pruned_*", "A job names the job that made its model, in parent_id."),
+    skip(
+        "*checkpoint_interval *checkpoint_config* *max_checkpoint* *save_every*",
+        "Checkpoints go by time, in train.checkpoint_seconds, and the latest and the best are kept.",
+    ),
+    skip("*num_classes", "The classes are counted from the dataset."),
+    skip("*label_map* *class_map *classmap *.classes *color_map*", "Class names come from the dataset's own files."),
+    skip(
+        "*_dir *_dir.* *_path *_path.* *_file *_prefix *_sources* *_root *_dataset *_folder dataset.val_dataset.*",
+        "The data is uploaded as a dataset, whose layout is recognised.",
+    ),
+    skip(
+        "*mean *std *img_norm_cfg* *img_mode", "Normalisation is inside the graph. The export layout tao gives TAO's."
+    ),
+    skip("*input_channel *input_channels", "The channels follow from the data."),
+    skip("*num_nodes *strategy *dist_params* *sync_bn", "A job trains on the devices of one worker."),
+    skip("*logging* *tensorboard* *verbose", "Curves and logs are always kept, at /metrics and /logs."),
+    skip("*pin_memory *shuffle *cudnn* *on_cpu *gpu_id *find_unused_param*", "Tuneyard chooses this for the device."),
+    skip("*.validate export.verify", "Validation, and the proof of an export, are always done."),
+    skip("*momentum *nesterov *moms *amsgrad *betas*", "The optimisers' other constants are fixed."),
+    skip(
+        "*warmup_factor *warmup_method *warmup_ratio *min_lr* *div_factor *lr_config* *lr_scheduler*",
+        "The rate rises linearly from 0, and then follows train.schedule.",
+    ),
+    skip("*bias_lr_factor *weight_decay_bias", "Biases have the common rate, and no decay."),
+    skip("dataset_convert.*", "Datasets are read as they are, and the convert action writes other formats."),
+    skip("*val_batch_size evaluate.batch_size inference.batch_size", "Scoring uses the training batch size."),
+    to("train.num_epochs", "train.epochs"),
+    to("train.validation_interval", "train.validate_every"),
+    to("dataset.batch_size train.batch_size", "data.batch_size"),
+    to("dataset.workers dataset.num_workers dataset.*workers_per_gpu", "data.workers"),
+    to("*seed", "seed"),
+    to("num_gpus train.num_gpus", "train.devices"),
+    to("gpu_ids train.gpu_ids", "train.devices", len, "The worker chooses which."),
+    clipping("train.clip_grad_norm train.grad_clip train.grad_norm_clip"),
+    to("export.opset_version", "export.opset"),
+    to("export.batch_size", "export.batch_size", _fixed_batch),
+    skip("evaluate.* inference.*", "Scoring and prediction go as in training, and report every class and threshold."),
+    skip("*augment*", "data.augment has the augmentation that there is."),
+)

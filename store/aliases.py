@@ -1,0 +1,114 @@
+"""Names such as `production` that point at a job. Wherever a job's id is taken, `@name` stands for it."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from store.database import NOW, Row, upsert
+from store.errors import Conflict, Invalid, NotFound
+from store.handle import Store
+from store.paging import Page, page_of_rows
+from store.states import CHECK, MODEL_HOLDERS, Status
+from store.tables import alias_moves as moves
+from store.tables import aliases, jobs
+from store.values import is_id, record
+
+MARK = "@"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+@dataclass(frozen=True)
+class Alias:
+    name: str
+    job_id: str
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Move:
+    job_id: str | None
+    """None where the alias was deleted."""
+    moved_by: str | None
+    """The job whose success made the move, unless a request did."""
+    created_at: datetime
+
+
+def checked_name(field: str, name: str) -> str:
+    if not _NAME.fullmatch(name := name.removeprefix(MARK)):
+        raise Invalid(field, "Use up to 100 letters, digits, dots, dashes and underscores, such as production.")
+    return name
+
+
+def resolve(store: Store, project_id: int, id: str) -> str:
+    """The id itself, unless it is an alias."""
+    return get(store, project_id, id).job_id if id.startswith(MARK) else id
+
+
+def get(store: Store, project_id: int, name: str) -> Alias:
+    with store.db.read() as db:
+        return record(Alias, _find(db, project_id, name))
+
+
+def every(store: Store, project_id: int) -> list[Alias]:
+    query = sa.select(aliases).where(aliases.c.project_id == project_id).order_by(aliases.c.name)
+    with store.db.read() as db:
+        return [record(Alias, row) for row in db.execute(query)]
+
+
+def history(store: Store, project_id: int, name: str, limit: int = 50, cursor: str | None = None) -> Page[Move]:
+    """Newest first. It outlives the alias and its jobs."""
+    with store.db.read() as db:
+        rows = page_of_rows(db, sa.select(moves), project_id, {"name": name.removeprefix(MARK)}, limit, cursor)
+        if not rows.items and not cursor:
+            _find(db, project_id, name)
+    return Page([record(Move, row) for row in rows.items], rows.next_cursor)
+
+
+def put(store: Store, project_id: int, name: str, job_id: str) -> Alias:
+    name = checked_name("name", name)
+    with store.changing() as db:
+        job_id = _find(db, project_id, job_id).job_id if job_id.startswith(MARK) else job_id
+        mine = (jobs.c.id == job_id, jobs.c.project_id == project_id, jobs.c.action != CHECK)
+        if not is_id(job_id) or (job := db.execute(sa.select(jobs).where(*mine)).first()) is None:
+            raise NotFound("There is no such job.")
+        if job.action not in MODEL_HOLDERS:
+            raise Invalid("job_id", f"This {job.action} job has no model. Name the job that made or exported it.")
+        if job.status != Status.SUCCEEDED:
+            raise Conflict(f"Job {job_id} is {job.status}. An alias needs one that has succeeded.", "wrong_status")
+        point(db, project_id, name, job_id, moved_by=None)
+        return record(Alias, _find(db, project_id, name))
+
+
+def delete(store: Store, project_id: int, name: str) -> None:
+    with store.changing() as db:
+        name = _find(db, project_id, name).name
+        db.execute(aliases.delete().where(aliases.c.project_id == project_id, aliases.c.name == name))
+        db.execute(moves.insert().values(project_id=project_id, name=name, created_at=NOW))
+
+
+def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: str | None) -> None:
+    """Pointing it where it is already leaves no trace, so that a request can be repeated."""
+    mine = (aliases.c.project_id == project_id, aliases.c.name == name)
+    if db.scalar(sa.select(aliases.c.job_id).where(*mine)) != job_id:
+        row = {"project_id": project_id, "name": name, "job_id": job_id}
+        now = db.scalar(sa.select(NOW))
+        upsert(db, aliases, [row | {"updated_at": now}])
+        db.execute(moves.insert().values(**row, moved_by=moved_by, created_at=now))
+
+
+def protector(db: sa.Connection, job: Row) -> str | None:
+    """An alias of this job or of its export, since the next training starts from the export's model."""
+    exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")
+    wanted = (aliases.c.job_id == job.id) | aliases.c.job_id.in_(sa.select(jobs.c.id).where(*exports))
+    return db.scalar(sa.select(aliases.c.name).where(wanted).limit(1))
+
+
+def _find(db: sa.Connection, project_id: int, name: str) -> Row:
+    valid = _NAME.fullmatch(name := name.removeprefix(MARK))
+    query = sa.select(aliases).where(aliases.c.project_id == project_id, aliases.c.name == name)
+    if not valid or (alias := db.execute(query).first()) is None:
+        advice = f' PUT /v1/aliases/{name} with {{"job_id": "…"}} makes it.' if valid else ""
+        raise NotFound(f"There is no alias {name if valid else 'of that name'}.{advice}")
+    return alias

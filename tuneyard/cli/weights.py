@@ -1,0 +1,107 @@
+"""`tuneyard weights ...`: fills and shows the folder that a site with no network takes pretrained weights from."""
+
+import re
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tuneyard.cli.display import AsJson, note, print_json, print_table
+from tuneyard.cli.local import load_settings
+from tuneyard.errors import TuneyardError
+
+if TYPE_CHECKING:
+    from models.nets.weight_folder import Held
+
+app = typer.Typer(no_args_is_help=True, help="Pull and list pretrained weights, for a site with no network.")
+
+Folder = Annotated[Path | None, typer.Option("--dir", metavar="FOLDER", help="Defaults to TUNEYARD_WEIGHTS_DIR.")]
+_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
+_STATES = {True: "intact", False: "damaged", None: "not pulled here"}
+
+
+@app.command()
+def pull(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Backbones, or hub names such as timm/resnet18.a1_in1k.")
+    ] = None,
+    presets: Annotated[
+        list[str] | None,
+        typer.Option("--preset", help="All that it needs, in every pipeline. Without names: fast, edge."),
+    ] = None,
+    folder: Folder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download weights. Copy the folder to the site, and set TUNEYARD_WEIGHTS_DIR and TUNEYARD_OFFLINE there."""
+    settings, target = load_settings(), _folder(folder)
+    from models.contract import WeightPolicy
+    from models.errors import JobError
+    from models.nets import weight_folder
+
+    policy, found, faults = WeightPolicy(None, settings.offline, settings.weight_publishers), {}, []
+    for name in [*(names or []), *_backbones_of(presets or ([] if names else ["fast", "edge"]))]:
+        try:
+            if (hub_name := _hub_name(name)) not in found:
+                note(f"Pulling {hub_name}")
+                found[hub_name] = weight_folder.pull(hub_name, target, policy)
+        except JobError as error:
+            faults.append(error.message)
+    _show(list(found.values()), as_json)
+    if faults:
+        raise TuneyardError("\n".join(faults))
+
+
+@app.command("list")
+def list_weights(folder: Folder = None, as_json: AsJson = False) -> None:
+    """List the folder's weights with their hashes and licences. Exits with 1 if one has changed since it was pulled."""
+    target = _folder(folder)
+    from models.nets.weight_folder import held
+
+    _show(found := held(target), as_json)
+    if damaged := [each.name for each in found if each.intact is False]:
+        raise TuneyardError(f"{', '.join(damaged)} changed after the pull. Pull or copy it again.")
+
+
+def _folder(given: Path | None) -> Path:
+    if find_spec("huggingface_hub") is None:
+        raise TuneyardError("This installation is only the API. Run this where a worker's libraries are installed.")
+    if (folder := given or load_settings().weights_dir) is None:
+        raise TuneyardError("There is no folder for weights. Set TUNEYARD_WEIGHTS_DIR, or give --dir.")
+    return folder
+
+
+def _backbones_of(presets: list[str]) -> list[str]:
+    from models.catalogue import PIPELINES
+    from models.completion import complete_spec
+    from models.errors import SpecError
+
+    try:
+        specs = [
+            complete_spec(entry, "train", {"preset": name}).spec for entry in PIPELINES.values() for name in presets
+        ]
+    except SpecError as error:
+        raise TuneyardError(f"--preset: {error.problems[0][1]}") from None
+    return sorted({spec["model"]["backbone"] for spec in specs if spec["model"]["weights"]})
+
+
+def _hub_name(name: str) -> str:
+    if _HUB_NAME.fullmatch(name):
+        return name
+    from models.errors import JobError
+    from models.nets.backbones import usual_weights
+
+    if (found := usual_weights(name)) is None:
+        raise JobError("weights_unavailable", f"No weights of {name} are published in a form that Tuneyard reads.")
+    return found
+
+
+def _show(found: "list[Held]", as_json: bool) -> None:
+    if as_json:
+        return print_json([asdict(each) for each in found])
+    rows = [
+        (each.name, f"{each.size / 1e6:.0f} MB", each.licence or "unknown", _STATES[each.intact], each.sha256)
+        for each in found
+    ]
+    print_table(("NAME", "SIZE", "LICENCE", "STATE", "SHA-256"), rows)

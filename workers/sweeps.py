@@ -1,0 +1,147 @@
+"""One step of a sweep: queue more trials or, once all have ended, take over the best one's model."""
+
+import json
+from functools import partial, reduce
+
+import sqlalchemy as sa
+
+from models.catalogue import PIPELINES
+from models.completion.space import with_values
+from models.contract import REPORT_FILE, SHARE_DONE, TRIAL_STOPPED, Json
+from models.errors import JobError, SpecError
+from models.validation import validated
+from store import fleet, sweeps
+from store.blobs import Role
+from store.database import Row
+from store.jobs import NewJob
+from store.states import AUTO, CPU, CUDA, FINAL, Status
+from store.tables import jobs
+from store.values import MAX_NAME_LENGTH
+from workers.assignment import Assignment, Ending
+from workers.supervision import supervise
+
+_MOST_REFUSALS = 20
+
+
+def sweep_of(work: Assignment) -> Row:
+    """That of the trial being run."""
+    return work.read(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == work.lease.job.parent_id)).one())
+
+
+def standings(work: Assignment, sweep: Row) -> list[Json]:
+    """Each trial as `models.search.Trial` describes it, with its job's id."""
+    primary, key = PIPELINES[sweep.pipeline].metrics[0], (sweep.project_id, sweep.id)
+
+    def look(db: sa.Connection) -> list[Json]:
+        rows, stopped = sweeps.trials(db, *key), sweeps.with_event(db, *key, TRIAL_STOPPED)
+        curves = sweeps.curves(db, *key, (SHARE_DONE, f"val_{primary}"))
+        found = []
+        for row in rows:
+            shares, scores = (curves[row.id][name] for name in (SHARE_DONE, f"val_{primary}"))
+            ended = "failed" if row.status != Status.SUCCEEDED else "stopped" if row.id in stopped else "complete"
+            found.append(
+                {
+                    "number": row.trial,
+                    "id": row.id,
+                    "values": {name: _value(row.spec, name) for name in sweep.spec["sweep"]["space"]},
+                    "state": ended if row.status in FINAL else "waiting",
+                    "score": (row.metrics or {}).get(primary),
+                    "scores": [(shares[step], scores[step]) for step in sorted(shares) if scores.get(step) is not None],
+                    "error": row.error,
+                }
+            )
+        return found
+
+    return work.read(look)
+
+
+def run_step(work: Assignment) -> Ending:
+    sweep = work.lease.job
+    settings, trials = sweep.spec["sweep"], standings(work, sweep)
+    ended = sum(trial["state"] != "waiting" for trial in trials)
+    if ended >= settings["trials"]:
+        return _finish(work, trials)
+    room = (settings["parallel"] or _parallel(work)) - (len(trials) - ended)
+    count = min(room, settings["trials"] - len(trials))
+    proposals: list[Json] = [] if trials else [{}]
+    if count > len(proposals):
+        order = {"space": settings["space"], "trials": trials, "seed": sweep.spec["seed"]}
+        # Values that are each allowed may still not go together, so there are some to spare.
+        order["count"] = count + _MOST_REFUSALS
+        offered = supervise(work.server, {"search": order}, work.lease, work.journal)["values"]
+        proposals = [*proposals, *(values for values in offered if _allowed(sweep, values))][:count]
+        if not proposals and ended == len(trials):
+            raise JobError("sweep_failed", "No values drawn from the space go together. Narrow spec.sweep.space.")
+    new = [_trial(sweep, len(trials) + index, values) for index, values in enumerate(proposals)]
+    best = max((trial["score"] for trial in trials if trial["score"] is not None), default=None)
+    message = f"{ended} of {settings['trials']} trials have ended" + (
+        "." if best is None else f"; the best has {best:.4f}."
+    )
+    return partial(work.lease.attempt.await_trials, new, ended, ended / settings["trials"], message)
+
+
+def _value(spec: Json, key: str) -> object:
+    return reduce(lambda section, name: section.get(name) if isinstance(section, dict) else None, key.split("."), spec)  # type: ignore[arg-type, return-value]
+
+
+def _parallel(work: Assignment) -> int:
+    """With more than half of the trials at once, the later ones would have nothing to learn from."""
+    sweep, devices = work.lease.job, work.lease.job.spec["train"]["devices"]
+    workers = [worker for worker in work.read(lambda db: fleet.live(db, [])) if not worker.stopping]
+    places = {kind: sum(worker.count(kind) // devices for worker in workers) for kind in (CUDA, CPU)}
+    usable = (places[CUDA] or places[CPU]) if sweep.device == AUTO else places[sweep.device]
+    return max(1, min(usable, sweep.spec["sweep"]["trials"] // 2))
+
+
+def _spec(sweep: Row, values: Json) -> Json:
+    return validated(PIPELINES[sweep.pipeline].spec, with_values(sweep.model_spec, values), "spec").model_dump(
+        mode="json"
+    )
+
+
+def _allowed(sweep: Row, values: Json) -> bool:
+    try:
+        _spec(sweep, values)
+    except SpecError:
+        return False
+    return True
+
+
+def _trial(sweep: Row, number: int, values: Json) -> NewJob:
+    spec = _spec(sweep, values)
+    return NewJob(
+        action="train",
+        pipeline=sweep.pipeline,
+        dataset_id=sweep.dataset_id,
+        parent_id=sweep.id,
+        trial=number,
+        name=f"{(sweep.name or 'sweep')[: MAX_NAME_LENGTH - 20]} trial {number}",
+        spec=spec,
+        overrides=with_values(sweep.overrides or {}, values) if sweep.parent_id else None,
+        priority=sweep.priority,
+        device=sweep.device,
+        devices=spec["train"]["devices"],
+        time_limit_seconds=sweep.time_limit_seconds,
+    )
+
+
+def _finish(work: Assignment, trials: list[Json]) -> Ending:
+    scored = [trial for trial in trials if trial["score"] is not None]
+    if not scored:
+        cause = next((trial["error"]["message"] for trial in trials if trial["error"]), None)
+        why = f"The first failure was: {cause}" if cause else "A sweep needs a val split, and trials that end."
+        raise JobError("sweep_failed", f"No trial gave a score. {why}")
+    best = max(scored, key=lambda trial: (trial["score"], trial["state"] == "complete"))
+    winner = work.read(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == best["id"])).one())
+    files, path = work.transfer.owned(winner.id, Role.ARTIFACT), work.layout.output / REPORT_FILE
+    work.transfer.download({path: files.pop(REPORT_FILE)})
+    settings = work.lease.job.spec["sweep"]
+    summary = settings | {"best": {key: best[key] for key in ("number", "id", "values", "score")}, "trials": trials}
+    report = json.loads(path.read_text(encoding="utf-8")) | {"action": "sweep", "sweep": summary}
+    path.write_text(json.dumps(report, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    work.transfer.stage([path])
+    work.lease.patiently(partial(work.lease.attempt.share, Role.STAGED, files))
+    work.journal.resolved((winner.resolved_spec or winner.spec) | {"sweep": settings})
+    work.journal.progress({"fraction": 1.0, "stage": None, "step": len(trials)})
+    work.journal.event("best_trial", f"Trial {best['number']}, job {winner.id}, is the best: {best['values']}.", "info")
+    return partial(work.lease.attempt.succeed, winner.metrics)
