@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test gpu
 
 install: .venv/installed
 
@@ -21,3 +21,16 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests and benchmarks that want a GPU. DATA is the folder with flowers.tar.gz; see docs/performance.md.
+gpu: install
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no GPU here.')"
+	$(BIN)/pytest tests/models -k "gpu or cuda"
+	$(BIN)/python -m benchmarks.recomputation --batch 64
+	$(BIN)/python -m benchmarks.recomputation --batch 64 --compile
+ifdef DATA
+	$(BIN)/python -m pip install --constraint constraints.txt lightning
+	$(BIN)/python -m benchmarks.classification "$(DATA)"
+	$(BIN)/python -m benchmarks.fine_tuning "$(DATA)" --epochs 20
+	$(BIN)/python -m benchmarks.shrinking "$(DATA)"
+endif

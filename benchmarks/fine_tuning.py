@@ -1,14 +1,16 @@
-"""Images a second in full fine-tuning of resnet18 at 128 px: python -m benchmarks.fine_tuning FOLDER
+"""Images a second in full fine-tuning of resnet18 at 128 px: python -m benchmarks.fine_tuning DATA
 
-FOLDER has train/<class>/ and val/<class>/. The service, the bare step on a batch that is already in memory, and the
-stock script take turns. Each figure covers loading and stepping, but not validation, and is the median of the rounds.
+The service, the bare step on a batch that is already in memory, and the stock script take turns.
+Each figure covers loading and stepping, but not validation, and is the median of the rounds.
 """
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -45,7 +47,8 @@ def in_its_own_process(code: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("data", type=Path, help="the folder that holds the dataset's archive")
+    parser.add_argument("--archive", default="flowers.tar.gz")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=1)
     arguments = parser.parse_args()
@@ -55,8 +58,9 @@ def main() -> None:
         "train": {"epochs": arguments.epochs, "head_epochs": 0, "validate_every": arguments.epochs},
     }
     speeds: dict[str, list[float]] = {"service": [], "bare": [], "stock": []}
-    with embedded_service() as client:
-        dataset = client.upload_dataset(arguments.folder, "classification")
+    with embedded_service() as client, tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(arguments.data / arguments.archive, folder)
+        dataset = client.upload_dataset(folder, "classification")
         for _ in range(arguments.rounds):
             job = succeeded(client, client.submit("train", dataset_id=dataset.id, spec=spec).id)
             training = report_of(client, job)["training"]
@@ -64,7 +68,7 @@ def main() -> None:
             speeds["bare"].append(
                 in_its_own_process(f"from {__spec__.name} import bare; print(bare({training['steps']}))")
             )
-            stock = f"speed({str(arguments.folder)!r}, {arguments.epochs})"
+            stock = f"speed({folder!r}, {arguments.epochs})"
             speeds["stock"].append(in_its_own_process(f"from benchmarks.stock_classifier import speed; print({stock})"))
     medians = {name: statistics.median(values) for name, values in speeds.items()}
     ratios = {f"over_{name}": medians["service"] / medians[name] for name in ("bare", "stock")}

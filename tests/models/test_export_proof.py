@@ -1,13 +1,17 @@
 """Graphs that are wrong on purpose. Each must fail the export and leave nothing to publish."""
 
+import shutil
+
 import numpy as np
 import onnx
 import pytest
+import torch
 from onnx import helper, numpy_helper
 
 from models.engine.model_file import Model, load_model, save_model
 from models.errors import JobError
 from models.export import proof, tracing
+from models.export.graph import Graph
 from models.pipeline import Agreement, Signature
 from tests.support.jobs import Yard
 from tests.support.pictures import class_folders
@@ -69,8 +73,8 @@ def test_a_wrong_graph_is_not_published(yard, trained, monkeypatch, spoil, cause
     trace = tracing.trace
 
     def spoilt(*arguments):
-        spoil(graph := trace(*arguments))
-        return graph
+        spoil(graph := trace(*arguments).to_proto())
+        return Graph.of(graph)
 
     monkeypatch.setattr(tracing, "trace", spoilt)
     with pytest.raises(JobError, match=cause) as failure:
@@ -113,4 +117,27 @@ def test_the_second_tracer_takes_over_when_the_first_fails(yard, trained, monkey
         raise RuntimeError("unsupported operator")
 
     monkeypatch.setattr(tracing, "_with_torchscript", _with_nothing)
-    assert yard.run("export", parent=trained).metrics == {"top1": 1.0}
+    shutil.rmtree(yard.cache, ignore_errors=True)
+    exported = yard.run("export", parent=trained)
+    assert (exported.metrics, exported.report["parity"]["graph_reused"]) == ({"top1": 1.0}, False)
+    with pytest.raises(JobError, match="only in opset 18, not 14") as failure:
+        monkeypatch.setattr(
+            torch.onnx, "export", lambda *a, export=torch.onnx.export, **k: export(*a, **k | {"opset_version": 18})
+        )
+        yard.run("export", {"opset": 14}, parent=trained)
+    assert failure.value.code == "export_failed"
+
+
+def test_a_traced_graph_serves_other_weights_and_a_stale_one_is_traced_again(yard, trained):
+    shutil.rmtree(yard.cache, ignore_errors=True)
+    other = yard.run("train", {"preset": "tiny", "seed": 1})
+    reports = [yard.run("export", parent=parent).report for parent in (trained, other)]
+    assert [report["parity"]["graph_reused"] for report in reports] == [False, True]
+    assert reports[0]["model"]["sha256"] != reports[1]["model"]["sha256"]
+
+    (entry,) = (yard.cache / "graphs").iterdir()
+    skeleton = onnx.load_from_string(entry.read_bytes())
+    next(node for node in skeleton.graph.node if node.op_type == "Relu").op_type = "Abs"
+    entry.write_bytes(skeleton.SerializeToString())
+    mended = yard.run("export", parent=other).report
+    assert (mended["parity"]["graph_reused"], mended["model"]) == (False, reports[1]["model"])

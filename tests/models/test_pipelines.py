@@ -1,27 +1,24 @@
 """Takes every pipeline of the catalogue through every action."""
 
 import json
-import subprocess
-import sys
 import zipfile
 from dataclasses import dataclass
 
-import numpy as np
 import onnx
-import onnxruntime
 import pytest
+import torch
 
 from models.card import ModelCard
 from models.catalogue import PIPELINES
 from models.completion import complete_spec
 from models.data.dataset import Dataset
+from models.engine.model_file import load_model
 from models.errors import Stopped
 from models.pipeline import load_pipeline
+from tests.support.bundles import check_bundle
 from tests.support.datasets import generated
 from tests.support.jobs import Done, Recorder, Yard
 
-ONE_THREAD = onnxruntime.SessionOptions()
-ONE_THREAD.intra_op_num_threads = 1
 SHORT = {"preset": "tiny", "train": {"epochs": 3}}
 
 
@@ -95,55 +92,32 @@ def test_the_export_is_one_standard_file_that_describes_itself(made):
 
 
 def test_the_bundle_works_alone(made, tmp_path):
-    zipfile.ZipFile(made.exported.output / "bundle.zip").extractall(tmp_path)
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx", ONE_THREAD)
-    folder = tmp_path / "samples" / "0"
-    inputs = {value.name: np.load(folder / f"input_{value.name}.npy") for value in session.get_inputs()}
-    for value, got in zip(session.get_outputs(), session.run(None, inputs), strict=True):
-        np.testing.assert_allclose(got, np.load(folder / f"output_{value.name}.npy"), atol=1e-3)
-
-    # The script runs where neither torch nor this project can be imported, and must make the bundled input tensors.
-    (tmp_path / "alone.py").write_text(ALONE)
-    command = [sys.executable, "alone.py", *(folder / "arguments.txt").read_text().split()]
-    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert ran.returncode == 0, ran.stderr
-    inferred = made.yard.run("infer", {"split": "val", "max_pictures": 0}, parent=made.exported)
-    row, answer = (
-        json.loads(text.split("\n")[0]) for text in ((inferred.output / "predictions.jsonl").read_text(), ran.stdout)
-    )
-    shared = sorted(set(row) & set(answer) - {"file", "golden", "mask"})
-    assert set(shared) - {"width", "height"}
-    assert_alike([answer[key] for key in shared], [row[key] for key in shared])
-    fed = np.load(tmp_path / "fed.npz")
-    for name, expected in inputs.items():
-        np.testing.assert_allclose(fed[name], expected, atol=1e-4)
+    check_bundle(made.yard, made.exported, tmp_path)
 
 
-def assert_alike(got, expected):
-    """Equal JSON, but for rounding and for keys that only one side has."""
-    if isinstance(expected, dict):
-        keys = sorted(set(got) & set(expected))
-        assert keys
-        got, expected = ([side[key] for key in keys] for side in (got, expected))
-    if isinstance(expected, list):
-        for pair in zip(got, expected, strict=True):
-            assert_alike(*pair)
-    else:
-        assert got == (pytest.approx(expected, abs=0.02) if isinstance(expected, float) else expected)
+def test_a_child_keeps_its_parents_classes_and_weights(made, tmp_path):
+    """The new dataset lists the old classes backwards, after a new one. The rate is too small to move a weight."""
+    old = made.trained.report["classes"]
+    added = [] if old == ["text"] else ["¤"]
+    yard = made.yard.with_manifest(tmp_path, classes=[*added, *reversed(old)])
+    child = yard.run("train", {"train": {"epochs": 1, "lr": 1e-12}}, parent=made.trained)
+    changes = child.report["changes"]
+    assert (child.report["classes"], changes["classes_added"]) == ([*old, *added], added)
+    assert (changes["weights"]["new"], changes["new_training_samples"]) == ([], 0)
+    assert changes["settings"]["train.lr"]["to"] == 1e-12
+    before, after = (load_model(done.output / "model.safetensors").network for done in (made.trained, child))
+    for name, weight in before.named_parameters():
+        if not name.startswith("teacher."):  # mal's trails its student.
+            torch.testing.assert_close(after.get_parameter(name)[: len(weight)], weight, rtol=0, atol=1e-8)
 
 
-ALONE = """
-import runpy, sys
-import numpy, onnxruntime
-sys.modules.update(dict.fromkeys(["torch", "models", "timm", "scipy", "cv2"]))
-run, calls = onnxruntime.InferenceSession.run, []
-def watched(session, names, inputs):
-    calls.append(inputs)
-    return run(session, names, inputs)
-onnxruntime.InferenceSession.run = watched
-runpy.run_path("predict.py", run_name="__main__")
-numpy.savez("fed.npz", **calls[0])
-"""
+def test_a_bootstrap_of_blocks_scores_as_one_pass_does(made):
+    primary = made.metrics[0]
+    spec = {"baseline_id": "itself", "gates": [{"metric": primary, "max_drop": 0}]}
+    judged = made.yard.run("evaluate", spec, parent=made.trained, baseline=made.trained.output)
+    assert judged.metrics == pytest.approx(made.yard.run("evaluate", parent=made.trained).metrics)
+    (gate,) = judged.report["gates"]
+    assert (gate["passed"], gate["drop"], gate["drop_interval"]) == (True, 0, [0, 0])
 
 
 @pytest.mark.parametrize("preset", ["fast", "accurate", "edge"])

@@ -39,11 +39,50 @@ def test_a_faulty_field_is_named_with_its_fix(shared, changes, field, fix):
 
 
 @pytest.mark.parametrize(
-    ("action", "field"), [("train", "parent_id"), ("prune", "action"), ("distill", "action"), ("sweep", "action")]
+    ("action", "spec", "field", "fix"),
+    [
+        ("export", {"opset": 12}, "spec.opset", "from 14 to 20"),
+        ("export", {"opset": 21}, "spec.opset", "20"),
+        ("export", {"precision": "fp8", "opset": 18}, "spec.opset", "needs opset 19"),
+        ("export", {"probabilities": True}, "spec.probabilities", "segmenter"),
+        ("export", {"layout": "tao", "postprocess": False}, "spec.layout", "fixes the outputs"),
+        ("evaluate", {"gates": [{"metric": "top_1", "min": 0.9}]}, "spec.gates.0.metric", "'top1'"),
+        ("evaluate", {"gates": [{"metric": "top1"}]}, "spec.gates.0", "min, max or max_drop"),
+        ("evaluate", {"gates": [{"metric": "top1", "min": 1, "clas": "a"}]}, "spec.gates.0.clas", "'class'"),
+        ("evaluate", {"gates": [{"metric": "top1", "max_drop": 0}]}, "spec.gates.0.max_drop", "baseline_id"),
+        ("prune", {"mode": "threshold"}, "spec", "Give a threshold"),
+        ("train", {"model": {"backbone": "resnet50"}}, "spec.model.backbone", "distill"),
+        ("distill", {"model": {"weights": "models/resnet.tlt"}}, "spec.model.weights", "not published the cipher"),
+        ("sweep", {"sweep": {"space": {"train.lrr": [1, 2]}}}, "spec.sweep.space.train.lrr", "'lr'"),
+        ("sweep", {"sweep": {"space": {"train.lr": {"low": -1, "high": 1}}}}, "spec.sweep.space.train.lr", "than 0"),
+    ],
 )
-def test_what_is_not_offered_says_so(shared, action, field):
-    reply = shared.post("/v1/jobs", json={"action": action, "parent_id": shared.job_id})
-    assert refusal(reply) == (422, "not_supported", field)
+def test_what_a_model_cannot_give_is_refused_at_submission(shared, action, spec, field, fix):
+    reply = shared.post("/v1/jobs", json={"action": action, "parent_id": shared.job_id, "spec": spec})
+    assert refusal(reply) == (422, "invalid_request", field)
+    assert fix in reply.json()["errors"][0]["message"]
+
+
+def test_a_rectifier_refuses_a_low_opset_before_it_is_trained(shared):
+    export = {"action": "export", "spec": {"opset": 15}}
+    request = {"action": "train", "pipeline": "ocrnet", "then": [export]}
+    assert shared.post("/v1/jobs?dry_run=true", json=request).json()["then"][0]["spec"]["opset"] == 15
+    reply = shared.post("/v1/jobs?dry_run=true", json=request | {"spec": {"model": {"rectifier": True}}})
+    assert refusal(reply) == (422, "invalid_request", "then.0.spec.opset")
+
+
+def test_each_step_takes_its_defaults_from_the_model_before_it(shared):
+    steps = [{"action": "distill", "spec": {"train": {"lr": 0.25}}}, {"action": "prune"}, {"action": "train"}]
+    request = {"action": "train", "parent_id": shared.job_id, "spec": {"seed": 7}, "then": steps}
+    plan = shared.post("/v1/jobs?dry_run=true", json=request).json()
+    student, _, retrained = (step["spec"] for step in plan["then"])
+    assert (plan["spec"]["seed"], plan["spec"]["model"]["frozen"]) == (7, True)
+    assert (student["preset"], student["seed"], student["distill"]["weight"]) == ("edge", 0, 0.7)
+    assert (retrained["model"]["backbone"], retrained["train"]["lr"], retrained["train"]["head_epochs"]) == (
+        "resnet18",
+        0.25,
+        0,
+    )
 
 
 def test_a_webhook_needs_a_host_that_the_operator_allows(shared):

@@ -52,8 +52,8 @@ def detection_set(root, train=8, val=4, size=(96, 72), ids=CATEGORY_IDS):
 
 def card_of(pipeline, classes, preset="tiny", model=None, **sections):
     """A model's card without a dataset. With `tiny`, its network can be built."""
-    model = ({"max_detections": 100} if preset == "tiny" else {}) | (model or {})
     entry = PIPELINES[pipeline]
+    model = ({"max_detections": 100} if preset == "tiny" and entry.task == "detection" else {}) | (model or {})
     spec = complete_spec(entry, "train", {"preset": preset, "model": model, **sections}).spec
     return ModelCard(pipeline, entry.spec.model_validate(spec), classes)
 

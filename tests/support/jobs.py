@@ -1,9 +1,10 @@
 """Runs the actions of `models` in this process, with none of the service around them."""
 
+import copy
 import itertools
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from models import actions
@@ -65,16 +66,25 @@ class Done:
 class Yard:
     """One checked dataset, and jobs on it. Yards may share a feature `cache`."""
 
-    def __init__(self, home, folder, task, options=None, cache=None):
+    def __init__(self, home, folder, task, options=None, cache=None, base=None):
         self.home, self.task, self.cache = Path(home), task, Path(cache or Path(home) / "cache")
-        self.checked = check_dataset(Path(folder), task, options=options)
+        self.checked = check_dataset(Path(folder), task, options=options, base=base and base.checked.manifest)
         assert self.checked.manifest, self.checked.findings[0]
         self.dataset = DatasetFiles(self.home / "manifest.jsonl", self.home / "files")
         self.home.mkdir(parents=True, exist_ok=True)
         self.checked.manifest.write(self.dataset.manifest)
         for file in self.checked.manifest.files():
             self.dataset.path(file.sha256).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self.checked.locate(file.path), self.dataset.path(file.sha256))
+            inherited = base and base.dataset.path(file.sha256)
+            source = inherited if inherited and inherited.exists() else self.checked.locate(file.path)
+            shutil.copyfile(source, self.dataset.path(file.sha256))
+
+    def with_manifest(self, home, **changes):
+        """The same files, under a manifest with some fields changed."""
+        other = copy.copy(self)
+        other.home, other.dataset = home, DatasetFiles(home / "manifest.jsonl", self.dataset.folder)
+        replace(self.checked.manifest, **changes).write(other.dataset.manifest)
+        return other
 
     def folder(self, kind):
         path = next(path for number in itertools.count() if not (path := self.home / f"{kind}{number}").exists())

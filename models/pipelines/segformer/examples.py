@@ -12,6 +12,7 @@ from models.data.tiling import TiledImages
 from models.data.views import View
 from models.pipeline import Arrays, Tensors
 from models.pipelines.segformer.answer import nearest, stitched
+from models.pipelines.segformer.evaluator import all_classes
 
 _KEPT_BYTES = 32 * 2**20
 LEAST_WIDTH = 2
@@ -29,7 +30,7 @@ class MaskedImages(TiledImages):
     def objects(self, sample: Sample) -> np.ndarray:
         """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
         shares = self.card.details["training_shares"]
-        mask = class_map(stored_values(self.dataset, sample), sample.label, self._index)
+        mask = class_map(stored_values(self.dataset, sample), sample.label, all_classes(self.card, self.dataset))
         ys, xs = np.nonzero((mask != IGNORED) & (mask != self._index[max(shares, key=shares.get)]))
         cell = max(1, min(self.views(sample)[0].window[2:]) // 2)
         _, first = np.unique(ys // cell * sample.main.width + xs // cell, return_index=True)

@@ -1,0 +1,94 @@
+"""What `train.activation_memory` saves and costs on a transformer: python -m benchmarks.recomputation [--compile]
+
+The classifier's default backbone is trained as a whole on one batch. Plain and frugal steps take turns, and a time is
+the median of the rounds.
+"""
+
+import argparse
+import copy
+import json
+import statistics
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from models.engine.device import Device
+from models.engine.fusion import Fused
+from models.engine.model_file import build_network
+from models.engine.recompute import Recomputed
+from models.pipeline import Network
+from tests.support.boxes import card_of
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--share", type=float, default=0.3)
+    parser.add_argument("--size", type=int, default=224)
+    parser.add_argument("--batch", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--compile", action="store_true", help="use the compiler's budget, not checkpoints")
+    arguments = parser.parse_args()
+    device = Device("cuda:0" if torch.cuda.is_available() else "cpu", torch.get_num_threads())
+    settings = {"model": {"weights": None}, "data": {"image_size": arguments.size}, "train": {"head_epochs": 0}}
+    plain = build_network(card_of("classification", ["a", "b"], "accurate", **settings), None)
+    device.adopt(plain)
+    networks = {"plain": plain, "frugal": copy.deepcopy(plain)}
+    inputs = device.inputs({"images": torch.rand(arguments.batch, 3, arguments.size, arguments.size) * 255})
+    targets = [device.move({"label": torch.tensor(row % 2)}) for row in range(arguments.batch)]
+
+    def loss(network: Network) -> torch.Tensor:
+        return network.losses(network.encode(inputs), targets)["cross_entropy"]
+
+    with tempfile.TemporaryDirectory() as cache:
+        frugal = networks["frugal"]
+        if arguments.compile:
+            Fused(frugal, Path(cache), arguments.share, print).check(partial(loss, frugal), "fp32")
+        else:
+            Recomputed(frugal, partial(loss, frugal), arguments.share)
+        saved = {name: kept_bytes(network, partial(loss, network)) for name, network in networks.items()}
+        seconds: dict[str, list[float]] = {name: [] for name in networks}
+        optimisers = {
+            name: torch.optim.AdamW(network.parameters(), 0, fused=True) for name, network in networks.items()
+        }
+        for _ in range(arguments.rounds + 1):
+            for name, network in networks.items():
+                started = time.perf_counter()
+                optimisers[name].zero_grad()
+                loss(network).backward()
+                optimisers[name].step()
+                network.linear.bias.sum().item()
+                seconds[name].append(time.perf_counter() - started)
+    wanted, got = (torch.cat([each.grad.flatten() for each in network.parameters()]) for network in networks.values())
+    medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
+    ratios = {"saved": saved["frugal"] / saved["plain"], "step_time": medians["frugal"] / medians["plain"]}
+    print(
+        json.dumps(
+            {
+                "bytes": saved,
+                "seconds": medians,
+                **ratios,
+                "gradient_error": float((got - wanted).norm() / wanted.norm()),
+            }
+        )
+    )
+
+
+def kept_bytes(network: Network, forward: partial[torch.Tensor]) -> int:
+    """Counted here, and not by the code that is being measured."""
+    storages = {}
+
+    def keep(tensor: torch.Tensor) -> torch.Tensor:
+        storages[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        forward()
+    weights = {tensor.untyped_storage().data_ptr() for tensor in network.state_dict().values()}
+    return sum(tensor.untyped_storage().nbytes() for address, tensor in storages.items() if address not in weights)
+
+
+if __name__ == "__main__":
+    main()

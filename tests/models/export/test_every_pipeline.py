@@ -1,0 +1,84 @@
+"""Every pipeline's model in each layout and precision, and at the lowest opset that a request may ask for."""
+
+import zipfile
+
+import onnx
+import pytest
+
+from models.catalogue import PIPELINES
+from models.completion.limits import least_opset
+from models.errors import SpecError
+from tests.support.bundles import check_bundle
+from tests.support.datasets import generated
+from tests.support.jobs import Yard
+
+# The names of TAO 5.0's inputs and outputs, and the rank of each.
+TAO = {
+    "classification": ({"input_1": 4}, {"probs": 2}),
+    "dino": ({"inputs": 4}, {"pred_logits": 3, "pred_boxes": 3}),
+    "deformable_detr": ({"inputs": 4}, {"pred_logits": 3, "pred_boxes": 3}),
+    "segformer": ({"input": 4}, {"output": 4}),
+    "ocdnet": ({"input": 4}, {"pred": 4}),
+    "ocrnet": ({"input": 4}, {"output_id": 2, "output_prob": 2}),
+    "ml_recog": ({"input": 4}, {"fc_pred": 2}),
+    "re_identification": ({"input": 4}, {"fc_pred": 2}),
+    "optical_inspection": ({"input_1": 4, "input_2": 4}, {"output_1": 2, "output_2": 2}),
+    "action_recognition": ({"input_rgb": 5}, {"fc_pred": 2}),
+    "pose_classification": ({"input": 5}, {"fc_pred": 2}),
+    "pointpillars": ({"points": 3, "num_points": 1}, {"output_boxes": 3, "num_boxes": 1}),
+}
+
+
+@pytest.fixture(scope="module", params=list(PIPELINES))
+def export(request, tmp_path_factory):
+    name, home = request.param, tmp_path_factory.mktemp(request.param)
+    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task)
+    trained = yard.run("train", {"preset": "tiny", "train": {"epochs": 3}}, pipeline=name)
+
+    def run(**spec):
+        done = yard.run("export", spec, parent=trained)
+        return done, onnx.load(done.output / "model.onnx")
+
+    run.entry, run.yard = PIPELINES[name], yard
+    return run
+
+
+def ranks(values):
+    return {value.name: len(value.type.tensor_type.shape.dim) for value in values}
+
+
+def test_taos_layout(export, tmp_path):
+    if export.entry.name not in TAO:
+        with pytest.raises(SpecError, match="TAO exports no"):
+            export(layout="tao")
+        return
+    done, file = export(layout="tao")
+    assert (ranks(file.graph.input), ranks(file.graph.output)) == TAO[export.entry.name]
+    bundle = zipfile.ZipFile(done.output / "bundle.zip")
+    for name in (name for side in TAO[export.entry.name] for name in side):
+        assert f'name: "{name}"' in bundle.read("config.pbtxt").decode()
+    assert f"output-blob-names={';'.join(TAO[export.entry.name][1])}" in bundle.read("nvinfer_config.txt").decode()
+    check_bundle(export.yard, done, tmp_path)
+
+
+def test_a_raw_fixed_batch_at_the_lowest_opset(export, tmp_path):
+    opset, _ = least_opset(export.entry, "fp32", {})
+    done, file = export(opset=opset, postprocess=False, batch_size=3, opencv_score=False)
+    assert [(entry.domain, entry.version) for entry in file.opset_import] == [("", opset)]
+    assert file.ir_version == (7 if opset == 14 else 8)
+    assert {value.type.tensor_type.shape.dim[0].dim_value for value in (*file.graph.input, *file.graph.output)} == {3}
+    assert "NonMaxSuppression" not in done.report["operators"]
+    check_bundle(export.yard, done, tmp_path)
+
+
+@pytest.mark.parametrize(("precision", "stored"), [("int8", onnx.TensorProto.INT8), ("fp16", onnx.TensorProto.FLOAT16)])
+def test_a_reduced_precision_for_tensorrt(export, precision, stored):
+    spec = {"precision": precision, "max_metric_drop": 0.2, "calibration_samples": 4, "opencv_score": False}
+    done, file = export(target="tensorrt", **spec)
+    kernels = [tensor for tensor in file.graph.initializer if len(tensor.dims) >= 4 and min(tensor.dims[:2]) >= 8]
+    assert sum(tensor.data_type == stored for tensor in kernels) > len(kernels) / 2
+    assert list(done.report["comparison"]) == ["fp32", precision]
+    assert done.metrics == done.report["comparison"][precision]["metrics"]
+    zeros = [tensor for tensor in file.graph.initializer if tensor.name.endswith("/zero")]
+    assert bool(zeros) == (precision == "int8")
+    assert all(tensor.data_type == onnx.TensorProto.INT8 and not any(tensor.raw_data) for tensor in zeros)

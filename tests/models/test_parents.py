@@ -1,0 +1,82 @@
+"""Training from a model, in the cases with a meaning of their own. `test_pipelines.py` does it for every pipeline."""
+
+import shutil
+from dataclasses import replace
+
+import torch
+
+from models.engine.inheritance import carry
+from models.engine.model_file import build_network, load_model
+from tests.support.datasets import generated
+from tests.support.jobs import Yard
+from tests.support.pictures import class_folders
+
+FROZEN = {"preset": "tiny", "model": {"frozen": True}, "train": {"lr": 0.02}}
+
+
+def test_a_new_class_that_sorts_first_comes_last_and_only_its_pictures_are_encoded(tmp_path):
+    folder = class_folders(tmp_path / "data")
+    for split in ("train", "val"):
+        (tmp_path / "blue" / split).mkdir(parents=True)
+        shutil.move(folder / split / "blue", tmp_path / "blue" / split)
+    first = Yard(tmp_path / "first", folder, "classification")
+    parent = first.run("train", FROZEN)
+    second = Yard(tmp_path / "second", tmp_path / "blue", "classification", cache=first.cache, base=first)
+    child = second.run("train", parent=parent)
+    assert (child.report["classes"], child.metrics["top1"]) == (["green", "red", "blue"], 1.0)
+    assert child.report["training"]["features"] == {"computed": 11, "reused": 22}
+    changes = child.report["changes"]
+    assert (changes["new_training_samples"], changes["weights"]["extended"]) == (8, ["linear.weight", "linear.bias"])
+    forgetful = first.run("train", parent=child)
+    assert forgetful.report["changes"]["classes_without_data"] == ["blue"]
+
+
+def test_another_preset_thaws_the_parents_own_network(colours):
+    child = colours.run("train", {"preset": "edge", "train": {"epochs": 1}}, parent=colours.run("train", FROZEN))
+    spec = child.report["spec"]
+    assert (spec["model"]["backbone"], spec["model"]["frozen"], spec["data"]["image_size"]) == (
+        "test_resnet",
+        False,
+        [32, 32],
+    )
+    assert spec["train"]["lr"] == 5e-4
+
+
+def grown(tmp_path, pipeline, task, **spec):
+    """A trained network, and the one with one more class that starts from it."""
+    yard = Yard(tmp_path / "yard", generated(pipeline, tmp_path / "data"), task)
+    old = load_model(yard.run("train", {"preset": "tiny", "train": {"epochs": 1}, **spec}).output / "model.safetensors")
+    card = replace(old.card, classes=[*old.card.classes, "¤"])
+    if pipeline == "pointpillars":
+        anchors = card.spec.model.anchors | {"¤": next(iter(card.spec.model.anchors.values()))}
+        card = replace(
+            card, spec=card.spec.model_copy(update={"model": card.spec.model.model_copy(update={"anchors": anchors})})
+        )
+    carry(old.network, new := build_network(card, None).eval())
+    return old, new
+
+
+@torch.no_grad()
+def test_an_alphabets_characters_keep_their_logits(tmp_path):
+    old, new = grown(tmp_path, "ocrnet", "text_recognition")
+    images = {"images": torch.rand(2, 3, *old.card.spec.data.image_size) * 255}
+    before, after = (network.head(network.encode(images))["logits"] for network in (old.network, new))
+    torch.testing.assert_close(after[..., :-1], before)
+
+
+@torch.no_grad()
+def test_lidar_anchors_keep_their_logits_and_boxes(tmp_path):
+    old, new = grown(tmp_path, "pointpillars", "lidar")
+    cloud = {"points": torch.rand(1, 64, 4) * 10, "num_points": torch.tensor([64])}
+    before, after = (network.head(network.encode(cloud)) for network in (old.network, new))
+    kinds = 2 * len(old.card.classes)
+    for name, values in before.items():
+        torch.testing.assert_close(
+            after[name].unflatten(1, (-1, kinds + 2))[:, :, :kinds], values.unflatten(1, (-1, kinds))
+        )
+
+
+def test_a_transformers_positions_are_resampled_for_another_size(colours):
+    parent = colours.run("train", {"preset": "tiny", "model": {"backbone": "test_vit"}, "train": {"epochs": 1}})
+    weights = colours.run("train", {"data": {"image_size": 64}}, parent=parent).report["changes"]["weights"]
+    assert weights == {"extended": [], "new": [], "resampled": ["backbone.body.net.pos_embed"]}
