@@ -79,7 +79,7 @@ def _replay(handle: optuna.Trial, scores: Sequence[tuple[float, float]]) -> bool
 
 def _distribution(dimension: Json) -> BaseDistribution:
     if dimension["choices"]:
-        return CategoricalDistribution(range(len(dimension["choices"])))  # type: ignore[arg-type]
+        return CategoricalDistribution(range(len(dimension["choices"])))
     if dimension["integer"]:
         return IntDistribution(int(dimension["low"]), int(dimension["high"]), dimension["log"])
     return FloatDistribution(dimension["low"], dimension["high"], dimension["log"])

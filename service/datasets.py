@@ -178,7 +178,7 @@ class _Intake:
             path=fields.get("path"),
             name=fields.get("name") or (base and base.name) or source[:MAX_NAME_LENGTH] or None,
             format=fields.get("format"),
-            base_id=base and base.id,
+            base_id=base.id if base else None,
             idempotency_key=idempotency_key,
         )
 

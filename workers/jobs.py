@@ -1,5 +1,6 @@
 """The supervisor's part of a job: fetch its inputs, have it run, and store its checkpoints and artifacts."""
 
+from collections.abc import Callable
 from functools import partial
 
 from models.errors import Rejected
@@ -34,7 +35,9 @@ def run_job(work: Assignment) -> Ending:
         "trial": job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
     }
     work.journal.stage("starting")
-    answers = {"checkpoint": partial(_store_checkpoint, work), "trials": partial(sweeps.standings, work, sweep)}
+    answers: dict[str, Callable[..., object]] = {"checkpoint": partial(_store_checkpoint, work)}
+    if sweep:
+        answers["trials"] = partial(sweeps.standings, work, sweep)
     try:
         ending = partial(work.lease.attempt.succeed, supervise(work.server, order, work.lease, work.journal, answers))
     except Rejected as verdict:

@@ -38,7 +38,7 @@ class Dataset:
 
     def region(self, sample: Sample, window: tuple[int, int, int, int]) -> Image.Image:
         """A part of a sample's picture, not to be drawn on. What lies beyond the picture's edges is black."""
-        pixels = self._decoded and self._decoded.pixels(sample.main, lambda: self.picture(sample))
+        pixels = self._decoded.pixels(sample.main, lambda: self.picture(sample)) if self._decoded else None
         if pixels is None:
             image = self._held(sample)
         else:

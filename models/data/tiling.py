@@ -48,7 +48,7 @@ class TiledImages(PlainImages):
         if len(views) == 1 or not isinstance(self.card.spec.data.tile, Tile):
             return views
         corners, points = np.array([view.window for view in views])[:, None], self._points(sample)
-        full = ((points >= corners[..., :2]) & (points < corners[..., 2:])).all(2).any(1)
+        full = np.any(np.all((points >= corners[..., :2]) & (points < corners[..., 2:]), 2), 1)
         empty = np.random.default_rng(int(sample.main.sha256[:16], 16)).permutation(np.flatnonzero(~full))
         wanted = max(1, round(full.sum() * (1 / _AROUND_AN_OBJECT - 1)))
         return [views[index] for index in sorted([*np.flatnonzero(full), *empty[:wanted]])]

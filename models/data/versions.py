@@ -110,7 +110,7 @@ def _details(base: Manifest, reading: Reading) -> Json:
     """Where the two differ the base's stand, since models were trained by them."""
     details = reading.details | base.details
     for key, new in reading.details.items():
-        old = base.details.get(key, new)
+        old = details[key]
         if key in _SHAPING and new != old:
             raise DataError(
                 "differs_from_base", f"The base has {key} {old}, and the new files {new}. Make a new dataset."

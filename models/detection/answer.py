@@ -33,7 +33,7 @@ def merged(
     found = {name: np.concatenate([one[name] for one in each]) for name in each[0]}
     sources = np.repeat(np.array(parts, np.float32), [len(one["scores"]) for one in each], axis=0)
     found["boxes"] = found["boxes"].clip(0, np.array(size * 2, np.float32))
-    in_padding = (found["boxes"][:, :2] >= size).any(1) & (sources[:, 2:] > size).any(1)
+    in_padding = np.any(found["boxes"][:, :2] >= size, 1) & np.any(sources[:, 2:] > size, 1)
     order = np.argsort(-found["scores"], kind="stable")
     order = order[~in_padding[order]]
     found = {name: values[order] for name, values in found.items()}

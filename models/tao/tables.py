@@ -122,7 +122,7 @@ _DINO = (
 
 
 def _palette(_: Any, spec: Document) -> Json:
-    rows = []
+    rows: list[tuple[Any, Any]] = []
     while (name := spec.get(f"dataset.palette.{len(rows)}.seg_class")) is not None:
         entry = f"dataset.palette.{len(rows)}"
         rows.append((spec.get(f"{entry}.label_id"), spec.get(f"{entry}.mapping_class", name)))
@@ -409,7 +409,7 @@ _ANCHORS = "model.dense_head.anchor_generator_config"
 
 
 def _anchors(_: Any, spec: Document) -> Json:
-    anchors = {}
+    anchors: Json = {}
     while (name := spec.get(f"{_ANCHORS}.{len(anchors)}.class_name")) and name not in anchors:
         entry = f"{_ANCHORS}.{len(anchors)}"
         sides, bottom = spec.get(f"{entry}.anchor_sizes")[0], spec.get(f"{entry}.anchor_bottom_heights")[0]

@@ -52,7 +52,8 @@ def test_every_key_is_accounted_for_and_the_spec_is_one_that_trains(pipeline):
 
 def test_each_reason_names_its_cause():
     text = """
-    train: {num_epochs: '???', seed: '${oc.env:HOME}', num_gpus: 99, clip_grad_norm: '${train.clip_grad_norm}', epocs: 3}
+    train: {num_epochs: '???', seed: '${oc.env:HOME}', num_gpus: 99, epocs: 3,
+      clip_grad_norm: '${train.clip_grad_norm}'}
     model: {backbone: gc_vit_large, pretrained_backbone_path: a/model.etlt, num_queries: [many]}
     export: {opset_version: 12}
     """
