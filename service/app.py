@@ -1,24 +1,21 @@
 """Puts the routes, the gate and the documentation together."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from service import aliases, datasets, events, jobs, operations, outputs, pipelines, tao
+from service import aliases, datasets, events, jobs, operations, outputs, pipelines, samples, tao
 from service.context import Context
 from service.gate import Gate, needs_key
 from service.monitoring import Monitor
 from service.observer import Observer
+from service.page import add_page
 from service.problems import ProblemDocument
 from service.shapes import Json
 
-_WEB = Path(__file__).with_name("web")
 _DESCRIPTION = """Send a labelled dataset, and get back an ONNX model that is proven to predict what was trained.
 
 1. `POST /v1/datasets` with a task and an archive.
@@ -44,11 +41,10 @@ def create_app(context: Context) -> FastAPI:
     )
     app.state.context = context
     app.state.monitor = Monitor(context.store)
-    for resource in (datasets, jobs, events, outputs, aliases, pipelines, tao, operations):
+    for resource in (datasets, samples, jobs, events, outputs, aliases, pipelines, tao, operations):
         app.include_router(resource.router)
     app.include_router(operations.probes)
-    app.add_api_route("/", _landing_page, include_in_schema=False)
-    app.mount("/web", StaticFiles(directory=_WEB))
+    add_page(app)
     app.add_middleware(Gate, context=context)
     app.add_middleware(Observer, monitor=app.state.monitor)
     generate = app.openapi
@@ -59,10 +55,6 @@ def create_app(context: Context) -> FastAPI:
 async def _pass_on(_: Request, error: Exception) -> Response:
     """Replaces FastAPI's own handlers, so that the observer answers every failure in the same way."""
     raise error
-
-
-async def _landing_page() -> Response:
-    return FileResponse(_WEB / "index.html", headers={"Content-Security-Policy": "default-src 'self'"})
 
 
 def _with_keys_and_problems(document: Json) -> Json:

@@ -1,14 +1,18 @@
 """The supervisor's part of a dataset check: fetch the archive, have it checked, and store what is in it."""
 
+import json
+from contextlib import suppress
 from functools import partial
 
 from models.errors import DataError
+from store import previews
 from store.blobs import Role
 from store.datasets import ARCHIVE
-from store.errors import LeaseLost
+from store.errors import CorruptBlob, LeaseLost
 from workers.assignment import Assignment, Ending
 from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
+from workers.preview_layout import PreviewLayout
 from workers.supervision import supervise
 from workers.transfer import Local, in_batches
 
@@ -21,6 +25,7 @@ def run_check(work: Assignment) -> Ending:
         raise LeaseLost  # The dataset has just been deleted.
     if base := dataset.base_id and work.dataset(dataset.base_id):
         fetch_index(work, base.id, layout.base_manifest.parent)
+        _fetch_previews(work, base.id)
     order = {
         "folder": str(layout.folder),
         "source": dataset.path and str(work.folder_at(dataset.path)),
@@ -42,9 +47,26 @@ def run_check(work: Assignment) -> Ending:
         return partial(finish, [{"severity": "error", "file": error.file, **cause}], error=cause)
     if "error" not in verdict:
         _store_files(work, verdict["size"], dataset.base_id)
+        _store_previews(work)
         index = work.transfer.stage([layout.manifest, layout.listing])
         verdict["sha256"] = index[layout.manifest.name].sha256
     return partial(finish, **verdict)
+
+
+def _fetch_previews(work: Assignment, base_id: str) -> None:
+    """A version keeps its base's pictures of the samples that it leaves as they were."""
+    folder, index = PreviewLayout(work.layout).base_pictures, work.transfer.owned(base_id, Role.INDEX)
+    folder.mkdir()
+    pictures = {folder / name: blob for name, blob in index.items() if name.endswith(previews.PICTURE_SUFFIX)}
+    with suppress(CorruptBlob):
+        work.transfer.download(pictures)
+
+
+def _store_previews(work: Assignment) -> None:
+    place = PreviewLayout(work.layout)
+    if place.listing.exists():
+        pictures = {place.pictures / row["picture"] for row in json.loads(place.listing.read_bytes())}
+        work.transfer.stage([*pictures, place.listing.rename(place.listing.with_name(previews.LIST))])
 
 
 def _store_files(work: Assignment, total: int, base_id: str | None) -> None:

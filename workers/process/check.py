@@ -1,6 +1,9 @@
-"""The work of a check's process: unpack, read and decode a dataset, and list its files."""
+"""The work of a check's process: unpack, read and decode a dataset, draw its previews, and list its files."""
 
+import json
 import pkgutil
+import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -9,8 +12,10 @@ from models.contract import DataLimits, Json, Progress, Reporter
 from models.data.archives import unpack
 from models.data.check import check_dataset
 from models.data.manifest import File, Manifest
+from models.data.previews import Base, draw_previews
 from models.tasks import TASKS
 from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
+from workers.preview_layout import PreviewLayout
 
 
 def preload() -> None:
@@ -36,6 +41,7 @@ def work(order: Json, reporter: Reporter) -> Json:
     if (manifest := checked.manifest) is None:
         return {"findings": findings, "error": {"code": findings[0]["code"], "message": findings[0]["message"]}}
     manifest.write(layout.manifest)
+    _draw(manifest, checked.locate, PreviewLayout(layout), base)
     distinct = {file.sha256: file for file in manifest.files()}
     inherited = {
         file.sha256: file if file.stored else file._replace(folder=file.folder or order["base"]["folder"])
@@ -47,6 +53,16 @@ def work(order: Json, reporter: Reporter) -> Json:
     write_listing(layout.listing, listed)
     facts = {"format": manifest.format, "classes": manifest.classes, "splits": manifest.splits()}
     return {"findings": findings, "size": sum(file.size for file in listed), **facts}
+
+
+def _draw(manifest: Manifest, locate: Callable[[str], Path], place: PreviewLayout, base: Manifest | None) -> None:
+    try:
+        place.pictures.mkdir()
+        drawn = draw_previews(manifest, locate, place.pictures, Base(base, place.base_pictures) if base else None)
+        place.listing.write_text(json.dumps(drawn), encoding="ascii")
+    except Exception:  # The dataset is as good without them.
+        traceback.print_exc()
+        place.listing.unlink(missing_ok=True)
 
 
 def _list(file: File, found: Path, layout: Layout) -> Listed:

@@ -1,0 +1,88 @@
+// Requests to the public API. Addresses are relative, so the service may sit under any path.
+
+import { askForKey, currentKey } from "./key.js";
+
+const UNREACHABLE = "The service can't be reached.";
+
+export class ApiError extends Error {
+  /** `status` is 0 where there was no reply. */
+  constructor(status, problem) {
+    super(problem?.detail ?? (status ? `The service answered with status ${status}.` : UNREACHABLE));
+    this.status = status;
+    this.code = problem?.code;
+    this.errors = problem?.errors ?? [];
+  }
+}
+
+/** A template tag that escapes each value as one part of a path. */
+export const path = (texts, ...values) => String.raw({ raw: texts }, ...values.map(encodeURIComponent));
+
+export function withQuery(address, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
+  return given.length ? `${address}?${new URLSearchParams(given)}` : address;
+}
+
+/** A successful response. If a key is wanted, the user is asked for one and the request is sent again. */
+export async function request(route, { method = "GET", query, json, body, headers, signal } = {}) {
+  for (;;) {
+    const key = currentKey();
+    const sent = { ...headers };
+    if (key) sent.Authorization = `Bearer ${key}`;
+    if (json) sent["Content-Type"] = "application/json";
+    const options = { method, headers: sent, body: json ? JSON.stringify(json) : body, signal };
+    const response = await fetch(withQuery(`v1/${route}`, query), options).catch((error) => {
+      throw signal?.aborted ? error : new ApiError(0);
+    });
+    if (response.ok) return response;
+    const error = new ApiError(response.status, await response.json().catch(() => null));
+    if (error.status !== 401 && error.code !== "foreign_host") throw error;
+    const hasNewKey = currentKey() && currentKey() !== key;
+    if (!hasNewKey && !(await askForKey())) throw error;
+  }
+}
+
+export const call = async (route, options) => (await request(route, options)).json();
+
+/** Null for what has been deleted. */
+export const find = (route, options) =>
+  call(route, options).catch((error) => {
+    if (error.status !== 404) throw error;
+    return null;
+  });
+
+/** The first `most` items of a list, and whether there are more. */
+export async function list(route, { query, signal, most = 1000 } = {}) {
+  const items = [];
+  let cursor;
+  do {
+    const page = await call(route, { query: { ...query, cursor, limit: Math.min(1000, most - items.length) }, signal });
+    items.push(...page.items);
+    cursor = page.next_cursor;
+  } while (cursor && items.length < most);
+  return { items, more: Boolean(cursor) };
+}
+
+let catalogue = null;
+
+export async function pipelines() {
+  catalogue ??= (await call("pipelines")).items;
+  return catalogue;
+}
+
+/** Posts a form. Only XMLHttpRequest tells how much has been sent. */
+export function upload(route, form, onProgress, signal) {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const transfer = new XMLHttpRequest();
+    transfer.open("POST", `v1/${route}`);
+    transfer.responseType = "json";
+    if (currentKey()) transfer.setRequestHeader("Authorization", `Bearer ${currentKey()}`);
+    transfer.upload.onprogress = (event) => onProgress(event.loaded / (event.total || 1));
+    transfer.onloadend = () => {
+      if (transfer.status === 202) resolve(transfer.response);
+      else reject(signal.aborted ? signal.reason : new ApiError(transfer.status, transfer.response));
+    };
+    signal.addEventListener("abort", () => transfer.abort());
+    transfer.send(form);
+  });
+}

@@ -1,0 +1,39 @@
+// What the page knows about jobs, and how it reads their reports.
+
+import { call, path, pipelines, request } from "./api.js";
+
+export const MODEL_MAKERS = ["train", "prune", "distill", "sweep"];
+export const MODEL_HOLDERS = [...MODEL_MAKERS, "export"];
+
+const LOWER_IS_BETTER = ["cer", "false_pass_rate", "false_fail_rate"];
+
+export const isFinal = (status) => ["succeeded", "failed", "cancelled"].includes(status);
+
+export const hasResults = (job) => job.status === "succeeded" || job.error?.code === "gate_failed";
+
+export const isBetter = (metric, change) => LOWER_IS_BETTER.includes(metric) === change < 0;
+
+export const artifactRoute = (job, name) => path`jobs/${job.id}/artifacts/${name}`;
+
+/** A function from a job to the name of its primary metric. */
+export async function primaryMetrics() {
+  const all = await pipelines();
+  return (job) => all.find((pipeline) => pipeline.name === job.pipeline)?.metrics[0];
+}
+
+/** A job's artifacts and its report, whose `per_class` is a Map in the file's order. */
+export async function results(job, signal) {
+  if (!hasResults(job)) return { artifacts: [], report: null };
+  const { items: artifacts } = await call(path`jobs/${job.id}/artifacts`, { signal });
+  if (!artifacts.some(({ name }) => name === "report.json")) return { artifacts, report: null };
+  const text = await (await request(artifactRoute(job, "report.json"), { signal })).text();
+  const report = JSON.parse(text);
+  report.per_class = new Map(classOrder(text).map((name) => [name, report.per_class[name]]));
+  return { artifacts, report };
+}
+
+/** JavaScript sorts keys such as "10" and "2" as numbers, which would mislabel the confusion matrix. */
+function classOrder(text) {
+  const marked = text.replace(/"(?:[^"\\]|\\.)*"(\s*:)?/g, (found, isKey) => (isKey ? `"_${found.slice(1)}` : found));
+  return Object.keys(JSON.parse(marked)._per_class ?? {}).map((key) => key.slice(1));
+}

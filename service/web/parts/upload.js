@@ -1,0 +1,104 @@
+// The form that sends an archive, as a new dataset or as a version of `base`.
+
+import { path, pipelines, request, upload } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { bytes, percent, title } from "../core/format.js";
+import { clearFaults, showFaults } from "./faults.js";
+import { schemaForm } from "./schema-form.js";
+import { button, field, folded, offer } from "./widgets.js";
+
+export async function uploadForm(base, signal) {
+  const tasks = (await pipelines()).filter((pipeline) => pipeline.default);
+  const file = h("input", { type: "file", name: "file", class: "unseen", onchange: showFile });
+  const task = offer(h("select", { name: "task", onchange: showTask }), tasks.map((one) => [one.task, title(one.task)]));
+  const name = h("input", { name: "name", placeholder: base?.name ?? "The file's name" });
+  const format = h("select", { name: "format" });
+  const remove = h("textarea", { name: "options.remove", rows: 2, spellcheck: "false" });
+  const send = h("button", { class: "primary" }, base ? "Make version" : "Upload");
+  const [chosen, optionsHolder] = [h("strong"), h("div")];
+  const [status, faults] = [h("div", { class: "actions" }), h("div", { class: "region" })];
+  let options;
+
+  function showFile() {
+    const [archive] = file.files;
+    fill(chosen, archive ? `${archive.name} (${bytes(archive.size)})` : "Drop a zip or tar archive here");
+  }
+
+  function showTask() {
+    const { formats, dataset_options: schema } = tasks.find((one) => one.task === (base?.task ?? task.value));
+    offer(format, [["", "Recognise it"], ...formats.map((one) => [one, one])]);
+    options = schemaForm(schema, "options", { omit: ["remove"] });
+    if (base) options.showDefault({ ...base.options, box_format: null });
+    fill(optionsHolder, options.element);
+  }
+
+  function ondrop(event) {
+    zone.classList.remove("over");
+    if (!event.dataTransfer.files.length) return;
+    file.files = event.dataTransfer.files;
+    showFile();
+    (base ? send : task).focus();
+  }
+
+  function fields() {
+    const removed = remove.value.split("\n").map((line) => line.trim()).filter(Boolean);
+    if (!file.files.length && !removed.length) {
+      throw new Error(base ? "Choose an archive, or name samples to remove." : "Choose an archive first.");
+    }
+    const body = new FormData();
+    body.set(...(base ? ["base_id", base.id] : ["task", task.value]));
+    body.set("name", name.value.trim());
+    body.set("format", format.value);
+    body.set("options", JSON.stringify({ ...options.value(), ...(removed.length && { remove: removed }) }));
+    return body;
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (send.ariaDisabled) return;
+    send.ariaDisabled = "true";
+    clearFaults(form, faults);
+    const stop = new AbortController();
+    const warn = (leaving) => leaving.preventDefault();
+    addEventListener("beforeunload", warn);
+    try {
+      const body = fields();
+      // A wrong field or key is better found before the archive has been sent.
+      await request("datasets", { method: "POST", query: { dry_run: true }, body });
+      if (file.files.length) body.set("file", file.files[0]);
+      const [meter, told] = [h("progress", { value: 0, "aria-label": "Sent" }), h("small")];
+      fill(status, meter, told, button("Stop", () => stop.abort()));
+      const onProgress = (share) => fill(told, percent((meter.value = share)));
+      const dataset = await upload("datasets", body, onProgress, stop.signal);
+      // The upload outlives its view, but doesn't pull the user back from another.
+      if (!signal.aborted) location.hash = path`#/datasets/${dataset.id}`;
+    } catch (error) {
+      if (!stop.signal.aborted) showFaults(form, faults, error)?.focus();
+    } finally {
+      removeEventListener("beforeunload", warn);
+      send.ariaDisabled = null;
+      fill(status);
+    }
+  }
+
+  const zone = h(
+    "label",
+    { class: "drop", ondrop, ondragover: () => zone.classList.add("over"), ondragleave: () => zone.classList.remove("over") },
+    file,
+    chosen,
+    h("small", {}, base ? "with new or relabelled samples, or choose one" : "or choose one"),
+  );
+  const form = h(
+    "form",
+    { class: "stack", onsubmit },
+    zone,
+    h("div", { class: "fields" }, !base && field("Task", task), field("Name", name), field("Label format", format)),
+    base && field("Samples to remove", remove, "One name or pattern a line, such as train/cats/*."),
+    folded("Options", optionsHolder),
+    faults,
+    h("div", { class: "actions" }, send, status),
+  );
+  showFile();
+  showTask();
+  return form;
+}

@@ -1,0 +1,110 @@
+// The small pieces that every view is made of.
+
+import { path } from "../core/api.js";
+import { fill, h, newId } from "../core/dom.js";
+import { anything, datasetName, jobName, score, signed, title } from "../core/format.js";
+import { isBetter } from "../core/jobs.js";
+
+const TONES = new Map([
+  ...["ready", "succeeded", "passed"].map((status) => [status, "good"]),
+  ...["invalid", "failed", "error", "gate failed"].map((status) => [status, "bad"]),
+  ...["paused", "warning"].map((status) => [status, "warn"]),
+  ...["running", "checking"].map((status) => [status, "busy"]),
+]);
+
+export const badge = (status) => h("span", { class: `badge ${TONES.get(status) ?? ""}` }, status);
+
+export const jobBadge = (job) => badge(job.error?.code === "gate_failed" ? "gate failed" : job.status);
+
+export const jobLink = (job) => h("a", { href: path`#/jobs/${job.id}` }, jobName(job));
+
+export const datasetLink = (dataset) => h("a", { href: path`#/datasets/${dataset.id}` }, datasetName(dataset));
+
+export const linkButton = (text, href, kind = "") => h("a", { class: `button ${kind}`, href }, text);
+
+export const muted = (...content) => h("p", { class: "muted" }, content);
+
+export const chips = (names) => h("ul", { class: "chips" }, names.map((name) => h("li", {}, name)));
+
+export const notice = (kind, ...content) =>
+  h("p", { class: `notice ${kind}`, role: kind === "error" ? "alert" : null }, content);
+
+export const heading = (text, beside, actions) =>
+  h("div", { class: "heading" }, h("h1", {}, text), beside, h("div", { class: "actions" }, actions));
+
+export function card(name, ...content) {
+  const id = newId();
+  return h("section", { class: "card", "aria-labelledby": id }, h("h2", { id }, name), content);
+}
+
+export const columns = (wide, narrow) =>
+  h("div", { class: "columns" }, h("div", { class: "stack" }, wide), h("div", { class: "stack" }, narrow));
+
+export const folded = (summary, ...content) =>
+  h("details", {}, h("summary", {}, summary), h("div", { class: "stack" }, content));
+
+/** Pairs of a name and what to show. False pairs, and those with nothing to show, are left out. */
+export const facts = (pairs) =>
+  h(
+    "dl",
+    { class: "facts" },
+    pairs
+      .filter((pair) => pair && pair[1] != null && pair[1] !== false)
+      .map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+
+export const factsOf = (object) => facts(Object.entries(object).map(([key, value]) => [title(key), anything(value)]));
+
+export const tiles = (entries) =>
+  h(
+    "dl",
+    { class: "tiles" },
+    entries.map(([name, value, note]) =>
+      h("div", {}, h("dt", {}, name), h("dd", {}, value, note && h("small", {}, note))),
+    ),
+  );
+
+export const bar = (share, text) =>
+  h("span", { class: "bar" }, h("span", { class: "track", "--share": share ?? 0 }), h("span", {}, text));
+
+export const scoreBar = (value) => bar(value, score(value));
+
+export function change(metric, difference) {
+  if (difference == null || Math.abs(difference) < 5e-4) return score(difference == null ? null : 0);
+  return h("span", { class: isBetter(metric, difference) ? "better" : "worse" }, signed(difference));
+}
+
+export function field(label, control, help) {
+  control.id ||= newId();
+  const hint = help && h("small", { id: newId() }, help);
+  if (hint) control.setAttribute("aria-describedby", hint.id);
+  return h("div", { class: "field" }, h("label", { for: control.id }, label), control, hint);
+}
+
+/** Gives a select these pairs of value and text, and chooses `wanted` if it is among them. */
+export function offer(select, pairs, wanted = select.value) {
+  fill(select, pairs.map(([value, text]) => h("option", { value }, text)));
+  if (pairs.some(([value]) => value === wanted)) select.value = wanted;
+  return select;
+}
+
+/** Runs `action` once at a time, and shows its failure in `faults` or else beside the button. */
+export function button(text, action, attributes = {}, faults = null) {
+  let fault = null;
+  async function onclick() {
+    if (element.ariaDisabled) return;
+    element.ariaDisabled = "true"; // `disabled` would throw the keyboard's focus out.
+    fault?.remove();
+    try {
+      await action();
+    } catch (error) {
+      fault = notice("error", error.message);
+      if (faults) fill(faults, fault);
+      else element.after(fault);
+    } finally {
+      element.ariaDisabled = null;
+    }
+  }
+  const element = h("button", { type: "button", onclick, ...attributes }, text);
+  return element;
+}

@@ -1,0 +1,61 @@
+// An evaluation's gates, its comparison with a baseline, and whether the scored samples were trained on.
+
+import { path } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { anything, interval, number, score, signed, title } from "../core/format.js";
+import { table } from "../parts/table.js";
+import { badge, card, change, facts, folded, muted, notice } from "../parts/widgets.js";
+
+const LIMITS = { min: "at least", max: "at most", max_drop: "drops by at most" };
+
+export function gates({ gates: all }, source) {
+  if (!all?.length) return null;
+  const failed = all.filter((gate) => !gate.passed).length;
+  const limits = (gate) => Object.keys(LIMITS).filter((key) => key in gate).map((key) => `${LIMITS[key]} ${gate[key]}`);
+  const rule = (gate) => `${title(gate.metric)}${"class" in gate ? ` of ${gate.class}` : ""} ${limits(gate).join(", ")}`;
+  const columns = [
+    { name: "Result", cell: (gate) => badge(gate.passed ? "passed" : "failed") },
+    { name: "Gate", cell: (gate) => [h("div", {}, rule(gate)), h("small", {}, gate.message)] },
+    { name: "Value", cell: (gate) => score(gate.value), numeric: true },
+    { name: "95% interval", cell: (gate) => interval(gate.interval), numeric: true },
+  ];
+  const verdict = failed ? `${failed} of ${all.length} gates failed.` : "Every gate passed.";
+  return card("Gates", source, notice(failed ? "bad" : "good", verdict), table("Gates", columns, all));
+}
+
+export function baseline({ comparison, baseline: other }) {
+  if (!other || !comparison) return null;
+  const columns = [
+    { name: "Metric", cell: (row) => title(row.metric) },
+    { name: "Baseline", cell: (row) => score(row.baseline.value), numeric: true },
+    { name: "This model", cell: (row) => score(row.model.value), numeric: true },
+    { name: "Change", cell: (row) => change(row.metric, row.change.value), by: (row) => row.change.value, numeric: true },
+    { name: "95% interval", cell: (row) => interval(row.change.interval, signed), numeric: true },
+  ];
+  const rows = (metrics, name) => Object.entries(metrics).map(([metric, sides]) => ({ metric, name, ...sides }));
+  const byClass = Object.entries(comparison.per_class).flatMap(([name, metrics]) => rows(metrics, name));
+  const classColumns = [{ name: "Class", cell: (row) => row.name }, ...columns];
+  const only = (label, names) => names.length > 0 && [label, anything(names)];
+  const link = h("a", { href: path`#/jobs/${other.id}` }, "the baseline");
+  return card(
+    "Against the baseline",
+    muted("This model and ", link, ` on the same samples, for the ${comparison.classes.length} classes that both know.`),
+    table("Against the baseline", columns, rows(comparison.metrics)),
+    facts([only("Only in this model", comparison.only_in_model), only("Only in the baseline", comparison.only_in_baseline)]),
+    byClass.length > 0 && folded("By class", table("Against the baseline, by class", classColumns, byClass)),
+  );
+}
+
+export function trainedOn(report) {
+  if (!report.trained_on) return null;
+  const told = Object.entries(report.trained_on).map(([role, { samples, files, complete }]) => {
+    const doubt = complete ? "" : " Its record of training samples is incomplete, so there may be others.";
+    if (!samples) return muted(`The ${role} was trained on none of the scored samples.${doubt}`);
+    const count = `${number(samples)} of the ${number(report.samples)} scored samples`;
+    return [
+      notice("warning", `The ${role} was trained on ${count}, which flatters its score.${doubt}`),
+      folded("Which samples", h("pre", { class: "log", tabindex: 0 }, files.join("\n"))),
+    ];
+  });
+  return card("Seen in training", told);
+}

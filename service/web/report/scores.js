@@ -1,0 +1,80 @@
+// How well a model does: overall, by class, what it confuses, and its worst samples.
+
+import { h } from "../core/dom.js";
+import { interval, number, score, title } from "../core/format.js";
+import { artifactRoute } from "../core/jobs.js";
+import { gallery } from "../parts/files.js";
+import { table } from "../parts/table.js";
+import { card, facts, muted, scoreBar, tiles } from "../parts/widgets.js";
+
+const MOST_IN_MATRIX = 40;
+const MOST_CONFUSIONS = 30;
+const FURTHER_SCORES = /^(map|miou)[_\d]|^pixel_accuracy$/;
+
+export function scores(report) {
+  if (!report.metrics) {
+    const pairs = [["Split", report.split], ["Samples", report.samples], ["Runtime", report.runtime]];
+    return report.samples != null && card("Result", facts(pairs));
+  }
+  const note = (name) => report.intervals?.[name] && `95%: ${interval(report.intervals[name])}`;
+  const further = Object.entries(report).filter(([key, value]) => FURTHER_SCORES.test(key) && value != null);
+  const all = [...Object.entries(report.metrics), ...further];
+  return card(
+    "Scores",
+    muted(`On ${number(report.samples)} samples of ${report.split}${report.runtime ? `, by ${report.runtime}` : ""}.`),
+    tiles(all.map(([name, value]) => [title(name), score(value), note(name)])),
+    report.per_class.size > 0 && perClass([...report.per_class]),
+  );
+}
+
+function perClass(rows) {
+  const keys = [...new Set(rows.flatMap(([, values]) => Object.keys(values)))];
+  const column = (key) => {
+    const isCount = key === "support" || rows.some(([, values]) => values[key] > 1);
+    const format = isCount ? number : key === "threshold" ? score : scoreBar;
+    const by = ([, values]) => values[key];
+    return { name: title(key), cell: (row) => format(by(row)), by, numeric: format !== scoreBar };
+  };
+  const name = { name: "Class", cell: ([each]) => each, by: ([each]) => each };
+  return table("Scores by class", [name, ...keys.map(column)], rows);
+}
+
+export function confusion(report) {
+  const [counts, names] = [report.confusion_matrix, [...report.per_class.keys()]];
+  if (counts && names.length <= MOST_IN_MATRIX) {
+    return card("Confusion matrix", muted("Rows are labels, and columns predictions."), matrix(counts, names));
+  }
+  const pairs = report.confusions ?? mistakes(counts ?? [], names);
+  const columns = [
+    { name: "Labelled", cell: (pair) => pair.labelled || "(nothing)" },
+    { name: "Predicted", cell: (pair) => pair.predicted || "(nothing)" },
+    { name: "Count", cell: (pair) => number(pair.count), numeric: true },
+  ];
+  return pairs.length > 0 && card("Most confused", table("Most confused", columns, pairs.slice(0, MOST_CONFUSIONS)));
+}
+
+const mistakes = (counts, names) =>
+  counts
+    .flatMap((row, i) =>
+      row.flatMap((count, j) => (count && i !== j ? { labelled: names[i], predicted: names[j], count } : [])),
+    )
+    .sort((a, b) => b.count - a.count);
+
+function matrix(counts, names) {
+  const header = (name, scope) => h("th", { scope, title: name }, h("span", {}, name));
+  const rows = counts.map((row, i) => {
+    const total = row.reduce((sum, count) => sum + count, 0) || 1;
+    const kind = (count, j) => (!count ? "none" : i === j ? "right" : "wrong");
+    const cells = row.map((count, j) => h("td", { class: kind(count, j), "--share": count / total }, number(count)));
+    return h("tr", {}, header(names[i], "row"), cells);
+  });
+  const isCrowded = names.some((name) => name.length > 7);
+  const head = h("thead", {}, h("tr", {}, h("td"), names.map((name) => header(name, "col"))));
+  const attributes = { class: `matrix ${isCrowded ? "crowded" : ""}`, "aria-label": "Confusion matrix" };
+  return h("div", { class: "scroll" }, h("table", attributes, head, h("tbody", {}, rows)));
+}
+
+export function worst(report, job, signal) {
+  const pictures = (report.worst ?? []).map(({ file, picture }) => ({ route: artifactRoute(job, picture), name: file }));
+  return pictures.length > 0 && card("Worst samples", gallery(pictures, signal));
+}

@@ -1,0 +1,26 @@
+// The first page: upload a dataset, and see those there are.
+
+import { h } from "../core/dom.js";
+import { moment, number, title } from "../core/format.js";
+import { paged } from "../parts/paged.js";
+import { table } from "../parts/table.js";
+import { uploadForm } from "../parts/upload.js";
+import { badge, card, datasetLink, heading, muted } from "../parts/widgets.js";
+
+const total = (splits) => Object.values(splits).reduce((sum, count) => sum + count, 0);
+
+const COLUMNS = [
+  { name: "Dataset", cell: (one) => [datasetLink(one), one.base_id && [" ", badge("version")]] },
+  { name: "Task", cell: (one) => [title(one.task), " ", h("small", {}, one.format)] },
+  { name: "Status", cell: (one) => badge(one.status) },
+  { name: "Samples", cell: (one) => number(total(one.splits) || null), numeric: true },
+  { name: "Classes", cell: (one) => number(one.classes.length || null), numeric: true },
+  { name: "Created", cell: (one) => moment(one.created_at), numeric: true },
+];
+
+export async function datasetsView({ signal }) {
+  const render = (items) =>
+    items.length ? table("Datasets", COLUMNS, items, { most: Infinity }) : muted("There are no datasets yet.");
+  const [form, { element }] = await Promise.all([uploadForm(null, signal), paged("datasets", { render, signal })]);
+  return [heading("Datasets"), card("Add a dataset", form), card("All datasets", element)];
+}

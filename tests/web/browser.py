@@ -1,0 +1,155 @@
+"""The page in headless Chromium, used as a person would: by labels, headings and the keyboard."""
+
+from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
+from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
+
+from tests.support.needs import need_program
+from tests.support.servers import until
+
+_FLAGS = (
+    "--headless=new",
+    "--no-sandbox",  # CI runs as root, for whom Chromium has none.
+    "--disable-gpu",
+    "--disable-dev-shm-usage",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--window-size=1360,1000",
+)
+_DROP = """
+const [zone, name, bytes] = arguments, dataTransfer = new DataTransfer();
+dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+zone.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
+"""
+_RECORD = """
+const send = window.fetch;
+window.sent = [];
+window.fetch = (address, options) => (sent.push([address, options.body]), send(address, options));
+"""
+
+
+def chromium(downloads):
+    options = webdriver.ChromeOptions()
+    options.binary_location = need_program("chromium")
+    for flag in _FLAGS:
+        options.add_argument(flag)
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(need_program("chromedriver")))
+
+
+def card(name):
+    return f"//section[h2={_quoted(name)}]"
+
+
+def _quoted(text):
+    return f"'{text}'" if '"' in text else f'"{text}"'
+
+
+class Page:
+    """Elements are named by XPath. Every look waits, and looks again if the page redraws meanwhile."""
+
+    def __init__(self, driver, url):
+        self.driver = driver
+        self.url = url
+
+    def open(self, route):
+        self.driver.get("about:blank")
+        self.driver.get(f"{self.url}/#{route}")
+
+    def until(self, condition, what):
+        def met():
+            try:
+                return condition()
+            except StaleElementReferenceException:
+                return None
+
+        try:
+            return until(met, what, every=0.1)
+        except TimeoutError as error:
+            shown = self.driver.find_element(By.TAG_NAME, "body").text
+            raise TimeoutError(f"{error} The page shows:\n{shown}\n{self.faults()}") from None
+
+    def all(self, xpath):
+        return self.driver.find_elements(By.XPATH, xpath)
+
+    def find(self, xpath):
+        return self.until(lambda: self.all(xpath), xpath)[0]
+
+    def texts(self, xpath):
+        return self.until(lambda: [each.text for each in self.all(xpath)], xpath)
+
+    def sees(self, text, within="//main"):
+        return self.until(lambda: any(text in each.text for each in self.all(within)), f"{text!r} in {within}")
+
+    def rows(self, label):
+        table = f"//table[@aria-label={_quoted(label)}]"
+        script = "return [...arguments[0].tBodies[0].rows].map(r => [...r.cells].map(c => c.textContent.trim()))"
+        return self.until(lambda: self.driver.execute_script(script, self.find(table)), table)
+
+    def pictures(self, within):
+        """The names of a gallery's pictures, once all have been decoded."""
+
+        def loaded():
+            images = self.all(f"{within}//figure//img")
+            ready = len(images) == len(self.all(f"{within}//figure"))
+            return ready and all(image.get_property("naturalWidth") for image in images) and images
+
+        return [image.get_attribute("alt") for image in self.until(loaded, "the pictures")]
+
+    def press(self, text, within="//body"):
+        """With the keyboard, so that whatever a test presses is known to take the focus."""
+        xpath = f"{within}//*[self::button or self::a or self::summary][normalize-space()={_quoted(text)}]"
+        self.until(lambda: self.find(xpath).send_keys(Keys.ENTER) or True, xpath)
+
+    def control(self, name):
+        return self.find(f"//*[@name={_quoted(name)}]")
+
+    def type(self, name, text):
+        self.control(name).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text)
+
+    def choose(self, name, value):
+        Select(self.control(name)).select_by_value(value)
+
+    def keys(self, *keys):
+        webdriver.ActionChains(self.driver).send_keys(*keys).perform()
+
+    def tab_to(self, text):
+        for _ in range(100):
+            self.keys(Keys.TAB)
+            if self.driver.switch_to.active_element.accessible_name == text:
+                return
+        raise AssertionError(f"The Tab key never reaches {text!r}.")
+
+    def drop(self, path):
+        self.driver.execute_script(_DROP, self.find("//*[@class='drop']"), path.name, list(path.read_bytes()))
+
+    def confirm(self):
+        self.driver.switch_to.alert.accept()
+
+    def record_requests(self):
+        self.driver.execute_script(_RECORD)
+
+    def requests(self):
+        """The address and body of each since `record_requests`."""
+        return self.driver.execute_script("return sent")
+
+    def arrives_at(self, kind, but="new"):
+        """The id in the address, once it is that of a dataset or a job."""
+
+        def id():
+            _, found, rest = self.driver.current_url.partition(f"#/{kind}/")
+            return found and not rest.startswith(but) and rest
+
+        return self.until(id, f"a page under {kind}")
+
+    def faults(self):
+        """Script errors and breaches of the content security policy. The API's refusals are none."""
+        severe = (entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE")
+        return [entry["message"] for entry in severe if entry["source"] != "network" or "/v1/" not in entry["message"]]

@@ -1,0 +1,286 @@
+"""The page in a real browser, against a real service that trains tiny models."""
+
+import hashlib
+import json
+
+import httpx
+import pytest
+from selenium.webdriver.common.keys import Keys
+
+from tests.support.pictures import blob, zipped
+from tests.support.service import Service, run_cli
+from tests.web.browser import Page, card
+
+TINY = {"preset": "tiny", "train": {"epochs": 3}}
+STATUS = "//div[@class='heading']"
+
+
+def finished(client, action, **fields):
+    return client.wait(client.submit(action, **fields).id, chain=True, check=False)
+
+
+def report_of(service, job_id):
+    return httpx.get(f"{service.url}/v1/jobs/{job_id}/artifacts/report.json", trust_env=False).json()
+
+
+def submitted(page):
+    return [json.loads(body) for address, body in page.requests() if address == "v1/jobs"]
+
+
+@pytest.fixture(scope="module")
+def model(client, colours):
+    then = [{"action": "export", "spec": {"precision": "fp16", "max_metric_drop": 1}, "alias": "production"}]
+    return finished(client, "train", dataset_id=colours.id, name="<b>first</b>", spec=TINY, then=then)
+
+
+def test_the_page_and_its_files_have_a_strict_policy(service):
+    for route in ("/", "/web/main.js"):
+        headers = httpx.get(service.url + route, trust_env=False).raise_for_status().headers
+        policy = headers["Content-Security-Policy"]
+        assert "default-src 'self'" in policy and "require-trusted-types-for" in policy and "unsafe" not in policy
+        assert headers["Cache-Control"] == "no-cache"
+
+
+def test_a_dropped_archive_shows_its_classes_samples_and_findings_as_text(page, colours):
+    broken = colours.folder / "train" / "9" / "<script>alert(2).png"
+    broken.write_bytes(b"\x89PNG\r\n\x1a\n")
+    page.open("/")
+    page.press("Upload")
+    assert page.sees("Choose an archive first.")
+    page.drop(zipped(colours.folder))
+    page.press("Options")
+    page.type("options.val_fraction", "7")
+    page.press("Upload")
+    assert "1" in page.find("//*[@name='options.val_fraction'][@aria-invalid]/following-sibling::small").text
+    page.type("options.val_fraction", "0.3")
+    page.press("Upload")
+    assert len(page.pictures(card("Samples"))) == 12
+    assert page.texts("//ul[@class='chips']/li") == colours.classes
+    assert colours.hostile in colours.classes
+    assert page.sees(f"train/9/{broken.name}", card("Findings"))
+    assert page.all("//main//script | //img[@src='x']") == []
+    page.find(f"{card('Samples')}//button").send_keys(Keys.ENTER)
+    assert page.find("//dialog[@open]/img").is_displayed()
+    page.keys(Keys.ESCAPE)
+    assert page.until(lambda: not page.all("//dialog"), "the picture to close")
+
+
+def test_an_invalid_dataset_and_an_unknown_job_say_why(page, client, tmp_path):
+    (tmp_path / "notes.zip").write_text("No archive.")
+    page.open("/datasets")
+    page.control("file").send_keys(str(tmp_path / "notes.zip"))
+    page.press("Upload")
+    id = page.arrives_at("datasets")
+    assert page.texts("//*[@role='alert']") == [client.dataset(id).error.message]
+    page.open("/jobs/none")
+    assert page.sees("There is no such job.")
+
+
+def test_a_version_is_made_and_linked_with_its_base(page, colours, tmp_path):
+    (tmp_path / "more/train/yellow").mkdir(parents=True)
+    blob((230, 220, 30), 0).save(tmp_path / "more/train/yellow/new.png")
+    page.open(f"/datasets/{colours.id}")
+    page.press("Add, relabel or remove samples")
+    page.drop(zipped(tmp_path / "more"))
+    page.type("name", "week 2")
+    page.type("options.remove", "train/10/*\nval/10/*")
+    page.press("Make version")
+    assert page.sees("1 added, 0 relabelled, 0 replaced, 11 removed", card("Findings"))
+    shown = page.pictures(card("Samples"))
+    assert "train/yellow/new.png" in shown and len(shown) == 9 and not any("/10/" in key for key in shown)
+    page.press("colours", card("Versions"))
+    assert page.find(f"{card('Versions')}//li[@class='child']//a").text == "week 2"
+
+
+def test_a_job_is_started_watched_paused_resumed_and_cancelled(page, client, colours):
+    page.open(f"/jobs/new?dataset={colours.id}")
+    page.choose("spec.preset", "tiny")
+    page.find("//*[@name='spec.model.backbone'][@placeholder='test_resnet']")
+    page.press("Train")
+    page.type("spec.train.epochs", "0")
+    assert "1" in page.find("//*[@name='spec.train.epochs'][@aria-invalid]/following-sibling::small").text
+    page.type("spec.train.epochs", "90000")
+    page.press("Data")
+    page.type("spec.data.image_size", "32, 48")
+    page.record_requests()
+    page.press("Start")
+    id = page.arrives_at("jobs")
+    (sent,) = submitted(page)
+    assert sent["spec"] == {"preset": "tiny", "data": {"image_size": [32, 48]}, "train": {"epochs": 90000}}
+    assert sent["then"] == [{"action": "export"}]
+    line = page.until(lambda: page.find(f"{card('Curves')}//*[@points]").get_attribute("points"), "a curve")
+    page.until(lambda: page.find(f"{card('Curves')}//*[@points]").get_attribute("points") != line, "it to grow")
+    assert page.sees("epoch", card("Progress"))
+    page.press("Pause")
+    assert page.sees("paused", STATUS) and client.job(id).status == "paused"
+    assert page.sees(client.logs(id).strip().splitlines()[-1], "//pre[@aria-label='Log']")
+    page.press("Resume")
+    assert page.sees("running", STATUS)
+    page.press("Cancel")
+    page.confirm()
+    assert page.sees("cancelled", STATUS) and client.job(id).status == "cancelled"
+    events = [event.message for event in client.events(id)]
+    page.sees(events[-1], "//ol[@aria-label='Events']")
+    assert len(page.all("//ol[@aria-label='Events']/li")) == len(events)
+
+
+def test_a_waiting_job_says_why(page, client, colours):
+    job = client.submit("train", dataset_id=colours.id, spec={"preset": "tiny", "train": {"devices": 16}})
+    page.open("/jobs?status=queued")
+    assert page.sees("No worker has 16")
+    page.open(f"/jobs/{job.id}")
+    assert page.sees(client.job(job.id).waiting_reason, card("Progress"))
+    client.cancel(job.id)
+    assert page.sees("cancelled", STATUS)
+
+
+def test_a_finished_model_shows_its_report_proof_and_files(page, service, client, model, downloads):
+    report = report_of(service, model.id)
+    page.open(f"/jobs/{model.id}")
+    assert page.texts("//h1") == ["<b>first</b>"]
+    expected = [
+        [name, f"{scores['recall']:.3f}", str(scores["support"])] for name, scores in report["per_class"].items()
+    ]
+    assert [row[::2] for row in page.rows("Scores by class")] == expected
+    assert report["classes"][:2] == ["10", "9"]
+    counts = [[name, *map(str, row)] for name, row in zip(report["classes"], report["confusion_matrix"], strict=True)]
+    assert page.rows("Confusion matrix") == counts
+    page.press("Support")
+    assert page.rows("Scores by class")[0][0] == "9"
+    assert {"ONNX checker", "Final predictions", "Cost of fp16"} <= {row[1] for row in page.rows("Checks")}
+    assert [row[0] for row in page.rows("Precisions")] == ["fp32", "fp16"]
+    assert page.sees("Resized by OpenCV") and page.sees("Steps", card("Where the time went"))
+    assert page.sees("@production", card("Lineage"))
+    page.press("model.onnx")
+    page.until((downloads / "model.onnx").exists, "the download")
+    stored = next(each.sha256 for each in client.artifacts(model.chain[0]) if each.name == "model.onnx")
+    assert hashlib.sha256((downloads / "model.onnx").read_bytes()).hexdigest() == stored
+    assert page.all("//main//b | //img[@src='x']") == []
+
+
+def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, colours, model):
+    page.open(f"/jobs/{model.id}")
+    page.press("Retrain")
+    page.find("//*[@name='spec.train.epochs'][@placeholder='3']")
+    page.type("spec.seed", "5")
+    page.control("then_evaluate").send_keys(Keys.SPACE)
+    page.choose("evaluate.split", "all")
+    page.type("evaluate.baseline_id", "@production")
+    for number, (limit, value) in enumerate([("max_drop", "1"), ("min", "0.5"), ("max", "-1")]):
+        page.press("Add gate")
+        page.keys("top1")
+        page.type(f"evaluate.gates.{number}.{limit}", value)
+    page.press("Remove gate", "(//*[contains(@class, 'item')])[2]")
+    page.type("alias", "production")
+    page.record_requests()
+    page.press("Start")
+    job = client.job(page.arrives_at("jobs"))
+    (sent,) = submitted(page)
+    assert (sent["parent_id"], sent["spec"], sent["then"][1]["alias"]) == (model.id, {"seed": 5}, "production")
+    assert [row[0] for row in page.rows("Gates")] == ["passed", "failed"]
+    assert ["seed", "0", "5"] in page.rows("Changed settings")
+    assert page.sees("<b>first</b>", card("Lineage"))
+    page.open(f"/jobs/{job.chain[0]}")
+    assert page.sees("gate failed", STATUS) and page.sees("1 of 2 gates failed.", card("Gates"))
+    assert page.rows("Against the baseline")[0][2] == f"{client.job(job.chain[0]).metrics['top1']:.3f}"
+    assert page.sees("trained on 24 of the 32", card("Seen in training"))
+
+
+def test_worst_pictures_are_shown(page, client, model, tmp_path):
+    (tmp_path / "other/unknown").mkdir(parents=True)
+    blob((0, 0, 0), 0).save(tmp_path / "other/unknown/<i>.png")
+    (tmp_path / "other/9").mkdir()
+    blob((9, 9, 9), 0).save(tmp_path / "other/9/a.png")
+    dataset = client.upload_dataset(tmp_path / "other", "classification")
+    job = finished(client, "evaluate", parent_id=model.id, dataset_id=dataset.id, spec={"split": "all"})
+    page.open(f"/jobs/{job.id}")
+    assert "unknown/<i>.png" in page.pictures(card("Worst samples"))
+    assert page.rows("Confusion matrix")[-1][0] == "unknown"
+
+
+def test_a_sweep_and_a_pruned_model_are_shown_and_compared(page, service, client, colours, model):
+    spec = TINY | {"sweep": {"trials": 2}, "seed": 1}
+    sweep = client.submit("sweep", dataset_id=colours.id, spec=spec)
+    page.open(f"/jobs/{sweep.id}")
+    page.sees("best", card("Trials"))
+    summary = report_of(service, sweep.id)["sweep"]
+    assert [row[-1] for row in page.rows("Trials")] == [f"{trial['score']:.3f}" for trial in summary["trials"]]
+    pruned = finished(client, "prune", parent_id=model.id, spec={"amount": 0.5})
+    page.open(f"/jobs/{pruned.id}")
+    assert page.sees(f"{report_of(service, pruned.id)['pruning']['parameters']['after']:,}", card("Pruning"))
+    page.open(f"/jobs/{model.id}")
+    page.press("Compare", "//main")
+    page.choose("b", sweep.id)
+    assert page.rows("Scores")[0][1:3] == [f"{client.job(id).metrics['top1']:.3f}" for id in (model.id, sweep.id)]
+    assert ["seed", "0", "1"] in page.rows("Settings that differ")
+    assert {row[0] for row in page.rows("Scores by class")} == set(colours.classes)
+
+
+def test_an_alias_is_set_moved_back_and_deleted(page, client, model):
+    client.set_alias("staging", model.chain[0])
+    page.open(f"/jobs/{model.id}")
+    page.press("Set alias")
+    page.type("name", "staging" + Keys.ENTER)
+    page.press("Move back", card("@staging"))
+    page.confirm()
+    page.until(lambda: len(page.rows("History of staging")) == 3, "three moves")
+    assert [move.job_id for move in client.alias("staging").history] == [model.chain[0], model.id, model.chain[0]]
+    page.press("Delete alias", card("@staging"))
+    page.confirm()
+    page.until(lambda: not page.all(card("@staging")), "the alias to go")
+    assert [alias.name for alias in client.aliases()] == ["production"]
+
+
+def test_the_tab_key_reaches_a_job_and_every_control_has_a_name(page, model):
+    page.open("/")
+    page.sees("Add a dataset")
+    page.tab_to("Jobs")
+    page.keys(Keys.ENTER)
+    page.sees("All jobs")
+    page.tab_to("<b>first</b>")
+    page.keys(Keys.ENTER)
+    page.sees("Confusion matrix")
+    page.tab_to("Evaluate")
+    page.keys(Keys.ENTER)
+    page.press("Add gate")
+    assert [each.get_attribute("name") for each in page.all("//input | //select") if not each.accessible_name] == []
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(page):
+    def is_dark():
+        return int(page.find("/html").value_of_css_property("background-color")[5:].split(",")[0]) < 128
+
+    page.open("/")
+    for scheme in ("dark", "light"):
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+        assert is_dark() == (scheme == "dark")
+    page.find("//*[@id='theme']").send_keys("Dark")
+    page.open("/")
+    assert is_dark()
+
+
+def test_a_key_is_asked_for_and_is_never_in_an_address(driver, colours, tmp_path):
+    with Service(tmp_path / "home", cpu_slots=0) as service:
+        key = run_cli("keys", "create", "--project", "team", home=service.home).stdout.strip()
+        page = Page(driver, service.url)
+        page.open("/")
+        page.find("//dialog[@open]//*[@id='key']").send_keys("wrong", Keys.ENTER)
+        assert page.sees("unknown or revoked", "//dialog")
+        page.keys(key, Keys.ENTER)
+        page.drop(zipped(colours.folder))
+        page.press("Upload")
+        assert len(page.pictures(card("Samples"))) == 12
+        addresses = driver.execute_script("return performance.getEntries().map(entry => entry.name)")
+        assert any("/samples/" in address for address in addresses)
+        assert not any(key in address for address in addresses)
+        page.press("Jobs")
+        page.sees("No jobs to show.")
+        service.stop()
+        assert page.sees("can't be reached", "//*[@id='offline']")
+        service.start()
+        page.until(lambda: not page.find("//*[@id='offline']").text, "the page to recover")
+        page.press("Forget key")
+        assert page.sees("needs an API key", "//dialog")
+        driver.get("about:blank")
+    assert page.faults() == []
