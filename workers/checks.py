@@ -12,7 +12,6 @@ from store.errors import CorruptBlob, LeaseLost
 from workers.assignment import Assignment, Ending
 from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
-from workers.preview_layout import PreviewLayout
 from workers.supervision import supervise
 from workers.transfer import Local, in_batches
 
@@ -55,7 +54,7 @@ def run_check(work: Assignment) -> Ending:
 
 def _fetch_previews(work: Assignment, base_id: str) -> None:
     """A version keeps its base's pictures of the samples that it leaves as they were."""
-    folder, index = PreviewLayout(work.layout).base_pictures, work.transfer.owned(base_id, Role.INDEX)
+    folder, index = work.layout.base_previews, work.transfer.owned(base_id, Role.INDEX)
     folder.mkdir()
     pictures = {folder / name: blob for name, blob in index.items() if name.endswith(previews.PICTURE_SUFFIX)}
     with suppress(CorruptBlob):
@@ -63,10 +62,10 @@ def _fetch_previews(work: Assignment, base_id: str) -> None:
 
 
 def _store_previews(work: Assignment) -> None:
-    place = PreviewLayout(work.layout)
-    if place.listing.exists():
-        pictures = {place.pictures / row["picture"] for row in json.loads(place.listing.read_bytes())}
-        work.transfer.stage([*pictures, place.listing.rename(place.listing.with_name(previews.LIST))])
+    listing = work.layout.preview_list
+    if listing.exists():
+        pictures = {work.layout.previews / row["picture"] for row in json.loads(listing.read_bytes())}
+        work.transfer.stage([*pictures, listing.rename(listing.with_name(previews.LIST))])
 
 
 def _store_files(work: Assignment, total: int, base_id: str | None) -> None:

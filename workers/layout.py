@@ -21,6 +21,10 @@ class Layout:
         self.baseline = folder / "baseline"
         self.base_manifest = folder / "base" / self.manifest.name
         self.base_listing = folder / "base" / self.listing.name
+        self.previews = folder / "previews"
+        self.base_previews = folder / "base-previews"
+        self.preview_list = folder / "previews.json"
+        """Written last. Without it there are no previews."""
         self.checkpoints = folder / "checkpoints"
         self.output = folder / "output"
 

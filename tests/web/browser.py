@@ -1,5 +1,7 @@
 """The page in headless Chromium, used as a person would: by labels, headings and the keyboard."""
 
+import os
+
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.common.by import By
@@ -11,7 +13,6 @@ from tests.support.servers import until
 
 _FLAGS = (
     "--headless=new",
-    "--no-sandbox",  # CI runs as root, for whom Chromium has none.
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
@@ -39,6 +40,8 @@ def chromium(downloads):
     options.binary_location = need_program("chromium")
     for flag in _FLAGS:
         options.add_argument(flag)
+    if os.geteuid() == 0:  # Chromium does not start as root with its sandbox.
+        options.add_argument("--no-sandbox")
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     return webdriver.Chrome(options, webdriver.ChromeService(need_program("chromedriver")))

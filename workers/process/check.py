@@ -15,7 +15,6 @@ from models.data.manifest import File, Manifest
 from models.data.previews import Base, draw_previews
 from models.tasks import TASKS
 from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
-from workers.preview_layout import PreviewLayout
 
 
 def preload() -> None:
@@ -41,7 +40,7 @@ def work(order: Json, reporter: Reporter) -> Json:
     if (manifest := checked.manifest) is None:
         return {"findings": findings, "error": {"code": findings[0]["code"], "message": findings[0]["message"]}}
     manifest.write(layout.manifest)
-    _draw(manifest, checked.locate, PreviewLayout(layout), base)
+    _draw(manifest, checked.locate, layout, base)
     distinct = {file.sha256: file for file in manifest.files()}
     inherited = {
         file.sha256: file if file.stored else file._replace(folder=file.folder or order["base"]["folder"])
@@ -55,14 +54,14 @@ def work(order: Json, reporter: Reporter) -> Json:
     return {"findings": findings, "size": sum(file.size for file in listed), **facts}
 
 
-def _draw(manifest: Manifest, locate: Callable[[str], Path], place: PreviewLayout, base: Manifest | None) -> None:
+def _draw(manifest: Manifest, locate: Callable[[str], Path], layout: Layout, base: Manifest | None) -> None:
     try:
-        place.pictures.mkdir()
-        drawn = draw_previews(manifest, locate, place.pictures, Base(base, place.base_pictures) if base else None)
-        place.listing.write_text(json.dumps(drawn), encoding="ascii")
+        layout.previews.mkdir()
+        drawn = draw_previews(manifest, locate, layout.previews, Base(base, layout.base_previews) if base else None)
+        layout.preview_list.write_text(json.dumps(drawn), encoding="ascii")
     except Exception:  # The dataset is as good without them.
         traceback.print_exc()
-        place.listing.unlink(missing_ok=True)
+        layout.preview_list.unlink(missing_ok=True)
 
 
 def _list(file: File, found: Path, layout: Layout) -> Listed:
