@@ -1,5 +1,6 @@
 """Fixtures that several folders of tests share: servers, and a migrated store on each database."""
 
+import gc
 import os
 import shutil
 
@@ -9,6 +10,26 @@ from store import projects, schema
 from store.handle import Store
 from store.settings import Settings
 from tests.support.servers import S3, Postgres, Redis
+
+# Tests run side by side, and idle threads that spin would take each other's cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+_SLOW_FIRST = ("faults", "end_to_end", "web", "deployment", "workers", "models")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A file's tests share fixtures, so one process runs them all. So it is for the faults and their cluster."""
+
+    def place(item):
+        folder = item.path.relative_to(config.rootpath).parts[1]
+        return _SLOW_FIRST.index(folder) if folder in _SLOW_FIRST else len(_SLOW_FIRST)
+
+    items.sort(key=place)  # The run then doesn't end with one process at work.
+    for item in items:
+        group = "faults" if item.path.parent.name == "faults" else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+    gc.freeze()  # Every collection would otherwise go through all that PyTorch's import left.
 
 
 @pytest.fixture(scope="session", autouse=True)

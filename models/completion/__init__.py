@@ -52,11 +52,15 @@ def _training(entry: Entry, action: str, request: Json, parent: Json | None) -> 
     spec = validated(entry.specs[action], values, "spec")
     assert isinstance(spec, Spec)
     frozen = spec.model_dump(mode="json")
-    model_spec = {key: value for key, value in frozen.items() if key != action}
+    model_spec = _of_the_model(frozen)
     if action == "sweep":
         frozen["sweep"]["space"] = complete_space(entry, model_spec, frozen["sweep"]["space"])
-    overrides = overrides and {key: value for key, value in overrides.items() if key != action}
-    return CompletedSpec(frozen, _warnings(spec), spec.train.devices, model_spec, overrides)
+    return CompletedSpec(frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides))
+
+
+def _of_the_model(spec: Json) -> Json:
+    """Without the sections that only say how one job goes about making it."""
+    return {key: value for key, value in spec.items() if key not in ("distill", "sweep")}
 
 
 def _warnings(spec: Spec) -> list[str]:

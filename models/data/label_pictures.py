@@ -43,7 +43,7 @@ class Painter:
         return _above(picture, {label["text"]: (255, 255, 255)}) if "text" in label else picture
 
     def _colour(self, name: str) -> Colour:
-        return class_colour(self._index[name])
+        return class_colour(self._index[name]) if name in self._index else _GREY  # An identity that train lacks.
 
     def _image(self, file: File, side: int = SIDE) -> Image.Image:
         return _fitted(load_rgb(self._locate(file)), side)

@@ -41,7 +41,7 @@ def _with_constants_computed(graph: Graph) -> Graph:
 def _without_batch_norms(graph: Graph) -> Graph:
     constants, readers, outputs = dict(graph.constants), graph.readers(), {value.name for value in graph.outputs}
     merged: set[str] = set()
-    nodes = []
+    nodes: list[NodeProto] = []
     for node in graph.nodes:
         if merged.intersection(node.output):
             continue

@@ -24,7 +24,9 @@ def doomed(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[
     removed = []
     for own, unit, count in zip(scores, units, wanted, strict=True):
         step = math.lcm(spec.granularity, unit) // unit
-        kept = len(own) if count >= len(own) else min(len(own), step * max(1, math.floor(count / step + 0.5)))
+        # Its present width is a choice too, even if that is no multiple of the step.
+        widths = np.array([len(own), *reversed(range(step, len(own), step))])
+        kept = widths[np.abs(widths - count).argmin()]
         weakest = np.argsort(own, kind="stable")[: len(own) - kept]
         removed.append(np.sort((weakest[:, None] * unit + np.arange(unit)).ravel()))
     return removed

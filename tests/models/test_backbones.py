@@ -10,7 +10,7 @@ import torch
 from models.contract import WeightPolicy
 from models.engine.features import fingerprint
 from models.errors import JobError
-from models.export.tracing import OPSET
+from models.job_specs import USUAL_OPSET
 from models.nets.backbones import build_backbone, fit_size
 from models.nets.backbones.base import Request
 from models.nets.backbones.fan import FANS, ChannelAttention
@@ -136,7 +136,7 @@ def test_each_family_learns_in_every_weight_and_exports_for_any_batch(name, size
     sum((tensor * torch.randn_like(tensor)).sum() for tensor in expected).backward()
     assert [name for name, parameter in backbone.named_parameters() if parameter.grad is None] == []
 
-    options = {"input_names": ["images"], "dynamic_axes": {"images": {0: "batch"}}, "opset_version": OPSET}
+    options = {"input_names": ["images"], "dynamic_axes": {"images": {0: "batch"}}, "opset_version": USUAL_OPSET}
     torch.onnx.export(backbone, (pictures(2, size),), written := io.BytesIO(), dynamo=False, **options)
     actual = onnxruntime.InferenceSession(written.getvalue()).run(None, {"images": images.numpy()})
     for ours, theirs in zip(expected, actual, strict=True):

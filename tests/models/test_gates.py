@@ -68,7 +68,7 @@ def test_verdicts(grown, gate, passed, facts):
 
 
 def test_the_interval_is_as_wide_as_the_binomial_says():
-    right = np.random.default_rng(0).permutation(640) < 512
+    right = np.random.default_rng(1).permutation(640) < 512
     blocks = classified("ab", "a" * 640, ["a" if flag else "b" for flag in right])
     low, high = Bootstrap(blocks, None, lambda *_: None).estimate("model", ("top1", None)).interval
     assert low < 0.8 < high

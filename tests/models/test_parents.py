@@ -56,7 +56,6 @@ def grown(tmp_path, pipeline, task, **spec):
     return old, new
 
 
-@torch.no_grad()
 def test_an_alphabets_characters_keep_their_logits(tmp_path):
     old, new = grown(tmp_path, "ocrnet", "text_recognition")
     images = {"images": torch.rand(2, 3, *old.card.spec.data.image_size) * 255}
@@ -64,7 +63,6 @@ def test_an_alphabets_characters_keep_their_logits(tmp_path):
     torch.testing.assert_close(after[..., :-1], before)
 
 
-@torch.no_grad()
 def test_lidar_anchors_keep_their_logits_and_boxes(tmp_path):
     old, new = grown(tmp_path, "pointpillars", "lidar")
     cloud = {"points": torch.rand(1, 64, 4) * 10, "num_points": torch.tensor([64])}

@@ -64,7 +64,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(api):
     schema.validate()
     operations = [result.ok() for result in schema.get_all_operations()]
     # What changes or deletes comes last, so that the rest has something to read.
-    operations.sort(key=lambda operation: ["GET", "POST", "DELETE"].index(operation.method.upper()))
+    operations.sort(key=lambda operation: ["GET", "POST", "PUT", "DELETE"].index(operation.method.upper()))
     statuses = {operation.label: exercise(operation, http.key, known) for operation in operations}
     assert {200, 202, 204, 404, 409, 422} <= set().union(*statuses.values())
     assert [label for label, met in statuses.items() if label.startswith("GET") and 200 not in met] == []

@@ -208,7 +208,7 @@ def test_equal_content_is_stored_once_for_each_project(store, project, other_pro
     first, second = (publish(store, project, dataset, b"same") for _ in range(2))
     assert first.id == second.id
     with store.db.write() as db:
-        assert blobs.find(db, other_project, [first.sha256]) == {}
+        assert blobs.find(db, other_project, [first.sha256], None) == {}
 
 
 def test_two_writers_of_the_same_content_end_with_one_copy(store, project, dataset):

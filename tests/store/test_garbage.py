@@ -91,7 +91,7 @@ def test_an_upload_is_safe_while_it_arrives_and_freed_if_its_process_dies(store,
 def test_the_collector_spares_a_blob_between_its_being_found_and_referred_to(store, project):
     datasets.delete(store, project, upload_dataset(store, project, b"wanted").id)
     with store.db.write() as db:
-        [id] = blobs.find(db, project, [hashlib.sha256(b"wanted").hexdigest()]).values()
+        [id] = blobs.find(db, project, [hashlib.sha256(b"wanted").hexdigest()], None).values()
         collect_garbage(store)
         blobs.refer(db, "owner", Role.FILE, {"file": id})
     collect_garbage(store)

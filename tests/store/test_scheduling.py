@@ -164,7 +164,7 @@ def test_the_waiting_reason_names_the_kind_of_slot_that_is_missing(store, projec
         "No worker has 3 GPUs or 3 CPU slots."
     )
     check = datasets.get(store, project, upload_dataset(store, project).id)
-    assert check.waiting_reason == "No worker has a slot for dataset checks."
+    assert check.waiting_reason == "No worker has a slot for dataset checks and sweeps."
 
 
 def test_only_a_jobs_own_project_sees_its_id_on_a_worker(store, project, other_project, dataset):

@@ -16,7 +16,7 @@ STATUS = "//div[@class='heading']"
 
 
 def finished(client, action, **fields):
-    return client.wait(client.submit(action, **fields).id, chain=True, check=False)
+    return client.wait(client.submit(action, **fields).id, chain=True)
 
 
 def report_of(service, job_id):

@@ -39,9 +39,11 @@ def guard(lifeline: socket.socket, patience: float, job: Callable[[StopFlag], No
         # Orphans then come to this process, which can wait until they have let go of their GPUs.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # Made before the fork, so that there is no moment at which the job would miss the signal.
     stop = StopFlag()
+    # Python forgets a signal that reaches a child before `fork` has returned there, so it is held back until then.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {_WIND_UP})
     pid = os.fork()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {_WIND_UP})
     if pid == 0:
         os.setpgid(0, 0)
         lifeline.close()

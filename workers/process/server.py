@@ -24,6 +24,7 @@ def serve(module: str, patience: float) -> None:
     # systemd signals every process of a service at once. Guards and jobs inherit this, so that
     # the supervisor alone decides what ends, and a job that it stops is not taken to have crashed.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    gc.disable()  # Importing PyTorch makes little garbage, and looking for it takes a tenth of the time.
     kind = importlib.import_module(module)
     try:
         kind.preload()
@@ -32,6 +33,7 @@ def serve(module: str, patience: float) -> None:
         traceback.print_exc()
     # Collections in a child would otherwise write to, and so copy, every page that holds an object.
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(requests, 1, 3)[1]:
         if os.fork() == 0:

@@ -16,7 +16,8 @@ def fitted(sequence: np.ndarray, preprocess: dict[str, Any]) -> np.ndarray:
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
     """A .npy file of [coordinates, frames, joints, people], or of many such sequences."""
-    array, (_, coordinates, _, joints, _) = np.load(path, mmap_mode="r"), meta["inputs"]["skeletons"]["shape"]
+    (skeletons,) = meta["inputs"].values()  # Its name depends on the layout.
+    array, (_, coordinates, _, joints, _) = np.load(path, mmap_mode="r"), skeletons["shape"]
     if array.ndim not in (4, 5) or (array.shape[-4], array.shape[-2]) != (coordinates, joints):
         raise ValueError(f"its shape is {list(array.shape)}, not [{coordinates}, frames, {joints}, people]")
     answers = [

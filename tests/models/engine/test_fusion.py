@@ -79,9 +79,10 @@ def test_a_compiled_job_ends_as_an_eager_one_and_keeps_its_kernels(colours):
     eager = colours.run("train", {**FROZEN, "train": {"epochs": 3}})
     assert [done.report["training"]["compiled"] for done in (compiled, eager)] == [True, False]
     assert list((colours.cache / "compiled").rglob("*.so")) or list((colours.cache / "compiled").rglob("*.py"))
-    torch.testing.assert_close(
-        *(load_file(done.output / "model.safetensors") for done in (compiled, eager)), atol=1e-4, rtol=1e-3
-    )
+    # With balanced classes the bias's first gradient is rounding noise, which Adam scales up to a whole step.
+    got, wanted = (load_file(done.output / "model.safetensors")["linear.weight"] for done in (compiled, eager))
+    torch.testing.assert_close(got, wanted, atol=1e-4, rtol=1e-3)
+    assert compiled.heard.curves["loss"] == pytest.approx(eager.heard.curves["loss"], rel=1e-3)
 
 
 def broken(forward, **_):

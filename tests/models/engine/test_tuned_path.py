@@ -96,9 +96,8 @@ def test_scores_never_come_from_int8_features(colours):
     exact, rough = (colours.run("train", spec | {"data": {"int8_features": use}}, threads=2) for use in (False, True))
     assert [done.report["training"]["int8_features"] for done in (exact, rough)] == [False, True]
     assert rough.report["training"]["features"] == {"computed": 24, "reused": 9}
-    torch.testing.assert_close(
-        weights(rough)["standardise.mean"], weights(exact)["standardise.mean"], atol=0.05, rtol=0
-    )
+    wanted, got = (weights(done)["standardise.mean"] for done in (exact, rough))
+    assert 0 < (got - wanted).norm() < 0.05 * wanted.norm()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

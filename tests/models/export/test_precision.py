@@ -106,6 +106,7 @@ def test_the_report_sets_int8_beside_fp32(yard, trained):
 
 def test_a_file_that_loses_too_much_is_not_published(yard, trained, monkeypatch):
     monkeypatch.setattr(qdq, "UNSIGNED", qdq.Scheme("no bits", np.dtype(np.uint8), np.dtype(np.int8), 1, 0.4))
+    monkeypatch.setattr(precision, "_sensitive", lambda *_: ([], 0.0))  # Float layers would save it.
     with pytest.raises(JobError, match=r"falls from 1\.0000 to 0\.3333, and max_metric_drop is 0\.02") as failure:
         yard.run("export", {"precision": "int8"}, parent=trained)
     assert failure.value.code == "export_mismatch"

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -22,6 +23,7 @@ RAMP = np.arange(1.0, 17)
         ({"amount": 0.25, "granularity": 1}, [4, 4]),
         ({"amount": 0.3, "granularity": 4}, [4, 4]),
         ({"amount": 0.99, "granularity": 8}, [8, 8]),
+        ({"amount": 0.05, "granularity": 12}, [0, 0]),
         # Half of the ramp's top is 8. The other layer has fourteen scores of 1 and two of 100.
         ({"threshold": 0.5, "granularity": 1}, [8, 14]),
         ({"mode": "global", "amount": 0.5, "granularity": 1}, [2, 14]),
@@ -78,7 +80,9 @@ def test_a_pruned_model_is_stored_retrained_with_a_new_class_and_exported(name, 
     retrained = grown.run("train", {"train": {"epochs": 2}}, parent=again)
     assert retrained.report["changes"]["weights"]["new"] == []
     assert counts[2] <= parameters(retrained) < counts[1]
-    assert yard.run("export", parent=retrained).report["model"]["size"] < 4 * counts[0]
+    graph = onnx.load(yard.run("export", parent=retrained).output / "model.onnx").graph
+    kernels = {node.input[1] for node in graph.node if node.op_type == "Conv"}
+    assert 0 < sum(np.prod(each.dims) for each in graph.initializer if each.name in kernels) < counts[1]
 
 
 def parameters(done):
