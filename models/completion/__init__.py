@@ -55,7 +55,9 @@ def _training(entry: Entry, action: str, request: Json, parent: Json | None) -> 
     model_spec = _of_the_model(frozen)
     if action == "sweep":
         frozen["sweep"]["space"] = complete_space(entry, model_spec, frozen["sweep"]["space"])
-    return CompletedSpec(frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides))
+    return CompletedSpec(
+        frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides)
+    )
 
 
 def _of_the_model(spec: Json) -> Json:

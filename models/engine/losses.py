@@ -36,7 +36,9 @@ class LossWatch:
                 if not math.isfinite(value):
                     raise diverged(f"The {name} loss became {value} at step {step} of epoch {epoch}, with lr {lr:.3g}.")
             self._unplotted.append({"loss": sum(losses.values())} | (losses if len(losses) > 1 else {}))
-            if step in (1, self._steps) or step % math.ceil(self._steps / _CURVE_POINTS) == 0:
+            # Points start close together, or a long job would show no curve for its first minutes.
+            gap = min(math.ceil(self._steps / _CURVE_POINTS), 2 ** (step // 16).bit_length())
+            if step in (1, self._steps) or step % gap == 0:
                 self._plot(step, epoch, lr)
 
     def _plot(self, step: int, epoch: int, lr: float) -> None:

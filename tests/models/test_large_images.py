@@ -67,7 +67,7 @@ def test_boxes_in_the_padding_are_dropped():
 
 
 def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
-    folder = plate_set(tmp_path / "data", 6, 2, size=(400, 300), count=4)
+    folder = plate_set(tmp_path / "data", 6, 2, size=(400, 300), count=4, kinds=1)
     yard = Yard(tmp_path / "yard", folder, "detection")
     whole = yard.run("train", {"preset": "tiny", "train": {"epochs": 1}})
     assert "shrink to 1.8 pixels" in dict(whole.heard.events)["objects_too_small"]
@@ -94,7 +94,7 @@ def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     printed = subprocess.check_output([sys.executable, tmp_path / "bundle" / "predict.py", folder / "val" / "6.jpg"])
     boxes = np.array([each["box"] for each in json.loads(printed)["detections"]])
     for item in dataset.split("val")[0].label["objects"]:
-        assert (np.abs(boxes - item["box"]).max(1) < 4).sum() == 1
+        assert (np.abs(boxes - item["box"]).max(1) < 2).sum() == 1
 
 
 @pytest.mark.parametrize(

@@ -18,23 +18,25 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 EXAMPLES = 25
+NAMES = {"artifacts": "model.onnx", "pipelines": "classification", "aliases": "production", "samples": "a.jpg"}
 
 
 def known_values(http):
     """Ids that exist, without which nearly every request would end as a 404."""
-    dataset, spare = http.dataset(), http.dataset()
+    dataset, spare = http.dataset(index={"a.jpg": b"a picture"}), http.dataset()
     done = http.finished_job({"model.onnx": b"bytes"}, dataset_id=dataset)
     running = http.submit(dataset_id=dataset, then=[{"action": "export"}])["id"]
     fleet.announce(http.store, "worker", "worker", "1", [fleet.Slot("cpu:0")])
     records.claim(http.store).report(Report({"fraction": 0.5}, points={("loss", 1): (0, None)}, log="text"))
     failed = http.submit(dataset_id=dataset)["id"]
     records.claim(http.store).fail("broken", "It broke.")
-    return {"job_id": [done, running, failed], "dataset_id": [dataset, spare], "name": ["model.onnx", "classification"]}
+    http.put("/v1/aliases/production", json={"job_id": done}).raise_for_status()
+    return {"job_id": [done, running, failed], "dataset_id": [dataset, spare]}
 
 
 def exercise(operation, key, known):
     """The statuses that were met."""
-    statuses = set()
+    statuses, known = set(), known | {"name": [name for part, name in NAMES.items() if part in operation.path]}
     modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
     @seed(0)

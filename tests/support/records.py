@@ -29,10 +29,11 @@ def upload_dataset(store, project, content=b"an archive", **fields):
         return datasets.create(store, project, **{"task": "classification", "options": {}, **fields}, upload=upload)
 
 
-def ready_dataset(store, project, **fields):
-    """The id of a dataset that counts as checked, but has no files."""
+def ready_dataset(store, project, index=None, **fields):
+    """The id of a dataset that counts as checked, but has no files other than those of `index`."""
     dataset = upload_dataset(store, project, **fields)
-    claim(store, "light").finish_check([], format="folders", classes=["a", "b"], splits={"train": 8, "val": 2})
+    stage(attempt := claim(store, "light"), index or {})
+    attempt.finish_check([], format="folders", classes=["a", "b"], splits={"train": 8, "val": 2})
     return dataset.id
 
 

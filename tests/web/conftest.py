@@ -20,7 +20,7 @@ def driver(downloads):
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Service(tmp_path_factory.mktemp("web") / "home", cpu_slots=1) as service:
+    with Service(tmp_path_factory.mktemp("web") / "home", cpu_slots=1, threads=1) as service:
         yield service
 
 
@@ -31,21 +31,23 @@ def client(service):
 
 
 @pytest.fixture
-def page(driver, service):
+def page(driver, service, client):
     page = Page(driver, service.url)
     yield page
     driver.get("about:blank")
+    for job in client.jobs(status="running"):  # A failed test must not keep the only slot.
+        client.cancel(job.id)
     assert page.faults() == []
 
 
 @pytest.fixture(scope="module")
 def colours(client, tmp_path_factory):
-    """A ready dataset with one class named like HTML, and two that JavaScript would sort as numbers."""
+    """A ready dataset with one class named like HTML, and two whose order a JavaScript object would swap."""
     folder = class_folders(tmp_path_factory.mktemp("data") / "colours")
-    names = {"blue": "10", "green": "9", "red": "<img src=x onerror=alert(1)>"}
+    names = {"blue": "10", "green": "09", "red": "<img src=x onerror=alert(1)>"}
     for split in ("train", "val"):
         for old, new in names.items():
             (folder / split / old).rename(folder / split / new)
-    (folder / "val" / "9" / "0.png").unlink()
+    (folder / "val" / "09" / "0.png").unlink()
     dataset = client.wait_for_dataset(client.upload_dataset(folder, "classification").id)
     return SimpleNamespace(id=dataset.id, classes=dataset.classes, hostile=names["red"], folder=folder)

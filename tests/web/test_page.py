@@ -42,7 +42,7 @@ def test_the_page_and_its_files_have_a_strict_policy(service):
 
 
 def test_a_dropped_archive_shows_its_classes_samples_and_findings_as_text(page, colours):
-    broken = colours.folder / "train" / "9" / "<script>alert(2).png"
+    broken = colours.folder / "train" / "09" / "<script>alert(2).png"
     broken.write_bytes(b"\x89PNG\r\n\x1a\n")
     page.open("/")
     page.press("Upload")
@@ -57,7 +57,7 @@ def test_a_dropped_archive_shows_its_classes_samples_and_findings_as_text(page, 
     assert len(page.pictures(card("Samples"))) == 12
     assert page.texts("//ul[@class='chips']/li") == colours.classes
     assert colours.hostile in colours.classes
-    assert page.sees(f"train/9/{broken.name}", card("Findings"))
+    assert page.sees(f"train/09/{broken.name}", card("Findings"))
     assert page.all("//main//script | //img[@src='x']") == []
     page.find(f"{card('Samples')}//button").send_keys(Keys.ENTER)
     assert page.find("//dialog[@open]/img").is_displayed()
@@ -142,11 +142,11 @@ def test_a_finished_model_shows_its_report_proof_and_files(page, service, client
         [name, f"{scores['recall']:.3f}", str(scores["support"])] for name, scores in report["per_class"].items()
     ]
     assert [row[::2] for row in page.rows("Scores by class")] == expected
-    assert report["classes"][:2] == ["10", "9"]
+    assert report["classes"][:2] == ["09", "10"]
     counts = [[name, *map(str, row)] for name, row in zip(report["classes"], report["confusion_matrix"], strict=True)]
     assert page.rows("Confusion matrix") == counts
     page.press("Support")
-    assert page.rows("Scores by class")[0][0] == "9"
+    assert page.rows("Scores by class")[0][0] == "09"
     assert {"ONNX checker", "Final predictions", "Cost of fp16"} <= {row[1] for row in page.rows("Checks")}
     assert [row[0] for row in page.rows("Precisions")] == ["fp32", "fp16"]
     assert page.sees("Resized by OpenCV") and page.sees("Steps", card("Where the time went"))
@@ -189,8 +189,8 @@ def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, 
 def test_worst_pictures_are_shown(page, client, model, tmp_path):
     (tmp_path / "other/unknown").mkdir(parents=True)
     blob((0, 0, 0), 0).save(tmp_path / "other/unknown/<i>.png")
-    (tmp_path / "other/9").mkdir()
-    blob((9, 9, 9), 0).save(tmp_path / "other/9/a.png")
+    (tmp_path / "other/09").mkdir()
+    blob((9, 9, 9), 0).save(tmp_path / "other/09/a.png")
     dataset = client.upload_dataset(tmp_path / "other", "classification")
     job = finished(client, "evaluate", parent_id=model.id, dataset_id=dataset.id, spec={"split": "all"})
     page.open(f"/jobs/{job.id}")

@@ -46,7 +46,10 @@ def test_boxes_stay_on_their_objects_in_every_augmented_view():
     ImageDraw.Draw(image).rectangle((130, 25, 169, 54), fill="white")
     augment = {"margin": 0.3, "min_area": 0.3, "stretch": 1.5}
     card = card_of("fcos", ["cat"], data={"image_size": [96, 128], "augment": augment})
-    examples, rng = BoxedImages(card, SimpleNamespace(region=lambda _, window: image.crop(window))), np.random.default_rng(0)
+    examples, rng = (
+        BoxedImages(card, SimpleNamespace(region=lambda _, window: image.crop(window))),
+        np.random.default_rng(0),
+    )
     labelled = sample(image.size, [{"class": "cat", "box": [130, 25, 170, 55]}])
     for view in (examples.random_view(labelled, rng) for _ in range(30)):
         rows, columns = np.nonzero(examples.inputs(labelled, view)["images"][0].numpy() > 127)

@@ -3,6 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 from models.classifying.evaluator import Accuracy
+from models.engine.losses import LossWatch
 from models.errors import JobError, Stopped
 from models.pipeline import Scores
 from models.pipelines.classification.network import Classifier
@@ -129,3 +130,12 @@ def test_no_memory_for_one_sample_is_a_clear_failure(colours, monkeypatch):
     with pytest.raises(JobError, match=r"data\.image_size") as failure:
         colours.run("train", spec(NO_BATCH_NORM))
     assert failure.value.code == "out_of_memory"
+
+
+def test_a_long_jobs_loss_curve_starts_dense_and_stays_small():
+    watch = LossWatch(heard := Recorder(), steps=20_000, read_every=1000)
+    for step in range(1, 20_001):
+        watch.add(step, 1, 0.1, {"only": torch.tensor(float(step))})
+    curve = heard.curves["loss"]
+    assert list(curve)[:17] == [*range(1, 17), 18] and len(curve) < 300
+    assert (curve[18], curve[20_000]) == (17.5, 19_950.5)

@@ -68,7 +68,10 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
     image = Image.new("RGB", (120, 80))
     image.paste((250, 0, 0), (4, 20, 44, 50))
     card = mal_card(data={"augment": {"grey": 1}})
-    examples, rng = BoxCrops(card, SimpleNamespace(region=lambda _, window: image.crop(window))), np.random.default_rng(0)
+    examples, rng = (
+        BoxCrops(card, SimpleNamespace(region=lambda _, window: image.crop(window))),
+        np.random.default_rng(0),
+    )
     labelled = sample({"box": [4, 20, 44, 50]}, {"box": [60, 0, 90, 30], "crowd": True})
     for view in (examples.random_view(labelled, rng) for _ in range(12)):
         inputs, plain = examples.inputs(labelled, view), examples.target(labelled, view)["plain"]
