@@ -197,6 +197,10 @@ class Evaluator(ABC):
         """Whether a sample counts when only these classes are compared. For metrics that are no `class_means`."""
         return True
 
+    def comparable(self, classes: Collection[str] | None) -> Scores | None:
+        """For `class_means`: the scores to compare with another model's on these classes, if not those of `compute`."""
+        return None
+
 
 class Presenter(ABC):
     """Shows merged predictions to people."""

@@ -89,6 +89,8 @@ def _param(dimension: Json, value: object) -> float | None:
     """Choices go to Optuna by their index, since they may be lists."""
     if choices := dimension["choices"]:
         return choices.index(value) if value in choices else None
+    if isinstance(value, list) and len(set(value)) == 1:  # A side from a range became a square.
+        value = value[0]
     return value if isinstance(value, int | float) and dimension["low"] <= value <= dimension["high"] else None
 
 

@@ -138,7 +138,10 @@ class _Planner:
         runs_files = action in ("evaluate", "infer")
         by_alias = (self._request.parent_id or "").startswith(aliases.MARK)
         if by_alias and parent.action == "export" and parent.parent_id and not runs_files:
-            parent = self._job(parent.parent_id)  # What is in production is a file; its model has the weights.
+            try:
+                parent = self._job(parent.parent_id)  # What is in production is a file; its model has the weights.
+            except NotFound:
+                raise SpecError([(where, f"{id} is an export whose model has been deleted. Name another.")]) from None
         if parent.action not in (MODEL_HOLDERS if runs_files else MODEL_MAKERS):
             fault = f"The {parent.action} job {id} has no model that {action} can use."
             raise SpecError([(where, f"{fault} Name the train job as the parent.")])

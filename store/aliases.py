@@ -98,6 +98,21 @@ def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: 
         db.execute(moves.insert().values(**row, moved_by=moved_by, created_at=now))
 
 
+def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
+    """The job that a last step's alias has gone to, if its chain was judged against the one that had it before."""
+    head = job.head_id or job.id
+    steps = jobs.c.id.in_([head, *(db.scalar(sa.select(jobs.c.chain).where(jobs.c.id == head)) or ())])
+    baselines = set(db.scalars(sa.select(jobs.c.baseline_id).where(steps, jobs.c.baseline_id.is_not(None))))
+    its_moves = sa.select(moves.c.job_id).where(moves.c.project_id == job.project_id, moves.c.name == job.alias)
+    was_baseline = baselines and db.scalar(its_moves.where(moves.c.job_id.in_(baselines)).limit(1))
+    if not was_baseline or not db.execute(its_moves.where(moves.c.created_at >= job.created_at).limit(1)).first():
+        return None
+    now = db.scalar(
+        sa.select(aliases.c.job_id).where(aliases.c.project_id == job.project_id, aliases.c.name == job.alias)
+    )
+    return None if now in (*baselines, target) else now
+
+
 def protector(db: sa.Connection, job: Row) -> str | None:
     """An alias of this job or of its export, since the next training starts from the export's model."""
     exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")

@@ -103,6 +103,11 @@ class Attempt:
             values = {name: finite(value) for name, value in metrics.items()}
             if job.alias:
                 target = job.id if job.action in MODEL_HOLDERS else job.parent_id
+                if rival := aliases.overtaken(db, job, target):
+                    fault = f"{aliases.MARK}{job.alias} has moved to job {rival} since this chain took its baseline."
+                    message = f"{fault} Evaluate the model against it, with the same gates and alias."
+                    lifecycle.fail(self.store, db, job, "alias_changed", message, metrics=values)
+                    return
                 aliases.point(db, job.project_id, job.alias, target, moved_by=job.id)
                 add_event(db, job.id, "alias_moved", f"{aliases.MARK}{job.alias} now points at job {target}.")
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Succeeded.", metrics=values, progress=progress)

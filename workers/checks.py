@@ -73,7 +73,8 @@ def _store_files(work: Assignment, total: int, base_id: str | None) -> None:
     stored = (file for file in read_listing(work.layout.listing) if file.stored)
     for batch in in_batches(stored, lambda file: file.size):
         files = {file.sha256: Local(work.layout.files / file.sha256, file.sha256, file.size) for file in batch}
-        if base_id and (kept := work.transfer.owned(base_id, Role.FILE, list(files))):
+        absent = [name for name in files if not (work.layout.files / name).exists()]
+        if base_id and (kept := work.transfer.owned(base_id, Role.FILE, absent)):
             work.lease.patiently(partial(work.lease.attempt.share, Role.FILE, kept))
             done += sum(files.pop(name).size for name in kept)
         work.transfer.upload(Role.FILE, files)

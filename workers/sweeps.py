@@ -1,12 +1,12 @@
 """One step of a sweep: queue more trials or, once all have ended, take over the best one's model."""
 
 import json
-from functools import partial, reduce
+from functools import partial
 
 import sqlalchemy as sa
 
 from models.catalogue import PIPELINES
-from models.completion.space import with_values
+from models.completion.space import value_at, with_values
 from models.contract import REPORT_FILE, SHARE_DONE, TRIAL_STOPPED, Json
 from models.errors import JobError, SpecError
 from models.validation import validated
@@ -43,7 +43,7 @@ def standings(work: Assignment, sweep: Row) -> list[Json]:
                 {
                     "number": row.trial,
                     "id": row.id,
-                    "values": {name: _value(row.spec, name) for name in sweep.spec["sweep"]["space"]},
+                    "values": {name: value_at(row.spec, name) for name in sweep.spec["sweep"]["space"]},
                     "state": ended if row.status in FINAL else "waiting",
                     "score": (row.metrics or {}).get(primary),
                     "scores": [(shares[step], scores[step]) for step in sorted(shares) if scores.get(step) is not None],
@@ -78,10 +78,6 @@ def run_step(work: Assignment) -> Ending:
         "." if best is None else f"; the best has {best:.4f}."
     )
     return partial(work.lease.attempt.await_trials, new, ended, ended / settings["trials"], message)
-
-
-def _value(spec: Json, key: str) -> object:
-    return reduce(lambda section, name: section.get(name) if isinstance(section, dict) else None, key.split("."), spec)  # type: ignore[arg-type, return-value]
 
 
 def _parallel(work: Assignment) -> int:

@@ -3,6 +3,8 @@
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from models.actions.lineage import Lineage
 from models.actions.parent import Parent, open_model
 from models.actions.reports import draw_worst, score_section, write_report
@@ -89,6 +91,7 @@ def _judge(
     def scored(one: Parent, span: tuple[float, float]) -> tuple[Blocks, Scored]:
         fresh: partial[Evaluator] = partial(load_pipeline(one.card.pipeline).evaluator, one.card, dataset)
         blocks = Blocks(fresh, samples, set(shared) if partly else None)
+        torch.set_num_threads(one.predictor.feed.device.threads)  # The other model's device may have changed them.
         return blocks, score(one.predictor, blocks, samples, Team(), Meter(reporter, "scoring", span))
 
     blocks, own = scored(model, (0.0, 0.45))

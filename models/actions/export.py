@@ -83,7 +83,13 @@ class _Export:
         graph, continuous = writer.traced(request.cache)
         Meter(self._reporter, "verifying", (0.1, 0.2)).tick(0, 1)
         clock.switch("verifying")
-        written = writer.write(graph, path, exact=True)
+        try:
+            written = writer.write(graph, path, exact=True)
+        except JobError:
+            if not continuous["graph_reused"]:
+                raise
+            graph, continuous = writer.traced(request.cache, anew=True)  # Another release may have traced it.
+            written = writer.write(graph, path, exact=True)
         parity |= continuous | {"final": written.report.pop("final")}
         if not self._val:
             self._reporter.event("no_validation", "The dataset has no val split, so the file is not scored.", "warning")

@@ -62,7 +62,7 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
         raise JobError("nothing_pruned", f"These settings remove no channel of this network. {advice}")
     values = card.spec.model_dump(mode="json")
     retraining = type(card.spec).model_validate(merged(values, after_pruning(values)))
-    card = replace(card, spec=retraining, pruned=merged(card.pruned, remove(network, cuts)))
+    card = replace(card, spec=retraining, thresholds={}, pruned=merged(card.pruned, remove(network, cuts)))
     after = _size(network, inputs)
 
     bench = Workbench(request, reporter, Team(), dataset, card, network)

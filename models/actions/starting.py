@@ -17,6 +17,7 @@ from models.validation import merged, validated
 
 # The parent's values of these followed from its data and shape no weights, or only the end of a table.
 _RESOLVED_ANEW = (("data", "cached_views"), ("model", "max_length"))
+_CHOOSE_THE_SIZE = ("tile", "size_range")
 _NAMED = 20
 
 
@@ -34,9 +35,15 @@ def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None,
     if earlier and request.action == "train":
         spec = _inherited(earlier, values, request.overrides or {})
         asked = ModelCard(entry.name, spec, classes, earlier.details, pruned=earlier.pruned)
+        _check_pruned_shape(earlier, asked, list((request.overrides or {}).get("model", ())))
     else:
+        if earlier and values["data"].get("tile") == "auto":  # A teacher must be shown the tiles that it learnt from.
+            values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})
         asked = ModelCard(entry.name, entry.spec.model_validate(values), classes)
     card = pipeline.resolve(asked, dataset)
+    if earlier and getattr(asked.spec.model, "max_length", 0) is None:  # A reader stays able to write what it could.
+        longest = max(getattr(each.spec.model, "max_length") for each in (card, earlier))  # noqa: B009
+        card = _with_model(card, {"max_length": longest})
     size, wanted = (getattr(each.spec.data, "image_size", None) for each in (card, asked))
     if wanted and size != wanted:
         reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
@@ -49,14 +56,32 @@ def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None,
 def _inherited(parent: ModelCard, submitted: Json, overrides: Json) -> object:
     """Only now is it known what the parent resolved, or which of a sweep's trials won."""
     values = parent.spec.model_dump(mode="json")
-    stretched = (("train", "epochs"), ("train", "validate_every")) if submitted["train"]["min_steps"] else ()
+    stretched = (("train", "epochs"), ("train", "validate_every")) if parent.spec.train.min_steps else ()
     for section, key in (*_RESOLVED_ANEW, *stretched):
         if key in submitted[section]:
             values[section][key] = submitted[section][key]
     try:
+        spec = validated(type(parent.spec), merged(values, overrides), "spec")
+        if any(getattr(spec.data, key, None) != getattr(parent.spec.data, key, None) for key in _CHOOSE_THE_SIZE):
+            values["data"]["image_size"] = submitted["data"]["image_size"]
         return validated(type(parent.spec), merged(values, overrides), "spec")
     except SpecError as error:
         raise JobError("invalid_spec", f"The spec doesn't go with the parent's resolved one. {error}") from None
+
+
+def _with_model(card: ModelCard, changes: Json) -> ModelCard:
+    return replace(card, spec=card.spec.model_copy(update={"model": card.spec.model.model_copy(update=changes)}))
+
+
+def _check_pruned_shape(parent: ModelCard, asked: ModelCard, keys: list[str]) -> None:
+    def shapes(card: ModelCard) -> Json:
+        network = load_pipeline(card.pipeline).network(card, None)
+        return {name: weight.shape for name, weight in network.named_parameters()}
+
+    for key in keys if parent.pruned else ():
+        value = getattr(asked.spec.model, key)
+        if value != getattr(parent.spec.model, key) and shapes(_with_model(parent, {key: value})) != shapes(parent):
+            raise JobError("invalid_spec", f"model.{key} would reshape layers that are pruned. Leave it out.")
 
 
 def start_from(parent: Model, card: ModelCard, network: Network, dataset: Dataset, lineage: Lineage) -> Json:

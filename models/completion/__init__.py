@@ -54,7 +54,7 @@ def _training(entry: Entry, action: str, request: Json, parent: Json | None) -> 
     frozen = spec.model_dump(mode="json")
     model_spec = _of_the_model(frozen)
     if action == "sweep":
-        frozen["sweep"]["space"] = complete_space(entry, model_spec, frozen["sweep"]["space"])
+        frozen["sweep"]["space"] = complete_space(entry, model_spec, frozen["sweep"]["space"], parent is not None)
     return CompletedSpec(
         frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides)
     )

@@ -7,14 +7,17 @@ from models.job_specs import Dimension
 from models.validation import merged, nested, validated
 
 _FIXED = ("preset", "train.devices")
+_OF_THE_PARENT = {"model", "model.backbone", "model.weights"}
 
 
-def complete_space(entry: Entry, base: Json, space: Json | None) -> Json:
+def complete_space(entry: Entry, base: Json, space: Json | None, has_parent: bool) -> Json:
     if space is None:
         # Around the preset's rate, not the request's, which may be the very thing that is wrong.
         usual = validated(entry.spec, entry.presets[base["preset"]], "spec").train.lr
         ranges = {"train.lr": (usual / 10, usual * 10), "train.weight_decay": (1e-4, 0.3)}
         space = {key: Dimension(low=low, high=high, log=True).model_dump() for key, (low, high) in ranges.items()}
+    for key in space.keys() & _OF_THE_PARENT if has_parent else ():
+        raise SpecError([(f"spec.sweep.space.{key}", "The parent's weights are the start. Sweep without a parent.")])
     return {key: _checked(entry, base, key, dimension) for key, dimension in space.items()}
 
 
@@ -27,12 +30,21 @@ def with_values(spec: Json, values: Json) -> Json:
     return spec
 
 
+def value_at(spec: Json, key: str) -> object:
+    value: object = spec
+    for name in key.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
 def _checked(entry: Entry, base: Json, key: str, dimension: Json) -> Json:
     field = f"spec.sweep.space.{key}"
     if key in _FIXED:
         raise SpecError([(field, "This can't differ between trials. Run a sweep for each value.")])
 
     def fault(value: object) -> str | None:
+        if isinstance(value, float) and value.is_integer():  # A range's ends are floats, which a size refuses.
+            value = int(value)
         try:
             validated(entry.spec, with_values(base, {key: value}), "spec")
         except SpecError as error:
@@ -43,7 +55,9 @@ def _checked(entry: Entry, base: Json, key: str, dimension: Json) -> Json:
         if found := fault(value):
             raise SpecError([(field, found)])
     if dimension["choices"]:
-        return dimension
+        # As trials will hold them, so that the search knows them again: a size of 128 is [128, 128].
+        specs = (validated(entry.spec, with_values(base, {key: value}), "spec") for value in dimension["choices"])
+        return dimension | {"choices": [value_at(spec.model_dump(mode="json"), key) for spec in specs]}
     low, high = dimension["low"], dimension["high"]
     integer = dimension["integer"] or fault(low + min(0.5, (high - low) / 2)) is not None
     if integer and (low % 1 or high % 1 or fault(low + 1)):

@@ -3,7 +3,7 @@
 import pkgutil
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from models.contract import DataLimits, Json
@@ -24,6 +24,8 @@ class Checked:
     findings: list[Finding]
     locate: Callable[[str], Path] = Path
     """From a `File.path` to its bytes. Those taken out of a container, such as LMDB, last as long as this object."""
+    brought: dict[str, str] = field(default_factory=dict)
+    """By hash, the path of each of the base's files that a version's folder has too."""
 
 
 def check_dataset(
@@ -64,7 +66,7 @@ def check_dataset(
         )
     _note_leaks(scan, manifest.samples, reading.origin)
     note_imbalance(scan, manifest)
-    return Checked(manifest, scan.findings(), scan.locate)
+    return Checked(manifest, scan.findings(), scan.locate, scan.brought)
 
 
 def _note_leaks(scan: Scan, samples: list[Sample], origin: Callable[[Sample], str]) -> None:

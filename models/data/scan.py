@@ -64,6 +64,8 @@ class Scan:
         self._known = {file.sha256: file for file in base.files()} if base else {}
         self.borrowed: dict[str, File] = {}
         """By name, the base's images that the labels here speak of. They have no bytes to read."""
+        self.brought: dict[str, str] = {}
+        """By hash, the path of each of the base's files that is here too."""
         self._scratch = scratch
         self._extracts: Path | None = None
         self._extracted: dict[str, Path] = {}
@@ -145,6 +147,8 @@ class Scan:
         """Hash a file, so that a sample can refer to it."""
         with self.path(name).open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            if digest in self._known:
+                self.brought[digest] = self._paths[name]
             return File(self._paths[name], digest, stream.tell(), *size)
 
     def unchanged(self, name: str) -> File | None:

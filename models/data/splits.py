@@ -57,7 +57,7 @@ def assign_splits(scan: Scan, reading: Reading, options: DataOptions, settled: S
         else:
             free.append(sample)
     if options.group_by:
-        held_out = _whole_groups(free, reading, group, options.val_fraction, required=not scored)
+        held_out = _whole_groups(free, reading, group, options.val_fraction, scored)
     else:
         held_out = _by_stratum(free, reading, options.val_fraction, scored)
     if held_out:
@@ -79,26 +79,31 @@ def _by_stratum(samples: list[Sample], reading: Reading, fraction: float, scored
     return {sample.key for sample in samples if reading.origin(sample) in held_out}
 
 
-def _whole_groups(samples: list[Sample], reading: Reading, group: Group, fraction: float, required: bool) -> set[str]:
+def _whole_groups(samples: list[Sample], reading: Reading, group: Group, fraction: float, scored: set[str]) -> set[str]:
     """In the order of their hashes, the groups that bring val nearer its share of each stratum, and spare train."""
     units: dict[str, list[Sample]] = defaultdict(list)
     homes: dict[str, str] = {}
     for sample in samples:
         units[homes.setdefault(reading.origin(sample), group(sample) or reading.origin(sample))].append(sample)
     totals, held = Counter(map(reading.stratum, samples)), Counter[str]()
-    chosen: list[Sample] = []
-    possible = []
-    for name in sorted(units, key=lambda name: hashlib.sha256(name.encode()).digest()):
-        own = Counter(map(reading.stratum, units[name]))
-        if all(held[stratum] + count < totals[stratum] for stratum, count in own.items()):
-            possible.append(units[name])
-            lacking = {stratum: fraction * totals[stratum] - held[stratum] for stratum in own}
-            if sum(abs(lacking[stratum] - count) - abs(lacking[stratum]) for stratum, count in own.items()) < 0:
-                held += own
-                chosen += units[name]
-    if required and not chosen:
-        chosen = min(possible, key=len, default=[])
-    return {sample.key for sample in chosen}
+    order = sorted(units, key=lambda name: hashlib.sha256(name.encode()).digest())
+    strata = {name: Counter(map(reading.stratum, units[name])) for name in order}
+    chosen: set[str] = set()
+
+    def hold_out(name: str) -> None:
+        if all(held[stratum] + count < totals[stratum] for stratum, count in strata[name].items()):
+            held.update(strata[name])
+            chosen.add(name)
+
+    for name, own in strata.items():
+        lacking = {stratum: fraction * totals[stratum] - held[stratum] for stratum in own}
+        if sum(abs(lacking[stratum] - count) - abs(lacking[stratum]) for stratum, count in own.items()) < 0:
+            hold_out(name)
+    # A stratum that would not be scored at all gives up its smallest group.
+    for name in sorted(order, key=lambda name: len(units[name])):
+        if any(stratum not in scored and not held[stratum] for stratum in strata[name]):
+            hold_out(name)
+    return {sample.key for name in chosen for sample in units[name]}
 
 
 def note_groups(scan: Scan, samples: list[Sample], pattern: str | None) -> None:

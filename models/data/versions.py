@@ -16,6 +16,7 @@ from models.tasks import DataOptions
 _RETIRED = "retired_splits"
 """In a version's details, the splits of the samples that are gone, in case they come back."""
 _SHAPING = ("joints", "coordinates", "lights")
+_WITHOUT_NAMED_CLASSES = ("text_recognition", "re_identification")
 _NUMBERED = re.compile(r"(?:class_)?\d+")
 
 
@@ -24,27 +25,28 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     _check_names(scan, base, reading)
     samples = {sample.key: sample for sample in base.samples}
     counts = Counter({"removed": _remove(samples, options.remove)})
-    twins = defaultdict(list)
-    for sample in base.samples:
-        twins[sample.main.sha256].append(sample.key)
-    # A full upload names most of the base's samples, and those are not also another's earlier self.
-    claimed = {new.key for new in reading.samples if new.key in twins[new.main.sha256]}
+    selves, names = _earlier_selves(samples, reading.samples), {new.key for new in reading.samples}
+    matched = {each.key for found in selves.values() for each in found}
+    unmatched = {key: sample for key, sample in samples.items() if key not in matched}
     past = base.details.get(_RETIRED, {}) | {each.main.sha256: each.split for each in base.samples if each.label}
     fresh = []
     for new in reading.samples:
-        moved = [] if new.key in claimed else [key for key in twins[new.main.sha256] if key not in claimed]
-        earlier = [samples[key] for key in (*moved, new.key) if key in samples]
-        old = earlier[0] if earlier else None
-        same = old is not None and old.main.sha256 == new.main.sha256
-        if old and same and (new.label is None or (new.label, _hashes(new)) == (old.label, _hashes(old))):
-            counts["unchanged"] += 1
+        found, displaced = selves[new.key], unmatched.get(new.key)
+        old = found[0] if found else displaced
+        unchanged = found and (new.label is None or _content(new) == _content(found[0]))
+        counts["unchanged" if unchanged else "relabelled" if found else "replaced" if old else "added"] += 1
+        # An unchanged sample keeps its name, unless the upload gives that to another, as numbered files do.
+        if unchanged and all(each.key == new.key or each.key not in names for each in found):
             continue
-        counts["relabelled" if same else "replaced" if old else "added"] += 1
-        if any(each.main.sha256 != new.main.sha256 for each in earlier):
+        if displaced:
             message = "It replaces the base's file of this name. If both should stay, give it another name."
             scan.note("warning", "sample_replaced", new.key, message)
-        for each in earlier:
-            samples.pop(each.key, None)
+        for each in filter(None, (*found, displaced)):
+            if samples.get(each.key) is each:
+                del samples[each.key]
+        if unchanged:
+            samples[new.key] = replace(found[0], key=new.key)
+            continue
         split = old.split if old and old.label else past.get(new.main.sha256)
         if new.label is None or split is None:
             fresh.append(new)
@@ -60,11 +62,38 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     scan.note("info", "version_changes", None, f"Samples: {told}; {len(merged)} in all.")
     present = {sample.main.sha256 for sample in merged if sample.label}
     details = _details(base, reading) | {_RETIRED: {key: split for key, split in past.items() if key not in present}}
-    return Manifest(base.task, base.format, _classes(base, reading, merged), merged, details)
+    version = Manifest(base.task, base.format, _classes(base, reading, merged), merged, details)
+    _note_gaps(scan, base, placed if len(placed) == len(reading.samples) else [], version)
+    return version
 
 
-def _hashes(sample: Sample) -> list[str]:
-    return [file.sha256 for file in sample.files.values()]
+def _earlier_selves(samples: dict[str, Sample], uploaded: list[Sample]) -> dict[str, list[Sample]]:
+    """By an uploaded sample's name, those of the base with its content. Each goes to one, first to its namesake."""
+    selves = {
+        new.key: [old] for new in uploaded if (old := samples.get(new.key)) and old.main.sha256 == new.main.sha256
+    }
+    twins = defaultdict(list)
+    for sample in samples.values():
+        if sample.key not in selves:
+            twins[sample.main.sha256].append(sample)
+    return {new.key: selves.get(new.key) or twins.pop(new.main.sha256, []) for new in uploaded}
+
+
+def _content(sample: Sample) -> object:
+    return sample.label, [file.sha256 for file in sample.files.values()]
+
+
+def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest) -> None:
+    """What the uploader probably didn't mean."""
+    if added and not any(each.label or "unlabel" in each.main.path.lower() for each in added):
+        advice = "If they are a class, put them in a folder of its name inside the upload."
+        message = f"None of the {len(added)} new samples has a label. {advice * (base.task == 'classification')}"
+        scan.note("warning", "nothing_labelled", None, message.strip())
+    if base.task not in _WITHOUT_NAMED_CLASSES:
+        scored = {name for each in version.samples if each.split == "val" for name in classes_of(each)}
+        for name in (name for name in version.classes if name not in base.classes and name not in scored):
+            message = f"The new class '{name}' has no sample in val, so no score or gate measures it. Add some."
+            scan.note("warning", "class_not_in_val", None, message)
 
 
 def _remove(samples: dict[str, Sample], patterns: list[str]) -> int:
@@ -87,7 +116,7 @@ def _matches(key: str, pattern: str) -> bool:
 
 def _check_names(scan: Scan, base: Manifest, reading: Reading) -> None:
     new = [name for name in reading.classes if name not in base.classes]
-    if base.task in ("text_recognition", "re_identification") or not base.classes:
+    if base.task in _WITHOUT_NAMED_CLASSES or not base.classes:
         return
     if new and all(map(_NUMBERED.fullmatch, new)) and not any(map(_NUMBERED.fullmatch, base.classes)):
         message = f"The base's classes have names, but the new labels have the number {new[0]} with no name."

@@ -69,6 +69,7 @@ class AveragePrecision(Evaluator):
         measured = {name: value for name, value in zip(names, best, strict=True) if value is not None}
         usual = median(measured.values()) if measured else DEFAULT_THRESHOLD
         thresholds = {name: measured.get(name, usual) for name in self.card.classes}
+        applied = self.card.thresholds or thresholds  # A finished model is judged by those that it ships with.
         images: dict[str, list[int]] = defaultdict(list)
         for image, label in enumerate(self._labels):
             for name in {item["class"] for item in label["objects"]}:
@@ -78,7 +79,7 @@ class AveragePrecision(Evaluator):
         for index, name in enumerate(names):
             own, support = detections[detections["label"] == index], self._support[name]
             averages = self._averages(name, own, images[name]) if support else dict.fromkeys(_AVERAGES)
-            per_class[name] = averages | _at_threshold(own, thresholds.get(name), support) | {"support": support}
+            per_class[name] = averages | _at_threshold(own, applied.get(name), support) | {"support": support}
         means = {f"m{key}": _mean([scores[key] for scores in per_class.values()]) for key in _AVERAGES}
         return Scores({key: means.pop(key) for key in ("map", "map50")}, means | {"per_class": per_class}, thresholds)
 

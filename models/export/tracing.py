@@ -67,7 +67,8 @@ class Skeletons:
         digest = hashlib.sha256(json.dumps([repr(network), settings, torch.__version__], default=str).encode())
         stored = network.state_dict()
         for name, buffer in network.named_buffers():
-            if name not in stored:  # It becomes a constant of the graph.
+            # These become constants of the graph, but for a loss's class weights, which change with the data.
+            if name not in stored and not name.endswith("weights"):
                 digest.update(buffer.numpy().tobytes())
         self._path = cache / "graphs" / digest.hexdigest()[:40]
         self.reused = False

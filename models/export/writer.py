@@ -54,7 +54,7 @@ class Writer:
             self._expected = [_arrays(outputs) for outputs in usual[: len(batches)]]
             self.adapters = self._adapters()
 
-    def traced(self, cache: Path) -> tuple[Graph, Json]:
+    def traced(self, cache: Path, anew: bool = False) -> tuple[Graph, Json]:
         """The float32 graph with its probes, and how closely those match."""
         card = self._model.card
         shaping = self._spec.model_dump(include={"layout", "postprocess", "probabilities"})
@@ -63,6 +63,8 @@ class Writer:
         shapes = {name: tensor.shape for name, tensor in self._example.items()}
         settings = [card.spec.model, self._signature.preprocess, shapes, shaping, facts, self._spec.written_opset]
         skeletons = tracing.Skeletons(cache, self._model.network, settings)
+        if anew:
+            skeletons.forget()
         while True:
             graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, skeletons)
             try:

@@ -36,27 +36,27 @@ class Blocks(Evaluator):
         return (self._inside if inside else self._outside)[next(self._places)].update(sample, prediction)
 
     def compute(self) -> Scores:
-        return self._scores([*self._inside, *self._outside])
+        return self._total([*self._inside, *self._outside]).compute()
 
     def values(self, drawn: Sequence[int]) -> tuple[Values, Values]:
         """On these blocks: the scores of all classes, and those of the shared ones."""
         inside, outside = ([blocks[index] for index in drawn] for blocks in (self._inside, self._outside))
-        whole = self._flat(self._scores(inside + outside))
-        if self._shared is None:
-            return whole, whole
-        if not self._plain.class_means:
-            return whole, self._flat(self._scores(inside))
-        shared = {key: value for key, value in whole.items() if key[1] in self._shared}
-        for metric in self._plain.class_means:
-            if values := [value for (name, _), value in shared.items() if name == metric]:
+        total = self._total(inside + outside)
+        whole = self._flat(scores := total.compute())
+        if not total.class_means:
+            return whole, whole if self._shared is None else self._flat(self._total(inside).compute())
+        comparable = self._flat(total.comparable(self._shared) or scores)
+        shared = {key: value for key, value in comparable.items() if self._shared is None or key[1] in self._shared}
+        for metric in total.class_means:
+            if values := [value for (name, owner), value in shared.items() if name == metric and owner is not None]:
                 shared[metric, None] = fmean(values)
         return whole, shared
 
-    def _scores(self, blocks: Iterable[Evaluator]) -> Scores:
+    def _total(self, blocks: Iterable[Evaluator]) -> Evaluator:
         total = self._fresh()
         for block in blocks:
             total.absorb(block)
-        return total.compute()
+        return total
 
     def _flat(self, scores: Scores) -> Values:
         found: dict[Key, float | None] = {(metric, None): value for metric, value in scores.metrics.items()}

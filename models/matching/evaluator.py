@@ -1,7 +1,7 @@
 """Scores of ranked references. Each is a mean over the queries that have a right answer among them."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from statistics import fmean
 from typing import NamedTuple
 
@@ -56,6 +56,10 @@ class Ranking(Evaluator):
         outcome = Outcome(int(ranks[0]), float(precisions.mean()), float(np.mean(ranks <= len(ranks))))
         self._outcomes[sample.label["class"]].append(outcome)
         return float(outcome.first - 1)
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        """Identities that are only ever queried are classes of no model."""
+        return sample.label["class"] in classes or sample.label["class"] not in self.dataset.manifest.classes
 
     def compute(self) -> Scores:
         outcomes = [outcome for group in self._outcomes.values() for outcome in group]

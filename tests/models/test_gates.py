@@ -5,6 +5,7 @@ import math
 import shutil
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from models.job_specs import Gate
 from models.judging.gates import judged
 from models.judging.resampling import Blocks, Bootstrap
 from models.pipelines.ocrnet.evaluator import WordAccuracy
+from models.pipelines.segformer.evaluator import MeanIoU
 from tests.support.boxes import card_of
 from tests.support.jobs import Yard
 from tests.support.pictures import class_folders
@@ -87,6 +89,34 @@ def test_a_new_class_does_not_hide_a_worse_old_one_in_map():
     bootstrap = Bootstrap(detector(["a", "b", "new"], ["a", "new"]), detector(["a", "b"], ["a", "b"]), lambda *_: None)
     found = verdict(bootstrap, metric="map50", max_drop=0.1)
     assert (found["passed"], found["value"], found["baseline"], found["drop"]) == (False, pytest.approx(2 / 3), 1, 0.5)
+
+
+def test_a_detectors_recall_is_that_at_its_own_threshold():
+    samples = [Sample("0", {}, {"objects": [{"class": "a", "box": [0, 0, 10, 10]}]})]
+    faint = {"boxes": np.float32([[0, 0, 10, 10]]), "scores": np.array([0.25]), "labels": np.array([0])}
+    blocks = counted(AveragePrecision, replace(card_of("fcos", ["a"]), thresholds={"a": 0.5}), samples, [faint])
+    assert verdict(Bootstrap(blocks, None, lambda *_: None), metric="recall", min=0.9, **{"class": "a"})["value"] == 0
+
+
+@pytest.mark.parametrize(
+    ("shared", "worse", "better", "drop"),
+    [
+        # The baseline's stray pixel of c, of which nothing is labelled, must not make its mean one of three.
+        (None, [[8, 2, 0], [2, 8, 0], [0, 0, 0]], [[9, 0, 1], [0, 10, 0], [0, 0, 0]], 0.95 - 8 / 12),
+        # The baseline lacks c, and has to call its pixels something.
+        ({"a", "b"}, [[8, 2, 0], [2, 8, 0], [0, 0, 90]], [[10, 0, 0], [0, 10, 0], [45, 45, 0]], 1 - 8 / 12),
+    ],
+)
+def test_segmenters_are_compared_on_the_same_labelled_pixels(shared, worse, better, drop):
+    class Given(MeanIoU):
+        def update(self, sample, prediction):
+            self._confusion += prediction
+
+    card, dataset = card_of("segformer", list("abc")), SimpleNamespace(manifest=SimpleNamespace(classes=[]))
+    models = [Blocks(partial(Given, card, dataset), [None], shared) for _ in range(2)]
+    for blocks, confusion in zip(models, (worse, better), strict=True):
+        blocks.update(None, np.array(confusion))
+    assert verdict(Bootstrap(*models, lambda *_: None), metric="miou", max_drop=0)["drop"] == pytest.approx(drop)
 
 
 def test_a_rise_in_an_error_rate_is_a_drop():

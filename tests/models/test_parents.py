@@ -3,10 +3,12 @@
 import shutil
 from dataclasses import replace
 
+import pytest
 import torch
 
 from models.engine.inheritance import carry
 from models.engine.model_file import build_network, load_model
+from models.errors import JobError
 from tests.support.datasets import generated
 from tests.support.jobs import Yard
 from tests.support.pictures import class_folders
@@ -78,3 +80,22 @@ def test_a_transformers_positions_are_resampled_for_another_size(colours):
     parent = colours.run("train", {"preset": "tiny", "model": {"backbone": "test_vit"}, "train": {"epochs": 1}})
     weights = colours.run("train", {"data": {"image_size": 64}}, parent=parent).report["changes"]["weights"]
     assert weights == {"extended": [], "new": [], "resampled": ["backbone.body.net.pos_embed"]}
+
+
+def test_new_tiles_choose_the_size_again_and_a_pruned_shape_stays(tmp_path):
+    yard = Yard(tmp_path / "yard", generated("fcos", tmp_path / "data"), "detection")
+    parent = yard.run("train", {"preset": "tiny", "data": {"image_size": None}, "train": {"epochs": 1}})
+    tiled = {"data": {"tile": {"size": 64}}}
+    child = yard.run("train", tiled, parent=parent)
+    height, width = child.report["spec"]["data"]["image_size"]
+    assert height == width and len(set(parent.report["spec"]["data"]["image_size"])) == 2
+    with pytest.raises(JobError, match=r"model\.width would reshape"):
+        yard.run("train", {"model": {"width": 16}}, parent=yard.run("prune", {"amount": 0.5}, parent=child))
+
+
+def test_a_reader_can_still_write_its_parents_longest_text(tmp_path):
+    yard = Yard(tmp_path / "yard", generated("ocrnet", tmp_path / "data"), "text_recognition")
+    parent = yard.run("train", {"preset": "tiny", "model": {"decoder": "attention"}, "train": {"epochs": 1}})
+    short = [replace(each, label={"text": each.label["text"][0]}) for each in yard.checked.manifest.samples]
+    child = yard.with_manifest(yard.folder("short"), samples=short).run("train", parent=parent)
+    assert child.report["spec"]["model"]["max_length"] == parent.report["spec"]["model"]["max_length"] > 1

@@ -1,5 +1,11 @@
 import math
 
+import pytest
+
+from models import search
+from models.catalogue import PIPELINES
+from models.completion import complete_spec
+from models.errors import SpecError
 from models.search import falls_behind, propose
 
 RATE = {"low": 1e-5, "high": 1.0, "log": True, "integer": False, "choices": None}
@@ -40,3 +46,16 @@ def test_a_trial_stops_only_behind_others_that_had_come_as_far():
         assert any(verdicts[0.1][:2])
         assert not any(verdicts[0.9])
     assert not falls_behind([], 0, [(0.5, 0.0)])
+
+
+@pytest.mark.parametrize("dimension", [[32, 64], {"low": 32, "high": 64}])
+def test_a_size_that_became_a_pair_still_teaches_the_search(dimension):
+    entry, request = PIPELINES["classification"], {"sweep": {"space": {"data.image_size": dimension}}}
+    (completed,) = complete_spec(entry, "sweep", request).spec["sweep"]["space"].values()
+    assert search._param(completed, [64, 64]) == (1 if completed["choices"] else 64)
+
+
+def test_a_sweep_from_a_parent_keeps_its_backbone():
+    entry, request = PIPELINES["classification"], {"sweep": {"space": {"model.backbone": ["resnet18", "resnet34"]}}}
+    with pytest.raises(SpecError, match="without a parent"):
+        complete_spec(entry, "sweep", request, complete_spec(entry, "train", {}).model_spec)

@@ -101,3 +101,15 @@ def test_a_version_waits_for_its_base(http, valid):
     else:
         assert http.get(f"/v1/datasets/{version['id']}").json()["error"]["code"] == "base_invalid"
         assert http.job(job["id"])["error"]["code"] == "dataset_invalid"
+
+
+def test_a_chain_does_not_replace_a_model_that_it_was_not_compared_with(http):
+    old, first, second = (http.finished_job() for _ in range(3))
+    point(http, old)
+    gated = {"spec": {"baseline_id": "@production"}, "then": [{"action": "export", "alias": "production"}]}
+    winner, late = (http.submit("evaluate", parent_id=model, **gated)["chain"][0] for model in (first, second))
+    while attempt := records.claim(http.store):
+        attempt.succeed({})
+    assert (http.job("@production")["id"], http.job(late)["error"]["code"]) == (winner, "alias_changed")
+    chosen = http.finished_job(action="evaluate", parent_id=second, spec={"baseline_id": old}, alias="production")
+    assert (http.job(chosen)["status"], http.job("@production")["id"]) == ("succeeded", second)

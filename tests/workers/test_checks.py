@@ -1,6 +1,7 @@
 """Dataset checks, by a worker that has only light slots."""
 
 import hashlib
+import json
 import random
 import shutil
 from contextlib import ExitStack, suppress
@@ -8,7 +9,7 @@ from contextlib import ExitStack, suppress
 import pytest
 from PIL import Image
 
-from store import blobs, datasets, fleet
+from store import blobs, datasets, fleet, tables
 from store.blobs import Role
 from store.errors import Misconfigured
 from tests.support.pictures import zipped
@@ -90,6 +91,27 @@ def test_a_folder_is_checked_where_it_lies_and_left_as_it_was(start, project, pi
     assert checked(store, project, made).splits == {"train": 24, "val": 9}
     assert stored(store, made.id, Role.FILE) == {}
     assert {path: path.stat().st_mtime_ns for path in pictures.rglob("*")} == before
+
+
+@ON_SQLITE
+def test_a_version_finds_a_moved_file_and_stores_a_damaged_one_anew(start, project, pictures):
+    store = start(data_roots=[pictures.parent])
+    folder = {"task": "classification", "options": {}, "path": "pictures"}
+    first = checked(store, project, datasets.create(store, project, **folder))
+    (pictures / "train/red/0.png").rename(pictures / "train/blue/was-red.png")
+    second = checked(store, project, datasets.create(store, project, **folder, base_id=first.id))
+    listing = stored(store, second.id, Role.INDEX)["files.jsonl"].splitlines()
+    assert len(listing) == 33 and all((pictures / json.loads(line)[2]).exists() for line in listing)
+
+    archive = zipped(pictures).read_bytes()
+    third = checked(store, project, upload_dataset(store, project, archive, base_id=second.id))
+    with store.db.write() as db:
+        damaged = {blob.id for blob in blobs.owned(db, third.id, Role.FILE).values()}
+        db.execute(tables.blobs.update().where(tables.blobs.c.id.in_(damaged)).values(damaged=True))
+    fourth = checked(store, project, upload_dataset(store, project, archive, base_id=third.id))
+    with store.db.read() as db:
+        sound = {blob.id for blob in blobs.owned(db, fourth.id, Role.FILE).values()}
+    assert len(damaged) == len(sound - damaged) == 33
 
 
 @ON_SQLITE

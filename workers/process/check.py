@@ -5,12 +5,12 @@ import pkgutil
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from models.contract import DataLimits, Json, Progress, Reporter
 from models.data.archives import unpack
-from models.data.check import check_dataset
+from models.data.check import Checked, check_dataset
 from models.data.manifest import File, Manifest
 from models.data.previews import Base, draw_previews
 from models.tasks import TASKS
@@ -46,9 +46,7 @@ def work(order: Json, reporter: Reporter) -> Json:
         file.sha256: file if file.stored else file._replace(folder=file.folder or order["base"]["folder"])
         for file in (read_listing(layout.base_listing) if base else ())
     }
-    listed = [
-        inherited.get(file.sha256) or _list(file, checked.locate(file.path), layout) for file in distinct.values()
-    ]
+    listed = [_best_copy(file, inherited.get(file.sha256), checked, layout) for file in distinct.values()]
     write_listing(layout.listing, listed)
     facts = {"format": manifest.format, "classes": manifest.classes, "splits": manifest.splits()}
     return {"findings": findings, "size": sum(file.size for file in listed), **facts}
@@ -62,6 +60,15 @@ def _draw(manifest: Manifest, locate: Callable[[str], Path], layout: Layout, bas
     except Exception:  # The dataset is as good without them.
         traceback.print_exc()
         layout.preview_list.unlink(missing_ok=True)
+
+
+def _best_copy(file: File, inherited: Listed | None, checked: Checked, layout: Layout) -> Listed:
+    """The base's copy may have moved or been damaged since. A new one is better, unless only the base's is stored."""
+    if inherited and file.sha256 not in checked.brought:
+        return inherited
+    file = replace(file, path=checked.brought.get(file.sha256, file.path))
+    own = _list(file, checked.locate(file.path), layout)
+    return inherited if inherited and inherited.stored and not own.stored else own
 
 
 def _list(file: File, found: Path, layout: Layout) -> Listed:

@@ -38,6 +38,9 @@ def place_by_folder(scan: Scan, names: list[str] | None = None) -> dict[str, Pla
     if len(shared) > 1 and not tops and split_named(shared[-2]):  # One class of one split.
         return _within_splits(dict.fromkeys(below, shared[-2:]))
     if scan.base and shared and not tops and not split_named(shared[-1]) and shared[-1].lower() not in _CONTAINERS:
+        if shared[-1] not in scan.base.classes:
+            advice = "If its images have no labels, name it unlabelled."
+            scan.note("warning", "new_class", None, f"The folder '{shared[-1]}' is read as a new class. {advice}")
         return dict.fromkeys(below, Placed("", shared[-1]))  # A version may bring just one class.
     inner = [part for part in shared if part.lower() not in _CONTAINERS]
     split = (split_named(inner[-1]) if inner else None) or ""

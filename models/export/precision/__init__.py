@@ -43,7 +43,8 @@ def reduced(
         spared = [_label(name) for name in names if name in wide]
         return result, {"layers": len(names), "float_layers": spared, "drift": drift(result, drift.samples)}
     ranges = observe(graph, qdq.tensors(graph, layers), calibration, threads)
-    scheme = qdq.FP8 if spec.precision == "fp8" else qdq.SYMMETRIC if spec.target == "tensorrt" else qdq.UNSIGNED
+    for_tensorrt = spec.target == "tensorrt" or spec.layout == "tao"  # DeepStream runs on it.
+    scheme = qdq.FP8 if spec.precision == "fp8" else qdq.SYMMETRIC if for_tensorrt else qdq.UNSIGNED
 
     def quantise(chosen: Collection[str]) -> Graph:
         return qdq.quantised(graph, set(chosen), ranges, scheme)

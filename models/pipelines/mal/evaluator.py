@@ -30,6 +30,7 @@ class MaskIoU(Evaluator):
     """Objects without a usable mask are counted, not scored. Crowds are neither."""
 
     tallies = ("_scored", "_without_mask")
+    class_means = ("miou",)
 
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)

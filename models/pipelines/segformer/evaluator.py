@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 import numpy as np
 
 from models.card import ModelCard
@@ -37,7 +39,16 @@ class MeanIoU(Evaluator):
         return float((weights * (union - right) / union.clip(min=1)).sum() / max(weights.sum(), 1))
 
     def compute(self) -> Scores:
-        confusion = self._confusion
+        return self._scores(self._confusion)
+
+    def comparable(self, classes: Collection[str] | None) -> Scores:
+        """A model can only be wrong on a class that it lacks, and a stray pixel must not add a class to its mean."""
+        known = np.array([classes is None or name in classes for name in self._index])
+        scores = self._scores(self._confusion * known[:, None])
+        per_class = {name: own for name, own in scores.details["per_class"].items() if own["pixels"]}
+        return Scores({}, {"per_class": per_class})
+
+    def _scores(self, confusion: np.ndarray) -> Scores:
         right, labelled, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
         union = _unions(confusion)
         per_class: Json = {

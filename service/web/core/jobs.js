@@ -9,7 +9,7 @@ const LOWER_IS_BETTER = ["cer", "false_pass_rate", "false_fail_rate"];
 
 export const isFinal = (status) => ["succeeded", "failed", "cancelled"].includes(status);
 
-export const hasResults = (job) => job.status === "succeeded" || job.error?.code === "gate_failed";
+export const hasResults = (job) => job.status === "succeeded" || ["gate_failed", "alias_changed"].includes(job.error?.code);
 
 export const isBetter = (metric, change) => LOWER_IS_BETTER.includes(metric) === change < 0;
 

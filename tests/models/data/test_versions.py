@@ -214,3 +214,40 @@ def test_copies_across_splits_and_imbalance_are_reported(tmp_path):
     checked = check(folder)
     assert "in train as train/red/3.png" in message(checked, "split_leak")
     assert message(checked, "class_imbalance").startswith("'red' has 10 training images and 'green' 1")
+
+
+@pytest.mark.parametrize(("upload", "kept"), [("eabcd", "eabcd"), ("bcde", "bcde"), ("ba", "bacd")])
+def test_renumbered_files_keep_their_samples_and_splits(tmp_path, upload, kept):
+    def numbered(folder, letters):
+        save(folder / "blue" / "0.png", blob(COLOURS["blue"], 0))
+        for number, letter in enumerate(letters):
+            save(folder / "red" / f"{number}.png", blob(COLOURS["red"], letter))
+        return folder
+
+    def reds(manifest):
+        return sorted((each.key, each.main.sha256, each.split) for each in manifest.samples if "red/" in each.key)
+
+    base = ready(numbered(tmp_path / "base", "abcd"))
+    version = reds(ready(numbered(tmp_path / "new", upload), base=base))
+    assert [row[:2] for row in version] == [row[:2] for row in reds(ready(numbered(tmp_path / "wanted", kept)))]
+    before = {sha256: split for _, sha256, split in reds(base)}
+    assert all(split == before.get(sha256, split) for _, sha256, split in version)
+
+
+@pytest.mark.parametrize(("lots_of_it", "in_val", "warned"), [(2, 10, False), (1, 0, True)])
+def test_a_new_class_in_few_lots_is_scored_or_warned_of(base, tmp_path, lots_of_it, in_val, warned):
+    for lot in range(lots_of_it):
+        for number in range(10):
+            save(tmp_path / "new" / "amber" / f"lot{lot}_{number}.png", blob((250, 180, 0), f"{lot} {number}"))
+    checked = check(tmp_path / "new", base=base, group_by=r"^(lot\d+)_")
+    assert checked.manifest.splits()["val"] == 9 + in_val
+    assert ("class_not_in_val" in [finding.code for finding in checked.findings]) is warned
+
+
+@pytest.mark.parametrize(
+    ("folder", "codes"), [("week2", ["new_class"]), ("", ["nothing_labelled"]), ("unlabelled", [])]
+)
+def test_a_lone_folder_says_how_it_was_read(base, tmp_path, folder, codes):
+    for number in range(5):
+        save(tmp_path / "new" / folder / f"{number}.png", blob((250, 180, 0), number))
+    assert [each.code for each in check(tmp_path / "new", base=base).findings if each.severity == "warning"] == codes
