@@ -20,6 +20,9 @@ _DEFAULTS = {
     "OMP_WAIT_POLICY": "PASSIVE",
     # But waking a thread takes longer than many operators do, so it first spins for a moment.
     "GOMP_SPINCOUNT": "10000",
+    # glibc would return each step's activations to the kernel, and fault them in again: a tenth of a step on a CPU.
+    "MALLOC_MMAP_THRESHOLD_": str(2**28),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
     # Asking CUDA itself whether there is a GPU would leave it unusable after a fork.
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
