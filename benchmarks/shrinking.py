@@ -17,8 +17,8 @@ import onnxruntime
 from benchmarks.harness import Json, embedded_service, report_of, succeeded
 from tuneyard import Client, Job
 
-STUDENT = {"data": {"image_size": 160}, "train": {"epochs": 8}}
-RETRAINING_EPOCHS = 4
+STUDENT = {"data": {"image_size": 128, "batch_size": 22}, "train": {"epochs": 12, "lr": 1e-3, "validate_every": 2}}
+RETRAINING = {"epochs": 2, "lr": 1e-4, "validate_every": 1}
 
 
 def latencies(files: dict[str, Path]) -> dict[str, float]:
@@ -54,9 +54,9 @@ def default_in_each_precision(client: Client, trained: Job) -> Json:
 def chain(client: Client, dataset_id: str, scratch: Path) -> Json:
     then = [
         {"action": "export"},
-        {"action": "distill", "spec": STUDENT},
-        {"action": "prune", "spec": {"mode": "global", "amount": 0.15}},
-        {"action": "train", "spec": {"train": {"epochs": RETRAINING_EPOCHS}}},
+        {"action": "distill", "spec": STUDENT | {"distill": {"temperature": 4, "weight": 0.9}}},
+        {"action": "prune", "spec": {"mode": "global", "amount": 0.05}},
+        {"action": "train", "spec": {"train": RETRAINING}},
         {"action": "export", "spec": {"precision": "int8"}},
     ]
     started = time.perf_counter()
@@ -73,7 +73,8 @@ def chain(client: Client, dataset_id: str, scratch: Path) -> Json:
     }
     ratios = {"smaller": sizes["fast"] / sizes["small"], "faster": times["fast"] / times["small"], "seconds": seconds}
     print(json.dumps(found | ratios), flush=True)
-    alone = {**STUDENT, "preset": "edge", "train": {"epochs": STUDENT["train"]["epochs"] + RETRAINING_EPOCHS}}
+    epochs = STUDENT["train"]["epochs"] + RETRAINING["epochs"]
+    alone = STUDENT | {"preset": "edge", "train": STUDENT["train"] | {"epochs": epochs}}
     return {"student_alone": succeeded(client, client.submit("train", dataset_id=dataset_id, spec=alone).id).metrics}
 
 

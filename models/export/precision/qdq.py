@@ -72,6 +72,18 @@ def _stored(graph: Graph, layers: set[str], ranges: dict[str, Range]) -> dict[st
     return stored
 
 
+def _evenly_rounded(filters: np.ndarray) -> np.ndarray:
+    """Rounds so that each kernel keeps its sum (after SQuant, Guo et al. 2022).
+
+    Neighbouring pixels are alike, so errors that cancel within a kernel barely reach its output.
+    """
+    kernels = filters.reshape(*filters.shape[:2], -1)
+    floors = np.floor(kernels)
+    rest = kernels - floors
+    ranks = np.argsort(np.argsort(-rest, axis=2, kind="stable"), axis=2, kind="stable")
+    return (floors + (ranks < np.rint(rest.sum(2, keepdims=True)))).reshape(filters.shape)
+
+
 class _Writer:
     def __init__(self, graph: Graph, ranges: dict[str, Range], scheme: Scheme) -> None:
         self.nodes: list[NodeProto] = []
@@ -102,17 +114,21 @@ class _Writer:
             second, step = f"{node.output[0]}/weight", scale * self._scales[source]
             rest = [self._held(f"{node.output[0]}/bias", np.rint(bias / step).astype(np.int32), step, 0)]
         levels = weight / (np.expand_dims(scale, others) if scale.ndim else scale)
-        levels = levels.clip(-448, 448) if self._scheme is FP8 else np.rint(levels)
+        levels = _evenly_rounded(levels) if node.op_type == "Conv" else levels
+        largest_level = self._scheme.largest_weight
+        levels = (levels if self._scheme is FP8 else np.rint(levels)).clip(-largest_level, largest_level)
         return rewired(node, [source, self._held(second, levels.astype(self._scheme.weights), scale, axis), *rest])
 
     def round(self, name: str, found: Range) -> str:
         scheme, zero = self._scheme, 0.0
+        # One sample's peak would coarsen the steps for all. Those of fp8 don't depend on it.
+        ends = (scheme is not FP8 and found.usual) or (float(found.low.min()), float(found.high.max()))
+        low, high = min(ends[0], 0), max(ends[1], 0)
         if scheme.unsigned:
-            low, high = min(float(found.low.min()), 0), max(float(found.high.max()), 0)
             scale = max(high - low, 1e-9) / scheme.largest_activation
             zero = round(-low / scale)
         else:
-            scale = max(found.largest, 1e-9) / scheme.largest_activation
+            scale = max(-low, high, 1e-9) / scheme.largest_activation
         grid = [f"{name}/scale", f"{name}/zero"]
         self.constants[grid[0]], self.constants[grid[1]] = (
             np.array(scale, np.float32),

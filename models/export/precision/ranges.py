@@ -1,7 +1,8 @@
 """A graph's heavy layers, and the values that its tensors take on real samples."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from onnx import NodeProto
@@ -17,6 +18,8 @@ class Range:
 
     low: np.ndarray
     high: np.ndarray
+    usual: tuple[float, float] | None = None
+    """The ends within which the whole tensor stays for nine samples in ten."""
 
     @property
     def largest(self) -> float:
@@ -48,12 +51,17 @@ def observe(graph: Graph, names: Iterable[str], inputs: Iterable[Arrays], thread
     given = wanted & {value.name for value in graph.inputs}
     session = Session(graph.giving(sorted(wanted - given) or [graph.outputs[0].name]), threads)
     ranges: dict[str, Range] = {}
+    reaches = defaultdict(list)
     for sample in inputs:
         for name, values in (session(sample) | {name: sample[name] for name in given}).items():
             if values.dtype == np.float32 and values.size:
                 rows = values.reshape(-1, values.shape[-1] if values.ndim else 1)
                 low, high = rows.min(0), rows.max(0)
+                reaches[name].append((-low.min(), high.max()))
                 if name in ranges:
                     low, high = np.minimum(low, ranges[name].low), np.maximum(high, ranges[name].high)
                 ranges[name] = Range(low, high)
+    for name in ranges.keys() - given:
+        below, above = np.quantile(reaches[name], 0.9, axis=0, method="higher").tolist()
+        ranges[name] = replace(ranges[name], usual=(-below, above))
     return ranges

@@ -10,6 +10,7 @@ from models.errors import JobError
 from models.export import precision, tensorrt
 from models.export.graph import Graph
 from models.export.precision import qdq
+from models.export.precision.ranges import observe
 from models.export.runtime import Session
 from models.job_specs import ExportSpec
 from tests.support.jobs import Recorder, Yard
@@ -132,3 +133,14 @@ def test_reduced_precision_needs_a_val_split(yard, trained, tmp_path):
     )
     with pytest.raises(JobError, match="judged on val"):
         only_train.run("export", {"precision": "fp16"}, parent=trained)
+
+
+def test_a_kernel_keeps_its_sum_when_it_is_rounded():
+    kernel = np.array([0.4, 0.45, 0.3, 2.35, -1.5]).reshape(1, 1, 5)
+    assert qdq._evenly_rounded(kernel).ravel().tolist() == [0, 1, 0, 2, -1]
+
+
+def test_one_samples_peak_does_not_set_the_usual_range():
+    inputs = [{"x": np.full((1, 16), value, np.float32)} for value in (*range(1, 21), 1000)]
+    (found,) = observe(graph_of([("Relu", ["x"], "probe/y")], {}), ["probe/y"], inputs, 1).values()
+    assert (found.usual, found.largest) == ((3, 19), 1000)
