@@ -147,7 +147,8 @@ def test_a_finished_model_shows_its_report_proof_and_files(page, service, client
     assert page.rows("Confusion matrix") == counts
     page.press("Support")
     assert page.rows("Scores by class")[0][0] == "09"
-    assert {"ONNX checker", "Final predictions", "Cost of fp16"} <= {row[1] for row in page.rows("Checks")}
+    checks = {row[1] for row in page.rows("Checks")}
+    assert {"ONNX checker", "Tensor logits", "Final predictions", "Cost of fp16"} <= checks
     assert [row[0] for row in page.rows("Precisions")] == ["fp32", "fp16"]
     assert page.sees("Resized by OpenCV") and page.sees("Steps", card("Where the time went"))
     assert page.sees("@production", card("Lineage"))

@@ -33,7 +33,7 @@ export function proof(report, source) {
 
 function checks({ parity, reduction, opset, precision }) {
   const { final, score: scored } = parity;
-  const close = Object.entries(parity).filter(([, value]) => value?.max_abs_error != null);
+  const close = Object.entries(parity.continuous ?? {});
   return [
     ["ONNX checker", `Standard operators of opset ${opset}`],
     ...close.map(([name, { max_abs_error: error, tolerance }]) => [
