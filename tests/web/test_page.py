@@ -183,7 +183,8 @@ def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, 
     assert page.sees("<b>first</b>", card("Lineage"))
     page.open(f"/jobs/{job.chain[0]}")
     assert page.sees("gate failed", STATUS) and page.sees("1 of 2 gates failed.", card("Gates"))
-    assert page.rows("Against the baseline")[0][2] == f"{client.job(job.chain[0]).metrics['top1']:.3f}"
+    # A share of 32 can be a tie at three decimals, which a browser rounds up.
+    assert page.rows("Against the baseline")[0][2] == f"{client.job(job.chain[0]).metrics['top1'] + 1e-9:.3f}"
     assert page.sees("trained on 24 of the 32", card("Seen in training"))
 
 
