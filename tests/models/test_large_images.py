@@ -11,6 +11,7 @@ import pytest
 from models.data.dataset import Dataset
 from models.data.windows import windows
 from models.detection.answer import merged
+from models.detection.boxes import ious
 from models.detection.examples import BoxedImages
 from models.engine.model_file import load_model
 from tests.support.boxes import detection_set
@@ -93,8 +94,10 @@ def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     zipfile.ZipFile(exported.output / "bundle.zip").extractall(tmp_path / "bundle")
     printed = subprocess.check_output([sys.executable, tmp_path / "bundle" / "predict.py", folder / "val" / "6.jpg"])
     boxes = np.array([each["box"] for each in json.loads(printed)["detections"]])
-    for item in dataset.split("val")[0].label["objects"]:
-        assert (np.abs(boxes - item["box"]).max(1) < 2).sum() == 1
+    marks = np.array([item["box"] for item in dataset.split("val")[0].label["objects"]])
+    assert (ious(marks, boxes).max(1) > 0.5).all()
+    # A mark that two tiles both reported would overlap itself by more than the network's own NMS lets pass.
+    assert np.triu(ious(boxes, boxes), 1).max() <= 0.6
 
 
 @pytest.mark.parametrize(
