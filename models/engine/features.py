@@ -28,7 +28,7 @@ _MOST_INT8_ERROR = 0.2
 """Of a sample's features, as a share of their length."""
 _VALUES_IN_A_BATCH = 400_000
 _BATCHES_QUEUED = 256
-_SMALL_ENTRY_BYTES, _HELD_BYTES = 2**15, 2**26
+_SMALL_ENTRY_BYTES, _HELD_BYTES = 2**13, 2**26
 _HALF_MAX = torch.finfo(torch.float16).max
 
 
