@@ -90,8 +90,7 @@ def delete(store: Store, project_id: int, name: str) -> None:
 
 def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: str | None) -> None:
     """Pointing it where it is already leaves no trace, so that a request can be repeated."""
-    mine = (aliases.c.project_id == project_id, aliases.c.name == name)
-    if db.scalar(sa.select(aliases.c.job_id).where(*mine)) != job_id:
+    if _job_of(db, project_id, name) != job_id:
         row = {"project_id": project_id, "name": name, "job_id": job_id}
         now = db.scalar(sa.select(NOW))
         upsert(db, aliases, [row | {"updated_at": now}])
@@ -107,9 +106,7 @@ def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
     was_baseline = baselines and db.scalar(its_moves.where(moves.c.job_id.in_(baselines)).limit(1))
     if not was_baseline or not db.execute(its_moves.where(moves.c.created_at >= job.created_at).limit(1)).first():
         return None
-    now = db.scalar(
-        sa.select(aliases.c.job_id).where(aliases.c.project_id == job.project_id, aliases.c.name == job.alias)
-    )
+    now = _job_of(db, job.project_id, job.alias)
     return None if now in (*baselines, target) else now
 
 
@@ -118,6 +115,10 @@ def protector(db: sa.Connection, job: Row) -> str | None:
     exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")
     wanted = (aliases.c.job_id == job.id) | aliases.c.job_id.in_(sa.select(jobs.c.id).where(*exports))
     return db.scalar(sa.select(aliases.c.name).where(wanted).limit(1))
+
+
+def _job_of(db: sa.Connection, project_id: int, name: str) -> str | None:
+    return db.scalar(sa.select(aliases.c.job_id).where(aliases.c.project_id == project_id, aliases.c.name == name))
 
 
 def _find(db: sa.Connection, project_id: int, name: str) -> Row:

@@ -16,8 +16,9 @@ def complete_space(entry: Entry, base: Json, space: Json | None, has_parent: boo
         usual = validated(entry.spec, entry.presets[base["preset"]], "spec").train.lr
         ranges = {"train.lr": (usual / 10, usual * 10), "train.weight_decay": (1e-4, 0.3)}
         space = {key: Dimension(low=low, high=high, log=True).model_dump() for key, (low, high) in ranges.items()}
-    for key in space.keys() & _OF_THE_PARENT if has_parent else ():
-        raise SpecError([(f"spec.sweep.space.{key}", "The parent's weights are the start. Sweep without a parent.")])
+    if has_parent and (keys := space.keys() & _OF_THE_PARENT):
+        fault = "The parent's weights are the start. Sweep without a parent."
+        raise SpecError([(f"spec.sweep.space.{min(keys)}", fault)])
     return {key: _checked(entry, base, key, dimension) for key, dimension in space.items()}
 
 

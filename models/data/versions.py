@@ -86,9 +86,10 @@ def _content(sample: Sample) -> object:
 def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest) -> None:
     """What the uploader probably didn't mean."""
     if added and not any(each.label or "unlabel" in each.main.path.lower() for each in added):
-        advice = "If they are a class, put them in a folder of its name inside the upload."
-        message = f"None of the {len(added)} new samples has a label. {advice * (base.task == 'classification')}"
-        scan.note("warning", "nothing_labelled", None, message.strip())
+        message = f"None of the {len(added)} new samples has a label."
+        if base.task == "classification":
+            message += " If they are a class, put them in a folder of its name inside the upload."
+        scan.note("warning", "nothing_labelled", None, message)
     if base.task not in _WITHOUT_NAMED_CLASSES:
         scored = {name for each in version.samples if each.split == "val" for name in classes_of(each)}
         for name in (name for name in version.classes if name not in base.classes and name not in scored):

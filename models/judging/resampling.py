@@ -42,10 +42,10 @@ class Blocks(Evaluator):
         """On these blocks: the scores of all classes, and those of the shared ones."""
         inside, outside = ([blocks[index] for index in drawn] for blocks in (self._inside, self._outside))
         total = self._total(inside + outside)
-        whole = self._flat(scores := total.compute())
+        whole = self._flat(total.compute())
         if not total.class_means:
             return whole, whole if self._shared is None else self._flat(self._total(inside).compute())
-        comparable = self._flat(total.comparable(self._shared) or scores)
+        comparable = self._flat(scores) if (scores := total.comparable(self._shared)) else whole
         shared = {key: value for key, value in comparable.items() if self._shared is None or key[1] in self._shared}
         for metric in total.class_means:
             if values := [value for (name, owner), value in shared.items() if name == metric and owner is not None]:

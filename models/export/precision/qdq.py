@@ -114,9 +114,9 @@ class _Writer:
             second, step = f"{node.output[0]}/weight", scale * self._scales[source]
             rest = [self._held(f"{node.output[0]}/bias", np.rint(bias / step).astype(np.int32), step, 0)]
         levels = weight / (np.expand_dims(scale, others) if scale.ndim else scale)
-        levels = _evenly_rounded(levels) if node.op_type == "Conv" else levels
-        largest_level = self._scheme.largest_weight
-        levels = (levels if self._scheme is FP8 else np.rint(levels)).clip(-largest_level, largest_level)
+        if self._scheme is not FP8:
+            levels = _evenly_rounded(levels) if node.op_type == "Conv" else np.rint(levels)
+        levels = levels.clip(-self._scheme.largest_weight, self._scheme.largest_weight)
         return rewired(node, [source, self._held(second, levels.astype(self._scheme.weights), scale, axis), *rest])
 
     def round(self, name: str, found: Range) -> str:
