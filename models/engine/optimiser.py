@@ -26,9 +26,11 @@ class Optimiser:
         else:
             self._inner = torch.optim.AdamW(groups, phase.lr, fused=True)
         self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
-        self._live = {name: tensor for name, tensor in weights.items() if train.ema and tensor.is_floating_point()}
-        self.average = {name: tensor.clone() for name, tensor in self._live.items()}
+        self._start_momentum()
+        live = {name: tensor for name, tensor in weights.items() if train.ema and tensor.is_floating_point()}
+        self.average = {name: tensor.clone() for name, tensor in live.items()}
         """Empty without `train.ema`."""
+        self._live, self._averaged = list(live.values()), list(self.average.values())
 
     def step(self, step: int) -> float:
         """Apply the accumulated gradients as the run's step number `step`, and return the learning rate used."""
@@ -45,7 +47,7 @@ class Optimiser:
         if self._train.ema:
             # A young average forgets quickly, or a short run would mostly keep its initial weights.
             decay = min(self._train.ema, (1 + step) / (10 + step))
-            torch._foreach_lerp_(list(self.average.values()), list(self._live.values()), 1 - decay)
+            torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
         return lr
 
     def state(self) -> tuple[Tensors, Json]:
@@ -65,8 +67,16 @@ class Optimiser:
                     tensor.clone() if key == "step" else _like(self._parameters[int(owner)], tensor)
                 )
         self._inner.load_state_dict(self._inner.state_dict() | {"state": state})
+        self._start_momentum()
         if scaler:
             self.scaler.load_state_dict(scaler)
+
+    def _start_momentum(self) -> None:
+        """Fused SGD leaves its momentum uninitialised if the scaler skips the first step. Zeros give the same steps."""
+        if self._train.optimizer == "sgd":
+            for parameter in self._parameters:
+                if "momentum_buffer" not in self._inner.state[parameter]:
+                    self._inner.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
 
 
 def _like(parameter: Tensor, values: Tensor) -> Tensor:

@@ -40,3 +40,45 @@ def test_the_backbone_has_its_own_learning_rate():
 def test_a_young_average_keeps_at_most_a_tenth_of_its_start(ema, kept):
     _, optimiser = stepped([1.0, 1.0], ema=ema)
     assert optimiser.average["weight"].item() == pytest.approx(-1.9 * (1 - kept))
+
+
+def in_fp16(**train):
+    network = Pair()
+    nn.init.ones_(network.weight)
+    spec = TrainSpec(schedule="constant", warmup=0, weight_decay=0, ema=0.9, **train)
+    return network, Optimiser(network, network.state_dict(), spec, Phase(False, 0.1, 0, 10), Device("cpu", 1, "fp16"))
+
+
+def descend(network, optimiser, step, slope):
+    optimiser.scaler.scale(slope * (network.weight + network.backbone[0]).sum()).backward()
+    optimiser.step(step)
+
+
+@pytest.fixture
+def nan_in_empty_memory():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.usefixtures("nan_in_empty_memory")
+@pytest.mark.parametrize("clip_norm", [None, 100])
+@pytest.mark.parametrize(("optimizer", "move"), [("sgd", 0.1 * 1.9 * 2), ("adamw", 0.1)])
+def test_a_first_step_that_overflows_leaves_no_trace(optimizer, move, clip_norm):
+    network, optimiser = in_fp16(optimizer=optimizer, clip_norm=clip_norm)
+    descend(network, optimiser, 0, torch.inf)
+    assert network.weight.item() == optimiser.average["weight"].item() == 1
+    assert not any(tensor.any() for name, tensor in optimiser.state()[0].items() if not name.startswith("average/"))
+    descend(network, optimiser, 1, 2.0)
+    assert network.weight.item() == pytest.approx(1 - move)
+    assert network.weight.grad is None
+
+
+@pytest.mark.usefixtures("nan_in_empty_memory")
+def test_restoring_keeps_the_stored_momentum_and_starts_the_rest_at_zero():
+    network, optimiser = in_fp16(optimizer="sgd")
+    optimiser.restore({"0/momentum_buffer": torch.ones(1)}, {})
+    descend(network, optimiser, 0, torch.inf)
+    descend(network, optimiser, 1, 2.0)
+    moved = [1 - network.weight.item(), -network.backbone[0].item()]
+    assert moved == pytest.approx([0.1 * (2 + 0.9 * (0.9 + 2)), 0.1 * 1.9 * 2])
