@@ -51,8 +51,8 @@ class AutoLabeler(Network):
     def decode(self, raw: Tensors) -> Tensors:
         return {"masks": raw["logits"].float().sigmoid()}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        settings, weights = self.settings, torch.stack([target["weight"] for target in targets])
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        settings, weights = self.settings, targets["weight"]
         probs, inside = self.decode(self.head(features))["masks"], coverage(features["boxes"], *self.mask_size)
         with torch.no_grad():
             self._follow_student()
@@ -73,20 +73,25 @@ class AutoLabeler(Network):
     def _follow_student(self) -> None:
         # A young teacher forgets quickly, or a short run would be taught by the initial weights.
         momentum = ((1 + self.steps) / (10 + self.steps)).clamp(max=self.settings.teacher_momentum)
-        for name, part in self.teacher.items():
-            pairs = zip(part.state_dict().values(), getattr(self, name).state_dict().values(), strict=True)
-            for own, student in pairs:
-                if own.is_floating_point():
-                    own.lerp_(student, 1 - momentum)
+        own, student = _floats(self.teacher.values()), _floats(getattr(self, name) for name in self.teacher)
+        # _foreach_lerp_ would read its one weight on the host.
+        moves = torch._foreach_sub(student, own)
+        torch._foreach_mul_(moves, 1 - momentum)
+        torch._foreach_add_(own, moves)
         self.steps += 1
 
-    def _teach(self, features: Tensors, targets: list[Tensors]) -> tuple[Tensor, Tensor]:
+    def _teach(self, features: Tensors, targets: Tensors) -> tuple[Tensor, Tensor]:
         """The teacher's masks, and the colours that the CRF follows. A frozen backbone serves both networks."""
         self.teacher.eval()
         maps, colours = features, features["colours"]
         if "backbone" in self.teacher:
-            plain = torch.stack([target["plain"] for target in targets]).float()
-            colours = self._colours(plain)
+            colours = self._colours(targets["plain"])
             if any(parameter.requires_grad for parameter in self.backbone.parameters()):
-                maps = self._picked(self.teacher["backbone"](plain))
+                maps = self._picked(self.teacher["backbone"](targets["plain"]))
         return self.teacher["decoder"](self.maps(maps), features["boxes"]).float().sigmoid(), colours
+
+
+def _floats(parts: Iterable[nn.Module]) -> list[Tensor]:
+    """Weights and running statistics. They are looked up each time, since moving a module replaces its buffers."""
+    tensors = (tensor for part in parts for tensor in part.state_dict(keep_vars=True).values())
+    return [tensor for tensor in tensors if tensor.is_floating_point()]

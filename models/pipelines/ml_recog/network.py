@@ -1,34 +1,44 @@
 """Metric learning on the pairs that the multi-similarity miner of Wang et al. 2019 finds hard."""
 
-import torch
-from pytorch_metric_learning import losses, miners
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from models.card import ModelCard
 from models.matching.network import Embedder
+from models.nets.precision import without_autocast
 from models.nets.weights import WeightSource
 from models.pipeline import Tensors
+from models.pipelines.ml_recog.losses import (
+    Pairs,
+    all_pairs,
+    hard_pairs,
+    multi_similarity,
+    supervised_contrastive,
+    triplet,
+)
 
 
 class MetricLearner(Embedder):
     def __init__(self, card: ModelCard, weights: WeightSource | None) -> None:
         super().__init__(card, weights)
-        train = card.spec.train
+        self.settings = card.spec.train
         self.dropout = nn.Dropout(card.spec.model.dropout)
-        self.miner = None if train.miner_margin is None else miners.MultiSimilarityMiner(train.miner_margin)
-        self.loss_name = train.loss
-        self.loss = {
-            "contrastive": lambda: losses.SupConLoss(train.temperature),
-            "multi_similarity": losses.MultiSimilarityLoss,
-            "triplet": lambda: losses.TripletMarginLoss(train.margin),
-            "smooth_triplet": lambda: losses.TripletMarginLoss(train.margin, smooth_loss=True),
-        }[train.loss]()
 
     def head(self, features: Tensors) -> Tensors:
         return {"vector": self.project(self.dropout(self.standardise(features["0"])))}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        labels = torch.stack([target["label"] for target in targets])
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         vectors = self.head(features)["vector"].float()
-        with torch.autocast(vectors.device.type, enabled=False):
-            return {self.loss_name: self.loss(vectors, labels, self.miner(vectors, labels) if self.miner else None)}
+        with without_autocast(vectors.device):
+            pairs = all_pairs(vectors, targets["label"])
+            if self.settings.miner_margin is not None:
+                pairs = hard_pairs(pairs, self.settings.miner_margin)
+            return {self.settings.loss: self._loss(pairs)}
+
+    def _loss(self, pairs: Pairs) -> Tensor:
+        settings = self.settings
+        if settings.loss == "multi_similarity":
+            return multi_similarity(pairs)
+        if settings.loss == "contrastive":
+            return supervised_contrastive(pairs, settings.temperature)
+        return triplet(pairs, settings.margin, F.softplus if settings.loss == "smooth_triplet" else F.relu)

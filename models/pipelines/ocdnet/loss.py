@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from models.pipeline import Tensors
+from models.pipelines.ocdnet.selection import largest
 from models.pipelines.ocdnet.spec import TrainSpec
 
 STEEPNESS = 50
@@ -27,7 +28,8 @@ def mined_cross_entropy(logits: Tensor, core: Tensor, counted: Tensor, ratio: fl
     """The mean over the pixels of text and the hardest of the background."""
     losses = F.binary_cross_entropy_with_logits(logits, core.float(), reduction="none")
     background = counted & ~core
-    positives = int(core.sum())
-    negatives = min(int(background.sum()), int(max(ratio * positives, _LEAST_NEGATIVES * core.numel())))
-    hardest = torch.topk((losses * background).flatten(), negatives, sorted=False).values
-    return ((losses * core).sum() + hardest.sum()) / max(1, positives + negatives)
+    positives = core.sum()
+    wanted = (ratio * positives.double()).clamp(min=_LEAST_NEGATIVES * core.numel()).long()
+    negatives = torch.minimum(wanted, background.sum())
+    weights = largest(losses.detach(), background, negatives) + core
+    return (losses * weights).sum() / (positives + negatives).clamp(min=1)

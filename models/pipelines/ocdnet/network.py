@@ -44,11 +44,10 @@ class TextDetector(Network):
     def decode(self, raw: Tensors) -> Tensors:
         return {"text_map": raw["logits"].float().sigmoid()}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         fused = self.fused(features)
-        wanted = {name: torch.stack([target[name] for target in targets]) for name in targets[0]}
         logits, threshold = (head(fused)[:, 0].float() for head in (self.text, self.threshold))
-        return binarisation_losses(logits, threshold.sigmoid(), wanted, self.train_spec)
+        return binarisation_losses(logits, threshold.sigmoid(), targets, self.train_spec)
 
     def lr_scale(self, parameter: str) -> float:
         return _OFFSET_LR if ".offsets." in parameter else 1.0

@@ -1,4 +1,7 @@
-"""The two ways from a sequence of columns, [batch, steps, width], to characters. Texts are indices into the classes."""
+"""The two ways from a sequence of columns, [batch, steps, width], to characters.
+
+Texts are [batch, any length]: indices into the classes, and then padding.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +19,13 @@ class CtcDecoder(nn.Linear):
     def __init__(self, width: int, characters: int) -> None:
         super().__init__(width, FIRST_CHARACTER["ctc"] + characters)
 
-    def loss(self, columns: Tensor, texts: list[Tensor]) -> Tensor:
+    def loss(self, columns: Tensor, texts: Tensor, lengths: Tensor, host_lengths: Tensor) -> Tensor:
+        """`host_lengths` are `lengths` on the CPU, where PyTorch reads them."""
         log_probs = self(columns).float().log_softmax(2).transpose(0, 1)
-        steps, lengths = torch.full((len(texts),), len(log_probs)), torch.tensor([len(text) for text in texts])
+        ids, steps = texts + FIRST_CHARACTER["ctc"], torch.full_like(host_lengths, len(log_probs))
         # Only as the attention decoder's aid can it meet a text that doesn't fit, whose loss is infinite.
-        return F.ctc_loss(log_probs, torch.cat(texts) + FIRST_CHARACTER["ctc"], steps, lengths, zero_infinity=True)
+        losses = F.ctc_loss(log_probs, ids, steps, host_lengths, reduction="none", zero_infinity=True)
+        return (losses / lengths.clamp(min=1)).mean()
 
 
 class _Layer(nn.Module):
@@ -65,9 +70,11 @@ class AttentionDecoder(nn.Module):
     def placed(self, columns: Tensor) -> Tensor:
         return self.column_norm(columns) + self.column_places
 
-    def loss(self, columns: Tensor, texts: list[Tensor]) -> Tensor:
-        ended = [F.pad(text + FIRST_CHARACTER["attention"], (0, 1), value=END) for text in texts]
-        wanted = nn.utils.rnn.pad_sequence(ended, batch_first=True, padding_value=_UNSCORED)
+    def loss(self, columns: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
+        """Texts are padded or cut to the longest that can be written, so the layers always see one shape."""
+        ids = F.pad(texts + FIRST_CHARACTER["attention"], (0, len(self.places) - texts.shape[1]))
+        past_end = torch.arange(len(self.places), device=texts.device) - lengths[:, None]
+        wanted = ids.masked_fill(past_end == 0, END).masked_fill(past_end > 0, _UNSCORED)
         logits, _ = self(F.pad(wanted[:, :-1].clamp(min=0), (1, 0)), self.placed(columns), [])
         return F.cross_entropy(logits.flatten(0, 1), wanted.flatten(), ignore_index=_UNSCORED)
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from models.card import ModelCard
+from models.nets.precision import without_autocast
 from models.nets.weights import WeightSource
 from models.pipeline import Network, Tensors
 from models.pipelines.ocrnet.backbones import text_backbone
@@ -44,9 +45,11 @@ class TextReader(Network):
         rows = [gather(features[str(level)]) for level, gather in enumerate(self.gather)]
         row = torch.stack([F.interpolate(row, (1, self.steps)) for row in rows]).sum(0)
         columns = self.norm(row).relu().squeeze(2).transpose(1, 2)
-        for lstm in self.sequence:
-            # The shortcut lets CTC find its first alignments from the columns alone, long before the LSTM helps.
-            columns = columns + lstm(self.dropout(columns))[0]
+        # Autocast may run cuDNN's LSTM in fp16 even when bf16 is asked for, and then nothing scales its gradients.
+        with without_autocast(columns.device):
+            for lstm in self.sequence:
+                # The shortcut lets CTC find its first alignments from the columns alone, long before the LSTM helps.
+                columns = columns + lstm(self.dropout(columns.float()))[0]
         return self.dropout(columns)
 
     def head(self, features: Tensors) -> Tensors:
@@ -60,13 +63,13 @@ class TextReader(Network):
             probs, ids = raw["logits"].float().softmax(2).max(2)
         return {"ids": ids, "probs": probs}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        columns, texts = self.columns(features), [target["text"] for target in targets]
-        ctc = self.ctc.loss(columns, texts)
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        columns, texts, lengths = self.columns(features), targets["text"], targets["length"]
+        ctc = self.ctc.loss(columns, texts, lengths, targets["host_length"])
         if not self.attention:
             return {"ctc": ctc}
         # Left alone, attention learns a small dataset's texts by heart before it learns where to look.
-        return {"cross_entropy": self.attention.loss(columns, texts), "ctc": _CTC_AID * ctc}
+        return {"cross_entropy": self.attention.loss(columns, texts, lengths), "ctc": _CTC_AID * ctc}
 
     def lr_scale(self, parameter: str) -> float:
         return _RECTIFIER_LR if parameter.startswith("backbone.rectifier.") else 1.0

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from models.nets.precision import without_autocast
 from models.pipelines.ocrnet.backbones import convolution
 
 _LOOK = (32, 64)
@@ -49,7 +50,8 @@ class Rectifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         shifts = self.shifts(self.look(F.interpolate(images / 127.5 - 1, _LOOK, mode="bilinear")))
-        # Half precision can't tell neighbouring pixels of a long line apart.
-        with torch.autocast(images.device.type, enabled=False):
-            grid = self.weights @ (self.points + shifts.float().reshape(-1, *self.points.shape))
+        # Neither half precision nor a matrix product in TF32 can tell neighbouring pixels of a long line apart.
+        with without_autocast(images.device):
+            moved = self.points + shifts.float().reshape(-1, *self.points.shape)
+            grid = (moved.transpose(1, 2)[:, :, None] * self.weights).sum(3).transpose(1, 2)
             return F.grid_sample(images, grid.reshape(-1, *self.size, 2), padding_mode="border", align_corners=False)

@@ -75,7 +75,7 @@ class Siamese(Network):
         distance = raw["distances"].flatten(1).amax(1)
         return {"score": distance / (distance + self.margin / 2)}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        defects = torch.stack([target["defect"] for target in targets])
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         distance = self.head(features)["distances"].flatten(1).amax(1)
-        return {"contrastive": torch.where(defects, F.relu(self.margin - distance), distance).square().mean()}
+        errors = torch.where(targets["defect"], F.relu(self.margin - distance), distance)
+        return {"contrastive": errors.square().mean()}

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from models.card import ModelCard
 from models.matching.network import Embedder
+from models.nets.precision import without_autocast
 from models.nets.weights import WeightSource
 from models.pipeline import Tensors
 
@@ -36,11 +37,11 @@ class ReIdentifier(Embedder):
         pooled = self.project(self.standardise(features["0"]))
         return {"pooled": pooled, "vector": self.neck(pooled)}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        labels, raw, settings = torch.stack([target["label"] for target in targets]), self.head(features), self.settings
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        labels, raw, settings = targets["label"], self.head(features), self.settings
         logits, pooled = self.classifier(raw["vector"]).float(), raw["pooled"].float()
         losses = {"identity": F.cross_entropy(logits, labels, label_smoothing=settings.label_smoothing)}
-        with torch.autocast(pooled.device.type, enabled=False):
+        with without_autocast(pooled.device):
             if settings.triplet_weight:
                 losses["triplet"] = settings.triplet_weight * batch_hard_triplet(pooled, labels, settings.margin)
             if settings.centre_weight:

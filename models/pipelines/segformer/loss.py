@@ -50,7 +50,7 @@ class PixelLoss(nn.Module):
         """Pixels are drawn in proportion to their weight, so a rare class is met more often and with less noise."""
         batch, height, width = masks.shape
         masks = masks.flatten(1)
-        running = F.pad(self.weights, (1, 0)).take(masks + 1).cumsum(1, dtype=torch.float64)
+        running = F.pad(self.weights, (1, 0)).take(masks.clamp(min=-1) + 1).cumsum(1, dtype=torch.float64)
         spacing = running[:, -1:] / count
         marks = torch.arange(count, device=masks.device) + torch.rand(batch, count, device=masks.device).double()
         places = torch.searchsorted(running, marks * spacing, right=True).clamp(max=height * width - 1)

@@ -1,6 +1,5 @@
 """SegFormer (Xie et al. 2021) on any backbone."""
 
-import torch
 from torch import nn
 from torch.nn import functional as F
 
@@ -41,5 +40,5 @@ class Segformer(Network):
     def decode(self, raw: Tensors) -> Tensors:
         return {"mask": F.interpolate(raw["logits"].float(), self.size, mode="bilinear").argmax(1)}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        return self.loss(self.head(features)["logits"], torch.stack([target["mask"] for target in targets]))
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        return self.loss(self.head(features)["logits"], targets["mask"])

@@ -1,4 +1,3 @@
-import torch
 from torch.nn import functional as F
 
 from models.classifying.teaching import divergence
@@ -9,17 +8,15 @@ from models.pipelines.segformer.network import Segformer
 class SoftMasks(Teaching):
     """The student learns the teacher's softened class probabilities, in each cell of its own logits."""
 
-    def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
-        return [{"logits": logits} for logits in raw["logits"].float()]
+    def lessons(self, teacher: Network, raw: Tensors) -> Tensors:
+        return {"logits": raw["logits"].float()}
 
-    def losses(self, student: Network, features: Tensors, lessons: list[Tensors], labels: list[Tensors]) -> Tensors:
+    def losses(self, student: Network, features: Tensors, lessons: Tensors, targets: Tensors) -> Tensors:
         assert isinstance(student, Segformer)
         logits, weight = student.head(features)["logits"].float(), self.settings.weight
-        taught = F.interpolate(torch.stack([lesson["logits"] for lesson in lessons]), logits.shape[2:], mode="bilinear")
+        taught = F.interpolate(lessons["logits"], logits.shape[2:], mode="bilinear")
         apart = divergence(logits, taught, self.settings.temperature).mean((1, 2))
-        rows = [row for row, label in enumerate(labels) if label]
-        losses = {"teacher": (apart * apart.new_tensor([weight if label else 1.0 for label in labels])).mean()}
-        if rows:
-            own = student.loss(logits[rows], torch.stack([labels[row]["mask"] for row in rows]))
-            losses |= {name: loss * (1 - weight) * len(rows) / len(labels) for name, loss in own.items()}
-        return losses
+        # An unlabelled sample's pixels are all ignored, so the student's own losses are means over the other samples.
+        label_weights = (1 - weight) * targets["labelled"].float()
+        own = {name: loss * label_weights.mean() for name, loss in student.loss(logits, targets["mask"]).items()}
+        return {"teacher": (apart * (1 - label_weights)).mean()} | own

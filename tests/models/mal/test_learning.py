@@ -52,7 +52,7 @@ def test_the_teacher_trails_the_whole_student_and_gets_no_gradient():
             network.get_parameter(name).add_(0.1)
     images = torch.rand(2, 3, 64, 64) * 255
     features = network.encode({"images": images, "boxes": torch.tensor([[0.2, 0.2, 0.8, 0.8]] * 2)})
-    losses = network.losses(features, [{"weight": torch.tensor(1.0), "plain": image} for image in images])
+    losses = network.losses(features, {"weight": torch.ones(2), "plain": images})
     sum(losses.values()).backward()
     assert {name.partition(".")[0] for name in before} == {"backbone", "decoder"} and losses["crf"] > 0
     for name, value in network.teacher.named_parameters():

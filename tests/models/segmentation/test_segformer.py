@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,9 @@ from PIL import Image
 from torch.nn import functional as F
 
 from models.pipelines.segformer.decoder import AllMlp
+from models.pipelines.segformer.network import Segformer
+from models.pipelines.segformer.teaching import SoftMasks
+from tests.support.cards import tiny_card
 from tests.support.jobs import Yard
 from tests.support.masks import CLASSES, mask_set, masked_scene
 
@@ -27,6 +31,24 @@ def test_the_decoder_computes_what_the_papers_two_layers_do():
     for layer, part, weight in zip(decoder.project, fusion.split(6, 1), projections, strict=True):
         layer.weight.data = (part @ weight)[..., None, None]
     torch.testing.assert_close(decoder(maps), F.conv2d(joined, fusion[..., None, None]).relu(), atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [[0, 2], []])
+def test_a_student_learns_unlabelled_samples_from_its_teacher_alone(rows):
+    torch.manual_seed(0)
+    card = tiny_card("segformer", train={"loss_points": None})
+    student = Segformer(card, None).eval()
+    features = student.encode({"images": 255 * torch.rand(3, 3, 64, 64)})
+    logits, labelled = student.head(features)["logits"], torch.tensor([row in rows for row in range(3)])
+    taught, masks = torch.randn_like(logits), torch.randint(3, (3, 64, 64)).masked_fill(~labelled[:, None, None], -1)
+    teaching = SoftMasks(card, card, SimpleNamespace(weight=0.75, temperature=1.0))
+    lessons = teaching.lessons(student, {"logits": taught})
+    losses = teaching.losses(student, features, lessons, {"mask": masks, "labelled": labelled})
+
+    apart = F.kl_div(logits.log_softmax(1), taught.softmax(1), reduction="none").sum(1).mean((1, 2))
+    wanted = {"teacher": sum(apart[row] * (0.75 if row in rows else 1) for row in range(3)) / 3}
+    own = student.loss(logits[rows], masks[rows]) if rows else dict.fromkeys(("cross_entropy", "iou"), torch.zeros(()))
+    torch.testing.assert_close(losses, wanted | {name: loss * 0.25 * len(rows) / 3 for name, loss in own.items()})
 
 
 @pytest.mark.parametrize(("backbone", "frozen"), [("test_vit", True), ("mit_b0", False)])

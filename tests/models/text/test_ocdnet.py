@@ -18,6 +18,7 @@ from models.pipelines.ocdnet.evaluator import Hmean
 from models.pipelines.ocdnet.examples import OutlinedImages
 from models.pipelines.ocdnet.loss import binarisation_losses, mined_cross_entropy
 from models.pipelines.ocdnet.network import TextDetector
+from models.pipelines.ocdnet.selection import largest
 from models.pipelines.ocdnet.spec import TrainSpec
 from tests.support.jobs import Yard
 from tests.support.labels import write
@@ -62,6 +63,30 @@ def test_only_the_hardest_background_that_is_not_ignored_counts():
     core, counted = torch.arange(5) == 0, torch.arange(5) < 4
     loss = mined_cross_entropy(chances.logit(), core, counted, ratio=2)
     assert loss == pytest.approx(-math.log(0.8 * 0.5 * 0.6) / 3)
+
+
+@pytest.mark.parametrize(("text", "ignored"), [(0.05, 0.1), (0, 0.1), (0.5, 0.1), (0, 1)])
+@pytest.mark.parametrize("spread", [1e-3, 3])
+def test_mining_takes_what_a_sort_would(text, ignored, spread):
+    torch.manual_seed(0)
+    logits = (spread * torch.randn(2, 30, 40)).requires_grad_()
+    counted = torch.rand(2, 30, 40) >= ignored
+    core = counted & (torch.rand(2, 30, 40) < text)
+    softplus = nn.functional.softplus
+    hardest = softplus(logits[counted & ~core]).sort(descending=True).values[: max(int(2.5 * core.sum()), 24)]
+    taken = torch.cat([softplus(-logits[core]), hardest])
+    wanted, loss = taken.sum() / max(1, len(taken)), mined_cross_entropy(logits, core, counted, ratio=2.5)
+    torch.testing.assert_close(loss, wanted)
+    # Pixels that tie may be taken in any shares, so the gradients agree in their sum.
+    torch.testing.assert_close(*(torch.autograd.grad(each, logits)[0].abs().sum() for each in (loss, wanted)))
+
+
+def test_values_that_tie_share_the_last_places_and_the_next_float_does_not():
+    below, above = (torch.tensor(1.0).nextafter(torch.tensor(side)).item() for side in (0.0, 2.0))
+    values = torch.tensor([9, 1, below, 1, above, 1, 1, 0, 1])
+    among = torch.tensor([False, *[True] * 7, False])
+    assert largest(values, among, torch.tensor(2)).tolist() == [0, 0.25, 0, 0.25, 1, 0.25, 0.25, 0, 0]
+    assert largest(values, among, torch.tensor(7)).tolist() == among.tolist()
 
 
 def test_the_binary_map_teaches_the_threshold_map():

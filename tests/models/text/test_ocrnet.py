@@ -52,7 +52,35 @@ def test_the_ctc_loss_sums_over_every_path_that_spells_the_text():
         path for path in itertools.product(range(3), repeat=4) if [i for i, _ in itertools.groupby(path) if i] == [2, 2]
     ]
     total = sum(math.prod(probs[step][index] for step, index in enumerate(path)) for path in paths)
-    assert decoder.loss(columns, [torch.tensor([1, 1])]).item() == pytest.approx(-math.log(total) / 2, rel=1e-5)
+    # The second text doesn't fit in four steps, and costs nothing.
+    texts, lengths = torch.tensor([[1, 1, 0, 0, 0], [0, 0, 0, 0, 0]]), torch.tensor([2, 3])
+    loss = decoder.loss(columns.repeat(2, 1, 1), texts, lengths, lengths)
+    assert loss.item() == pytest.approx(-math.log(total) / 2 / 2, rel=1e-5)
+
+
+@pytest.mark.parametrize(("texts", "padded"), [([[2, 0], [1]], 2), ([[2, 0, 1, 1, 0], [0]], 8)])
+def test_the_attention_loss_is_the_mean_over_characters_and_ends_whatever_the_padding(texts, padded):
+    torch.manual_seed(0)
+    decoder, columns = AttentionDecoder(32, 3, depth=2, dropout=0, steps=6, max_length=5), torch.randn(2, 6, 32)
+    costs = []
+    for text, own in zip(texts, columns, strict=True):
+        ids = [index + 2 for index in text]
+        logits, _ = decoder(torch.tensor([[0, *ids]]), decoder.placed(own[None]), [])
+        costs += [-row[wanted].item() for row, wanted in zip(logits[0].log_softmax(1), [*ids, 1], strict=True)]
+    batch = torch.tensor([text + [0] * (padded - len(text)) for text in texts])
+    loss = decoder.loss(columns, batch, torch.tensor([len(text) for text in texts]))
+    assert loss.item() == pytest.approx(np.mean(costs), rel=1e-5)
+
+
+def test_autocast_never_reaches_the_lstm(words, resolved):
+    card, _ = resolved(words)
+    network, seen = TextReader(card, None), []
+    network.sequence[0].register_forward_hook(
+        lambda _, given, made: seen.append((torch.is_autocast_enabled("cpu"), given[0].dtype, made[0].dtype))
+    )
+    with torch.autocast("cpu", torch.bfloat16):
+        network({"images": torch.zeros(2, 3, *card.spec.data.image_size)})
+    assert seen == [(False, torch.float32, torch.float32)]
 
 
 @torch.no_grad()
