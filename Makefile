@@ -22,15 +22,22 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
-# The tests and benchmarks that want a GPU. DATA is the folder with flowers.tar.gz; see docs/performance.md.
-gpu: install
-	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no GPU here.')"
-	$(BIN)/pytest tests/models -k "gpu or cuda"
-	$(BIN)/python -m benchmarks.recomputation --batch 64
-	$(BIN)/python -m benchmarks.recomputation --batch 64 --compile
-ifdef DATA
-	$(BIN)/python -m pip install --constraint constraints.txt lightning
-	$(BIN)/python -m benchmarks.classification "$(DATA)"
-	$(BIN)/python -m benchmarks.fine_tuning "$(DATA)" --epochs 20
-	$(BIN)/python -m benchmarks.shrinking "$(DATA)"
-endif
+# The tests and benchmarks that want a GPU. DATA is the folder of the datasets in docs/performance.md. Nothing is
+# installed, since GPU machines often have their own PyTorch and no network. A failure doesn't stop what follows it.
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+GPU_TESTS ?= tests
+
+gpu:
+	@$(GPU_PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no GPU here.')"
+	@failed=; \
+	run() { echo "== $$*"; began=$$(date +%s); $(GPU_PYTHON) -m "$$@" || failed="$$failed $$1"; \
+		echo "== $$1 took $$(($$(date +%s) - began)) s"; }; \
+	run pytest -m gpu --numprocesses 4 $(GPU_TESTS); \
+	run benchmarks.recomputation --batch 64; \
+	run benchmarks.gpu_classifier; \
+	if [ -n "$(DATA)" ]; then \
+		for name in gpu_main_job gpu_detector gpu_busy; do run benchmarks.$$name "$(DATA)"; done; \
+	else \
+		echo "Without DATA, gpu_main_job, gpu_detector and gpu_busy were not run."; \
+	fi; \
+	[ -z "$$failed" ] || { echo "Failed or missed a target:$$failed"; exit 1; }

@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.targets import Verdicts, exactly
 from store.wakeups import Wakeups
 from tests.support.cluster import Cluster
 from tests.support.pictures import class_folders
@@ -189,7 +190,10 @@ def main() -> None:
     print(
         json.dumps({"jobs": len(expected), "seconds": seconds, "faults": struck, "seen": seen, "harm": harm}, indent=2)
     )
-    sys.exit(any(harm.values()))
+    verdicts = Verdicts()
+    for kind, count in harm.items():
+        verdicts.check(kind.replace("_", " "), count, exactly(0))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,9 @@ import numpy as np
 import onnxruntime
 from PIL import Image
 
+from benchmarks.datasets import is_dataset, trial_of
 from benchmarks.harness import embedded_service, report_of, train_and_export
+from benchmarks.targets import Verdicts, at_least
 
 
 def top1(model: Path, folder: Path) -> float:
@@ -68,6 +70,11 @@ def main() -> None:
         theirs = stock(scratch / "data", scratch / "stock.onnx")
     speedup = {size: theirs["seconds"] / run["seconds"]["total"] for size, run in ours.items()}
     print(json.dumps({"tuneyard": ours, "stock": theirs, "speedup": speedup}, indent=2))
+    trial, default = trial_of("classification"), ours["default"]
+    verdicts = Verdicts(is_dataset(archive, trial.dataset))
+    trial.judge(verdicts, default, default["seconds"]["total"])
+    verdicts.check("times sooner than the stock script", speedup["default"], at_least(6))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

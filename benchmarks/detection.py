@@ -21,8 +21,8 @@ import onnxruntime
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from benchmarks.harness import Json, embedded_service, train_and_export
-from benchmarks.peers import Runner, print_race, print_result, race_parser
+from benchmarks.harness import FAST, Json, embedded_service, train_and_export
+from benchmarks.peers import Runner, judged, print_race, print_result, race_parser
 from models.data.check import check_dataset
 from models.data.images import load_rgb
 from models.data.manifest import Manifest, Sample
@@ -109,7 +109,7 @@ def yolo(folder: Path, manifest: Manifest, side: int, seconds: float, weights: P
 
 def main() -> None:
     parser = race_parser(__doc__)
-    parser.add_argument("--pipeline", help="fcos, dino or deformable_detr")
+    parser.add_argument("--pipeline", choices=("fcos", "dino", "deformable_detr"))
     parser.add_argument("--peer-weights", type=Path, help="a yolo11n.pt to start from, instead of random weights")
     arguments = parser.parse_args()
     if arguments.peer and not find_spec("ultralytics"):
@@ -119,15 +119,18 @@ def main() -> None:
         parser.error("The dataset has no val split." if manifest else checked.findings[0].message)
     with TemporaryDirectory() as scratch:
         with embedded_service() as client:
-            settings = {"pipeline": arguments.pipeline, "spec": arguments.spec}
+            settings = {"pipeline": arguments.pipeline, "spec": FAST | arguments.spec}
             result = train_and_export(client, folder, "detection", scratch, **settings)
         metrics = scored(manifest, onnx_detections(result.onnx, folder, manifest))
     print(json.dumps({"export_job_metrics": result.metrics}))
     result = replace(result, export=replace(result.export, metrics=metrics))
     print_result(result)
+    peer = None
     if arguments.peer:
         side = max(result.train.resolved_spec["data"]["image_size"])
-        print_race(result, yolo(folder, manifest, side, arguments.peer_seconds, arguments.peer_weights))
+        peer = yolo(folder, manifest, side, arguments.peer_seconds, arguments.peer_weights)
+        print_race(result, peer)
+    judged(result, peer, arguments, as_documented=True).conclude()
 
 
 if __name__ == "__main__":

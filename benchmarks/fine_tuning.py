@@ -11,34 +11,20 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+import torch
+
+from benchmarks.datasets import is_dataset, trial_of
 from benchmarks.harness import embedded_service, report_of, succeeded
+from benchmarks.plain_loop import bare_step_speed
+from benchmarks.targets import Verdicts, at_least
 
 SIDE, BATCH = 128, 32
 
 
 def bare(steps: int) -> float:
-    """The fastest plain step that PyTorch has: channels last, with a fused optimiser."""
-    import timm
-    import torch
-
-    network = timm.create_model("resnet18", num_classes=5).to(memory_format=torch.channels_last)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    optimiser = torch.optim.AdamW(network.to(device).parameters(), 1e-3, fused=True)
-    images = torch.randn(BATCH, 3, SIDE, SIDE, device=device).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(5, (BATCH,), device=device)
-    for step in range(-2, steps):
-        if step == 0:
-            started = time.perf_counter()
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
-            loss = torch.nn.functional.cross_entropy(network(images), labels)
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-    loss.item()
-    return steps * BATCH / (time.perf_counter() - started)
+    return bare_step_speed("resnet18", 5, SIDE, BATCH, steps, "cuda" if torch.cuda.is_available() else "cpu")
 
 
 def in_its_own_process(code: str) -> float:
@@ -73,6 +59,10 @@ def main() -> None:
     medians = {name: statistics.median(values) for name, values in speeds.items()}
     ratios = {f"over_{name}": medians["service"] / medians[name] for name in ("bare", "stock")}
     print(json.dumps({"images_per_second": speeds, **ratios, "service_seconds": training["seconds"]}))
+    verdicts = Verdicts(is_dataset(Path(arguments.archive), trial_of("classification").dataset))
+    verdicts.check("images/s over the bare step's", ratios["over_bare"], at_least(0.95))
+    verdicts.check("images/s over the stock script's", ratios["over_stock"], at_least(1.15))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

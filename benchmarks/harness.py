@@ -14,11 +14,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from models.contract import WeightPolicy
+from store.settings import Settings
 from tests.support.pictures import class_folders
 from tests.support.service import Service
 from tuneyard import Client, Dataset, Job
 
 Json = dict[str, Any]
+FAST = {"preset": "fast"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,12 @@ def embedded_service(**settings: object) -> Iterator[Client]:
         dataset = client.upload_dataset(class_folders(Path(scratch, "pictures")), "classification")
         succeeded(client, client.submit("train", dataset_id=dataset.id, spec={"preset": "tiny"}).id)
         yield client
+
+
+def weight_policy() -> WeightPolicy:
+    """For work in this process: weights come from where the embedded service finds them."""
+    settings = Settings()
+    return WeightPolicy(settings.weights_dir, settings.offline)
 
 
 def train_and_export(

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from benchmarks.targets import Verdicts, at_most
 from store import jobs, projects, scheduling, schema, tables
 from store.attempts import Attempt
 from store.handle import Store
@@ -26,7 +27,6 @@ from tests.support.servers import Postgres
 
 SIZES = (1_000, 100_000)
 PROJECTS = 4
-TARGET = 2
 
 
 class Table:
@@ -108,8 +108,7 @@ CASES: dict[str, Callable[[Table], float]] = {
 }
 
 
-def compare(database: str, urls: list[str], home: Path, rounds: int) -> bool:
-    met = True
+def compare(database: str, urls: list[str], home: Path, rounds: int, verdicts: Verdicts) -> None:
     with ExitStack() as stack:
         settings = [Settings(home=home, database_url=url, broker_url=None, lease_seconds=3600) for url in urls]
         both = [stack.enter_context(closing(Table(*pair))) for pair in zip(settings, SIZES, strict=True)]
@@ -117,8 +116,7 @@ def compare(database: str, urls: list[str], home: Path, rounds: int) -> bool:
             timings = [[case(table) for table in both] for _ in range(rounds)]
             small, large = (1000 * statistics.median(column) for column in zip(*timings, strict=True))
             print(f"| {database} | {name} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)
-            met &= large <= TARGET * small
-    return met
+            verdicts.check(f"{database}: {name}", large / small, at_most(2))
 
 
 def main() -> None:
@@ -126,10 +124,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100, help="timings of each case, of which the median is shown")
     rounds = parser.parse_args().rounds
     print(f"| Database | Case | ms at {SIZES[0]:,} | ms at {SIZES[1]:,} | Ratio |\n|---|---|---|---|---|")
+    verdicts = Verdicts()
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        met = compare("SQLite", [f"sqlite:///{folder}/{size}.db" for size in SIZES], Path(folder), rounds)
-        met &= compare("Postgres", [postgres.new_database() for _ in SIZES], Path(folder), rounds)
-    raise SystemExit(0 if met else f"A ratio is above {TARGET}.")
+        compare("SQLite", [f"sqlite:///{folder}/{size}.db" for size in SIZES], Path(folder), rounds, verdicts)
+        compare("Postgres", [postgres.new_database() for _ in SIZES], Path(folder), rounds, verdicts)
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from PIL import Image
 
 from benchmarks.harness import succeeded
 from benchmarks.polling import api_alone
+from benchmarks.targets import Verdicts, below
 from tests.support.service import WorkerProcess
 
 PICTURE, PICTURE_MEGABYTES = (2000, 1667), 10
@@ -46,6 +47,9 @@ def main() -> None:
         figures |= {"download_seconds": time.perf_counter() - began, "megabytes": size / 1e6}
         figures["api_growth_megabytes"] = megabytes(api.pid, "VmHWM") - before
     print(json.dumps({name: round(value, 1) for name, value in figures.items()}))
+    verdicts = Verdicts()
+    verdicts.check("MB that the API process grew by", figures["api_growth_megabytes"], below(100))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

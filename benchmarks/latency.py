@@ -14,11 +14,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.harness import embedded_service
+from benchmarks.targets import Verdicts, below
 from tests.support.cluster import Cluster
 from tests.support.pictures import class_folders
 from tests.support.running import ready_dataset
 from tests.support.servers import until
 from tuneyard import Client
+
+TARGETS = {"running": below(100), "first_step": below(2000)}
+"""Of the medians, in milliseconds."""
 
 
 def time_one(client: Client, dataset: str) -> tuple[float, float]:
@@ -47,9 +51,12 @@ def main() -> None:
         for job in [client.submit("train", dataset_id=dataset, spec={"preset": "tiny"}) for _ in client.workers()]:
             client.wait(job.id)
         times = [time_one(client, dataset) for _ in range(arguments.jobs)]
-    for name, seconds in zip(("running", "first_step"), zip(*times, strict=True), strict=True):
+    verdicts = Verdicts()
+    for (name, target), seconds in zip(TARGETS.items(), zip(*times, strict=True), strict=True):
         figures = {"median_ms": round(1000 * statistics.median(seconds)), "worst_ms": round(1000 * max(seconds))}
         print(json.dumps({"submit_to": name, **figures}))
+        verdicts.check(f"median ms to {name}", 1000 * statistics.median(seconds), target)
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

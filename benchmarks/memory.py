@@ -13,6 +13,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.targets import Verdicts, at_most, left_at_defaults
 from models.catalogue import PIPELINES
 from models.validation import merged
 from tests.support.boxes import detection_set
@@ -21,6 +22,8 @@ from tests.support.masks import segmentation_set
 
 MAKERS = {"detection": detection_set, "segmentation": segmentation_set}
 SPEC = {"preset": "tiny", "model": {"frozen": True}, "data": {"image_size": 224, "cached_views": 1}}
+FLAT = at_most(1.1)
+"""Memory should not grow with the dataset. The tenth allows for the allocator and the list of samples."""
 
 
 def peak_megabytes(pipeline: str, images: int, spec: dict) -> int:
@@ -39,10 +42,15 @@ def main() -> None:
     parser.add_argument("--spec", type=json.loads, default={}, help="JSON to lay over one frozen epoch of tiny")
     arguments = parser.parse_args()
     spec = merged(SPEC | {"train": {"epochs": 1}}, arguments.spec)
+    peaks = []
     for images in (arguments.images, 10 * arguments.images):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             peak = process.submit(peak_megabytes, arguments.pipeline, images, spec).result()
         print(json.dumps({"training_images": images, "peak_megabytes": peak}), flush=True)
+        peaks.append(peak)
+    verdicts = Verdicts(left_at_defaults(parser, arguments, "spec"))
+    verdicts.check("peak memory with ten times the images, as a ratio", peaks[1] / peaks[0], FLAT)
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from benchmarks.harness import Json
+from benchmarks.targets import Verdicts, at_least, exactly
 from tests.support.needs import need_program
 from tests.support.pictures import class_folders
 from tests.support.servers import Postgres, Redis
@@ -58,7 +59,8 @@ def main() -> None:
         dataset = client.upload_dataset(class_folders(Path(scratch, "pictures")), "classification")
         jobs = [client.submit("train", dataset_id=dataset.id).id for _ in range(LONG_POLLS)]
         url = f"{api.url}/v1/jobs/{jobs[0]}"
-        print(json.dumps({"long_polls": 0, **poll(url, key, seconds)}))
+        alone = {"long_polls": 0, **poll(url, key, seconds)}
+        print(json.dumps(alone))
         waiting = select.poll()
         for job in jobs:
             connection = stack.enter_context(socket.create_connection((address.hostname, address.port)))
@@ -66,8 +68,14 @@ def main() -> None:
             connection.sendall(head.encode())
             waiting.register(connection, select.POLLIN)
         time.sleep(2)
-        figures = poll(url, key, seconds)
-        print(json.dumps({"long_polls": LONG_POLLS - len(waiting.poll(0)), **figures}))
+        beside = poll(url, key, seconds) | {"long_polls": LONG_POLLS - len(waiting.poll(0))}
+        print(json.dumps(beside))
+    verdicts = Verdicts()
+    for name, figures in (("alone", alone), ("beside long polls", beside)):
+        verdicts.check(f"requests/s, {name}", figures["requests_per_second"], at_least(500))
+        verdicts.check(f"errors, {name}", figures["errors"], exactly(0))
+    verdicts.check("long polls that waited throughout", beside["long_polls"], exactly(LONG_POLLS))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

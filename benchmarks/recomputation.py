@@ -15,12 +15,16 @@ from pathlib import Path
 
 import torch
 
+from benchmarks.targets import Verdicts, at_most, left_at_defaults
 from models.engine.device import Device
 from models.engine.fusion import Fused
 from models.engine.model_file import build_network
 from models.engine.recompute import Recomputed
 from models.pipeline import Network
 from tests.support.boxes import card_of
+
+ROUNDING = {"cpu": 1e-4, "cuda": 2e-3}
+"""How far the same gradients may lie apart. A GPU multiplies in TF32, which keeps 10 bits, and sums in any order."""
 
 
 def main() -> None:
@@ -36,8 +40,11 @@ def main() -> None:
     plain = build_network(card_of("classification", ["a", "b"], "accurate", **settings), None)
     device.adopt(plain)
     networks = {"plain": plain, "frugal": copy.deepcopy(plain)}
-    inputs = device.inputs({"images": torch.rand(arguments.batch, 3, arguments.size, arguments.size) * 255})
-    targets = [device.move({"label": torch.tensor(row % 2)}) for row in range(arguments.batch)]
+    images = 255 * torch.rand(arguments.batch, 3, arguments.size, arguments.size, device=device.torch)
+    inputs = {"images": images.contiguous(memory_format=torch.channels_last)}
+    labels = torch.arange(arguments.batch, device=device.torch) % 2
+    classes = torch.nn.functional.one_hot(labels, 2).float()
+    targets = {"classes": classes, "labelled": torch.ones_like(labels, dtype=torch.bool)}
 
     def loss(network: Network) -> torch.Tensor:
         return network.losses(network.encode(inputs), targets)["cross_entropy"]
@@ -64,16 +71,13 @@ def main() -> None:
     wanted, got = (torch.cat([each.grad.flatten() for each in network.parameters()]) for network in networks.values())
     medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
     ratios = {"saved": saved["frugal"] / saved["plain"], "step_time": medians["frugal"] / medians["plain"]}
-    print(
-        json.dumps(
-            {
-                "bytes": saved,
-                "seconds": medians,
-                **ratios,
-                "gradient_error": float((got - wanted).norm() / wanted.norm()),
-            }
-        )
-    )
+    error = float((got - wanted).norm() / wanted.norm())
+    print(json.dumps({"bytes": saved, "seconds": medians, **ratios, "gradient_error": error}))
+    verdicts, at_the_share = Verdicts(), left_at_defaults(parser, arguments, "share")
+    verdicts.check("share of the activations saved", ratios["saved"], at_most(0.4), at_the_share)
+    verdicts.check("step time over the plain step's", ratios["step_time"], at_most(1.3), at_the_share)
+    verdicts.check("relative error of the gradients", error, at_most(ROUNDING[device.torch.type]))
+    verdicts.conclude()
 
 
 def kept_bytes(network: Network, forward: partial[torch.Tensor]) -> int:

@@ -9,18 +9,18 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import embedded_service, train_and_export
-from benchmarks.peers import print_race, print_result, race_parser
+from benchmarks.harness import FAST, embedded_service, train_and_export
+from benchmarks.peers import judged, print_race, print_result, race_parser
 
 
 def main() -> None:
     parser = race_parser(__doc__)
     parser.add_argument("--options", type=json.loads, help="the dataset's options, as JSON")
     arguments = parser.parse_args()
-    folder, options = arguments.folder, arguments.options
+    folder, options, spec, peer = arguments.folder, arguments.options, FAST | arguments.spec, None
     with TemporaryDirectory() as scratch:
         with embedded_service() as client:
-            result = train_and_export(client, folder, "segmentation", scratch, spec=arguments.spec, options=options)
+            result = train_and_export(client, folder, "segmentation", scratch, spec=spec, options=options)
         print_result(result)
         if arguments.peer:
             # Only the race needs the peer's library.
@@ -29,7 +29,9 @@ def main() -> None:
             from tests.support.jobs import Yard
 
             dataset = Dataset(Yard(Path(scratch, "peer"), folder, "segmentation", options).dataset)
-            print_race(result, unet(dataset, arguments.peer_seconds))
+            peer = unet(dataset, arguments.peer_seconds)
+            print_race(result, peer)
+    judged(result, peer, arguments, as_documented=not options).conclude()
 
 
 if __name__ == "__main__":

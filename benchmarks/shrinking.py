@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from benchmarks.harness import Json, embedded_service, report_of, succeeded
+from benchmarks.datasets import is_dataset, trial_of
+from benchmarks.harness import FAST, Json, embedded_service, report_of, succeeded
+from benchmarks.targets import Verdicts, above, at_least, at_most
 from tuneyard import Client, Job
 
 STUDENT = {"data": {"image_size": 128, "batch_size": 22}, "train": {"epochs": 12, "lr": 1e-3, "validate_every": 2}}
@@ -39,7 +41,8 @@ def steps_of(client: Client, job: Job) -> list[Job]:
     return [succeeded(client, id) for id in (job.id, *job.chain)]
 
 
-def default_in_each_precision(client: Client, trained: Job) -> Json:
+def in_each_precision(client: Client, dataset_id: str, verdicts: Verdicts) -> Json:
+    trained = succeeded(client, client.submit("train", dataset_id=dataset_id, spec=FAST).id)
     found = {}
     for precision in ("int8", "fp16", "fp8"):
         spec = {"precision": precision, "opencv_score": False}
@@ -48,10 +51,12 @@ def default_in_each_precision(client: Client, trained: Job) -> Json:
         found[precision] = report["comparison"] | {
             "float_layers": f"{len(reduction['float_layers'])} of {reduction['layers']}"
         }
+    exact, rounded = (found["int8"][precision]["metrics"]["top1"] for precision in ("fp32", "int8"))
+    verdicts.check("top-1 lost in int8", round(exact - rounded, 9), at_most(0.02))
     return found
 
 
-def chain(client: Client, dataset_id: str, scratch: Path) -> Json:
+def chain(client: Client, dataset_id: str, scratch: Path, verdicts: Verdicts) -> Json:
     then = [
         {"action": "export"},
         {"action": "distill", "spec": STUDENT | {"distill": {"temperature": 4, "weight": 0.9}}},
@@ -60,7 +65,7 @@ def chain(client: Client, dataset_id: str, scratch: Path) -> Json:
         {"action": "export", "spec": {"precision": "int8"}},
     ]
     started = time.perf_counter()
-    steps = steps_of(client, client.submit("train", dataset_id=dataset_id, then=then))
+    steps = steps_of(client, client.submit("train", dataset_id=dataset_id, spec=FAST, then=then))
     seconds = time.perf_counter() - started
     print(
         json.dumps({step.action + str(number): step.metrics["top1"] for number, step in enumerate(steps)}), flush=True
@@ -75,24 +80,29 @@ def chain(client: Client, dataset_id: str, scratch: Path) -> Json:
     print(json.dumps(found | ratios), flush=True)
     epochs = STUDENT["train"]["epochs"] + RETRAINING["epochs"]
     alone = STUDENT | {"preset": "edge", "train": STUDENT["train"] | {"epochs": epochs}}
-    return {"student_alone": succeeded(client, client.submit("train", dataset_id=dataset_id, spec=alone).id).metrics}
+    scores = succeeded(client, client.submit("train", dataset_id=dataset_id, spec=alone).id).metrics
+    verdicts.check("times smaller", ratios["smaller"], at_least(8))
+    verdicts.check("times faster", ratios["faster"], at_least(3))
+    verdicts.check("top-1", found["small"]["top1"], at_least(0.85))
+    verdicts.check("top-1, against the student alone", found["small"]["top1"], above(scores["top1"]))
+    return {"student_alone": scores}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the dataset's archive")
     parser.add_argument("--archive", default="flowers.tar.gz")
-    parser.add_argument("--precisions", action="store_true", help="instead, export the default classifier in each")
+    parser.add_argument("--precisions", action="store_true", help="instead, export the fast classifier in each")
     arguments = parser.parse_args()
+    verdicts = Verdicts(is_dataset(Path(arguments.archive), trial_of("classification").dataset))
     with embedded_service() as client, tempfile.TemporaryDirectory() as scratch:
         dataset = client.upload_dataset(arguments.data / arguments.archive, "classification")
         if arguments.precisions:
-            found = default_in_each_precision(
-                client, succeeded(client, client.submit("train", dataset_id=dataset.id).id)
-            )
+            found = in_each_precision(client, dataset.id, verdicts)
         else:
-            found = chain(client, dataset.id, Path(scratch))
+            found = chain(client, dataset.id, Path(scratch), verdicts)
     print(json.dumps(found, indent=2))
+    verdicts.conclude()
 
 
 if __name__ == "__main__":

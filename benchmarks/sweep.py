@@ -5,7 +5,7 @@ import json
 import time
 from pathlib import Path
 
-from benchmarks.harness import embedded_service, report_of, succeeded
+from benchmarks.harness import FAST, embedded_service, report_of, succeeded
 
 
 def main() -> None:
@@ -15,7 +15,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with embedded_service() as client:
         dataset, started = client.upload_dataset(arguments.source, "classification"), time.perf_counter()
-        spec = {"train": {"lr": arguments.lr}, "sweep": {"trials": 8}}
+        spec = FAST | {"train": {"lr": arguments.lr}, "sweep": {"trials": 8}}
         job = succeeded(client, client.submit("sweep", dataset_id=dataset.id, spec=spec).id)
         seconds = time.perf_counter() - started
         for trial in report_of(client, job)["sweep"]["trials"]:

@@ -3,22 +3,23 @@
 import os
 import time
 from itertools import count, islice
-from pathlib import Path
 
 import numpy as np
 import segmentation_models_pytorch as smp
 import torch
 from torch.nn import functional as F
 
+from benchmarks.harness import weight_policy
 from benchmarks.peers import Runner
 from models.card import ModelCard
-from models.contract import WeightPolicy
 from models.data.dataset import Dataset
-from models.data.segmentation.masks import IGNORED
+from models.data.manifest import Sample
+from models.data.segmentation.masks import IGNORED, class_map, stored_values
 from models.data.views import typical_size
 from models.nets.backbones import fit_size
 from models.nets.backbones.base import Backbone
 from models.nets.weights import WeightSource
+from models.pipelines.segformer.answer import nearest
 from models.pipelines.segformer.evaluator import MeanIoU
 from models.pipelines.segformer.examples import MaskedImages
 from models.pipelines.segformer.spec import Spec
@@ -38,8 +39,7 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
     size = fit_size("resnet18", tuple(native * min(1, LARGEST_SIDE / native.max())), requested=False)
     card = ModelCard("segformer", Spec(data={"image_size": size, "tile": None}), dataset.manifest.classes)
     examples, evaluator = MaskedImages(card, dataset), MeanIoU(card, dataset)
-    folder = os.environ.get("TUNEYARD_WEIGHTS_DIR")
-    file = WeightSource(WeightPolicy(folder=Path(folder) if folder else None)).file(WEIGHTS)
+    file = WeightSource(weight_policy()).file(WEIGHTS)
     body = smp.Unet(
         "tu-resnet18", encoder_weights=True, classes=len(card.classes), pretrained_cfg_overlay={"file": file}
     )
@@ -55,6 +55,16 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
     return Runner(name, f"pretrained {WEIGHTS}", took, evaluator.compute().metrics)
 
 
+def example(examples: MaskedImages, sample: Sample, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+    """A whole image and its mask at the network's size, mirrored half of the time."""
+    image = examples.inputs(sample, examples.views(sample)[0])["images"]
+    indices = {name: index for index, name in enumerate(examples.card.classes)}
+    numbers = stored_values(examples.dataset, sample)
+    rows, columns = map(nearest, numbers.shape, image.shape[1:])
+    mask = torch.from_numpy(class_map(numbers[rows][:, columns], sample.label, indices)).long()
+    return (image.flip(-1), mask.flip(-1)) if rng.random() < 0.5 else (image, mask)
+
+
 def train(network: torch.nn.Module, examples: MaskedImages, seconds: float) -> float:
     samples, rng = examples.dataset.split("train"), np.random.default_rng(0)
     order = (samples[index] for _ in count() for index in rng.permutation(len(samples)))
@@ -63,9 +73,8 @@ def train(network: torch.nn.Module, examples: MaskedImages, seconds: float) -> f
     began = time.perf_counter()
     while (done := (time.perf_counter() - began) / seconds) < 1:
         optimiser.param_groups[0]["lr"] = LR * min(0.04 + 10 * done, (1 + np.cos(np.pi * done)) / 2)
-        items = [(sample, examples.random_view(sample, rng)) for sample in islice(order, BATCH)]
-        images = torch.stack([examples.inputs(*item)["images"] for item in items])
-        masks = torch.stack([examples.target(*item)["mask"] for item in items]).long()
+        pairs = [example(examples, sample, rng) for sample in islice(order, BATCH)]
+        images, masks = map(torch.stack, zip(*pairs, strict=True))
         logits = network(images.to(torch.float32, memory_format=torch.channels_last)).contiguous()
         (F.cross_entropy(logits, masks, ignore_index=IGNORED) + dice(logits, masks)).backward()
         optimiser.step()

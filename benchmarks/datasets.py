@@ -1,0 +1,105 @@
+"""The public dataset that each pipeline is measured on, and what its `fast` preset has to reach there.
+
+docs/performance.md names the datasets' sources.
+"""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.targets import Target, Verdicts, above, at_least, at_most
+from models.catalogue import PIPELINES
+
+ARCHIVE = ".tar.gz"
+
+
+@dataclass(frozen=True)
+class Trial:
+    pipeline: str
+    dataset: str
+    targets: Mapping[str, Target]
+    documented: Mapping[str, float]
+    """The scores in docs/performance.md."""
+    minutes: float | None
+    """The limit from upload to ONNX file, set for two cores."""
+    noise: float = 0.02
+    """How far a score may fall by chance, with other random numbers or another processor's rounding."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.pipeline} on {self.dataset}"
+
+    @property
+    def task(self) -> str:
+        return PIPELINES[self.pipeline].task
+
+    def judge(self, verdicts: Verdicts, scores: Mapping[str, float | None], seconds: float) -> None:
+        for score, target in self.targets.items():
+            verdicts.check(f"{self.name}: {score}", scores[score], target)
+        if self.minutes:
+            verdicts.check(f"{self.name}: seconds", seconds, at_most(60 * self.minutes))
+
+
+TRIALS = (
+    Trial("classification", "flowers", {"top1": at_least(0.92)}, {"top1": 0.95}, None),
+    Trial("fcos", "bccd-coco", {"map50": at_least(0.80), "map": at_least(0.48)}, {"map50": 0.879, "map": 0.515}, 3),
+    Trial("dino", "bccd-coco", {"map50": at_least(0.65)}, {"map50": 0.765, "map": 0.452}, 20),
+    Trial("deformable_detr", "bccd-coco", {"map50": at_least(0.50)}, {"map50": 0.722, "map": 0.432}, 20),
+    Trial("segformer", "camvid", {"miou": at_least(0.58)}, {"miou": 0.593}, 4),
+    Trial("ocdnet", "sroie-text-detection", {"hmean": at_least(0.75)}, {"hmean": 0.916}, 15),
+    Trial("ocrnet", "sroie-text-recognition", {"word_accuracy": at_least(0.80)}, {"word_accuracy": 0.843}, 15),
+    Trial(
+        "ml_recog",
+        "grocery-retrieval",
+        {"precision_at_1": at_least(0.80), "gain_over_untrained": above(0)},
+        {"precision_at_1": 0.708},
+        15,
+    ),
+    Trial("re_identification", "omniglot-reid", {"rank1": at_least(0.85)}, {"rank1": 0.898}, 15),
+    Trial("optical_inspection", "deeppcb-pairs", {"auc": at_least(0.97)}, {"auc": 0.9999}, 15, noise=0.005),
+    Trial("mal", "coco-sample", {"gain_over_box": at_least(0.08)}, {"miou": 0.675}, 15),
+    Trial("action_recognition", "utd-mhad-depth-videos", {"top1": at_least(0.80)}, {"top1": 0.866}, 20),
+    # The noise is one of the 32 val clips.
+    Trial("action_recognition", "weizmann-actions", {"top1": at_least(0.85)}, {"top1": 1.0}, 20, noise=1 / 32),
+    Trial("pose_classification", "utd-mhad-skeleton", {"top1": at_least(0.85)}, {"top1": 0.942}, 20),
+    Trial(
+        "pointpillars",
+        "kitti-lidar",
+        {"train_car_ap_bev": at_least(0.70)},
+        {"train_car_ap_bev": 0.870, "ap_bev": 0.354},
+        20,
+    ),
+)
+
+
+def trial_of(pipeline: str) -> Trial:
+    """The pipeline's first."""
+    return next(trial for trial in TRIALS if trial.pipeline == pipeline)
+
+
+def chosen(names: list[str]) -> list[Trial]:
+    """The trials of these pipelines and datasets. No name chooses all."""
+    if unknown := set(names) - {name for trial in TRIALS for name in (trial.pipeline, trial.dataset)}:
+        raise ValueError(f"No pipeline or dataset is called {min(unknown)}. For your own data, use benchmarks.harness.")
+    return [trial for trial in TRIALS if not names or {trial.pipeline, trial.dataset} & set(names)]
+
+
+def is_dataset(path: Path, name: str) -> bool:
+    """Whether a folder or an archive is that public dataset, going by its name."""
+    return path.absolute().name.removesuffix(ARCHIVE) == name
+
+
+def located(data: Path, name: str) -> Path:
+    """A dataset in the data folder, as a folder or else as an archive."""
+    for path in (data / name, data / f"{name}{ARCHIVE}"):
+        if path.exists():
+            return path.resolve()
+    raise FileNotFoundError(f"{data} holds neither {name}/ nor {name}{ARCHIVE}.")
+
+
+def unpacked(data: Path, name: str, scratch: Path) -> Path:
+    if (source := located(data, name)).is_dir():
+        return source
+    shutil.unpack_archive(source, scratch / name, filter="data")
+    return scratch / name
