@@ -1,7 +1,7 @@
 """Images a second of ResNet-50 at 224 px on 11,000 JPEGs: python -m benchmarks.gpu_classifier
 
 The service runs first, then the bare step on a batch that is already on the GPU, then a plain DataLoader script. All
-have the same batch size and precision. The JPEGs are generated, and take about 1.2 GB in each of three temporary places.
+have the same batch size and precision. The JPEGs are generated: 1.3 GB, of which the service makes its own copies.
 """
 
 import json
