@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 
 from pydantic import Field, create_model
 
@@ -38,10 +39,24 @@ class Entry:
     name: str
     task: str
     summary: str
-    spec: type[Spec]
-    presets: Mapping[str, Json]
+    settings: ModuleType
+    """Its spec.py."""
     own_metrics: tuple[str, ...] = ()
     """Where they are not those of the task."""
+
+    @property
+    def spec(self) -> type[Spec]:
+        return self.settings.Spec
+
+    @property
+    def presets(self) -> Mapping[str, Json]:
+        """Until a job starts on a GPU, `auto` has the values of `fast`."""
+        return {"auto": self.settings.PRESETS["fast"], **self.settings.PRESETS}
+
+    @property
+    def on_gpu(self) -> Json:
+        """What `auto` changes in `fast` on a GPU, beyond what `models.completion.auto` does for every pipeline."""
+        return self.settings.ON_GPU
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -84,20 +99,20 @@ class Entry:
 
 # The first pipeline of a task is its default.
 _ENTRIES = (
-    Entry("classification", "classification", "One label for each image.", classification.Spec, classification.PRESETS),
-    Entry("fcos", "detection", "Boxes from an anchor-free dense head.", fcos.Spec, fcos.PRESETS),
-    Entry("dino", "detection", "Boxes from a transformer that refines proposals.", dino.Spec, dino.PRESETS),
-    Entry("deformable_detr", "detection", "Boxes from learned queries.", deformable_detr.Spec, deformable_detr.PRESETS),
-    Entry("mal", "detection", "A mask for each box, learnt from boxes.", mal.Spec, mal.PRESETS, ("miou", "box_miou")),
-    Entry("segformer", "segmentation", "A class for each pixel.", segformer.Spec, segformer.PRESETS),
-    Entry("ocdnet", "text_detection", "A polygon around each word or line.", ocdnet.Spec, ocdnet.PRESETS),
-    Entry("ocrnet", "text_recognition", "The text of a cropped word or line.", ocrnet.Spec, ocrnet.PRESETS),
-    Entry("ml_recog", "retrieval", "The nearest references to an image.", ml_recog.Spec, ml_recog.PRESETS),
-    Entry("re_identification", "re_identification", "The same identity in another camera.", reid.Spec, reid.PRESETS),
-    Entry("optical_inspection", "inspection", "Pass or fail, against a golden image.", optical.Spec, optical.PRESETS),
-    Entry("action_recognition", "video_classification", "One label for each video.", video.Spec, video.PRESETS),
-    Entry("pose_classification", "skeleton", "One label for each sequence of skeletons.", pose.Spec, pose.PRESETS),
-    Entry("pointpillars", "lidar", "3D boxes in a point cloud.", pointpillars.Spec, pointpillars.PRESETS),
+    Entry("classification", "classification", "One label for each image.", classification),
+    Entry("fcos", "detection", "Boxes from an anchor-free dense head.", fcos),
+    Entry("dino", "detection", "Boxes from a transformer that refines proposals.", dino),
+    Entry("deformable_detr", "detection", "Boxes from learned queries.", deformable_detr),
+    Entry("mal", "detection", "A mask for each box, learnt from boxes.", mal, ("miou", "box_miou")),
+    Entry("segformer", "segmentation", "A class for each pixel.", segformer),
+    Entry("ocdnet", "text_detection", "A polygon around each word or line.", ocdnet),
+    Entry("ocrnet", "text_recognition", "The text of a cropped word or line.", ocrnet),
+    Entry("ml_recog", "retrieval", "The nearest references to an image.", ml_recog),
+    Entry("re_identification", "re_identification", "The same identity in another camera.", reid),
+    Entry("optical_inspection", "inspection", "Pass or fail, against a golden image.", optical),
+    Entry("action_recognition", "video_classification", "One label for each video.", video),
+    Entry("pose_classification", "skeleton", "One label for each sequence of skeletons.", pose),
+    Entry("pointpillars", "lidar", "3D boxes in a point cloud.", pointpillars),
 )
 PIPELINES = {entry.name: entry for entry in _ENTRIES}
 

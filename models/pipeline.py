@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ import numpy as np
 from PIL import Image
 from torch import Tensor, nn
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, Recipe
+from models.augmentation.warp import Warp
 from models.card import ModelCard
 from models.catalogue import PIPELINES
 from models.contract import Json, Metrics
@@ -52,10 +56,11 @@ class Network(nn.Module, ABC):
         """The final outputs."""
 
     @abstractmethod
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         """Named and weighted scalars, each a mean over the batch. The loop minimises their sum.
 
-        It starts from the features since some heads need the targets, as denoising and teacher forcing do.
+        It starts from the features since some heads need the targets, as denoising and teacher forcing do. Like
+        `encode`, it works on the whole batch and never needs a value on the host, which would leave a GPU idle.
         """
 
     def calibrate(self, features: Iterable[Tensors]) -> None:
@@ -70,11 +75,15 @@ class Network(nn.Module, ABC):
 
 
 class Examples(ABC):
-    """Turns samples into tensors. A view says which version of a sample: a crop, a mirror, a clip.
+    """Turns samples into tensors. A view says which part of a sample: a tile, the crop around a box, a clip.
 
-    Views are small values with a stable `repr`. Inputs and targets depend on nothing but the sample and the view,
-    which is what makes resuming exact and features cacheable.
+    Predictions use `inputs`, which resizes as a bundle's predict.py does. Training has a half on the host, `source` and
+    `label`, and a half on the device, `augmented` and `targets`, which works on a whole batch. All of them depend on
+    nothing but the sample and the view, which is what makes resuming exact and features cacheable.
     """
+
+    on_host: tuple[str, ...] = ()
+    """The arrays of `label` that stay on the CPU."""
 
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         self.card = card
@@ -87,20 +96,43 @@ class Examples(ABC):
         """The views that a prediction is made from. Usually there is one; sliding windows make several."""
 
     @abstractmethod
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> Any:
-        """An augmented view, for training."""
-
-    @abstractmethod
-    def inputs(self, sample: Sample, view: Any) -> Tensors:
+    def inputs(self, sample: Sample, view: Any) -> Arrays:
         """The ONNX inputs, without the batch axis and of one shape for all samples. uint8 is later cast to float."""
 
     @abstractmethod
-    def target(self, sample: Sample, view: Any) -> Tensors:
-        """What `Network.losses` gets for this sample. Shapes may differ between samples."""
+    def input_key(self, sample: Sample, view: Any) -> str:
+        """Text that covers everything that `inputs` and `source` depend on."""
 
     @abstractmethod
-    def input_key(self, sample: Sample, view: Any) -> str:
-        """Text that covers everything that `inputs` depends on."""
+    def source(self, pane: Pane) -> Parts:
+        """What a view's inputs are made from: lists of pictures, and arrays of one shape for all samples."""
+
+    @abstractmethod
+    def augmented(self, batch: Warp) -> Tensors:
+        """The inputs of a training batch."""
+
+    @abstractmethod
+    def label(self, pane: Pane) -> Parts:
+        """What a view's targets are made from: scalars, lists of pictures, and tables with a row for each object.
+
+        Tables are padded, and the batch gains `valid`, which marks their real rows. It always gains `labelled`.
+        """
+
+    def targets(self, batch: Warp) -> Tensors:
+        """What `Network.losses` gets."""
+        return batch.labels
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe.of(self.card.spec.data.augment)
+
+    def pick(self, sample: Sample, rng: np.random.Generator) -> Any:
+        """The view that one training step augments."""
+        return self.views(sample)[0]
+
+    def coverage(self, sample: Sample) -> Iterable[Any]:
+        """Views that between them need every picture that one from `pick` may need."""
+        return [self.pick(sample, np.random.default_rng(0))]
 
     def favoured(self, sample: Sample) -> list[Any]:
         """The unaugmented views that training on cached features draws from."""
@@ -109,14 +141,6 @@ class Examples(ABC):
     def visits(self, sample: Sample) -> int:
         """How often a sample comes up in an epoch."""
         return 1
-
-    def deferred(self, view: Any) -> tuple[Any, Tensors]:
-        """A training view without the augmentation that `augment` can do for a whole batch, and what that needs."""
-        return view, {}
-
-    def augment(self, batch: Tensors) -> Tensors:
-        """Finish a batch of inputs, on its device, and take out what `deferred` added."""
-        return batch
 
     def cautions(self) -> dict[str, str]:
         """By code, warnings about what the resolved settings will do to the training data."""
@@ -143,11 +167,11 @@ class Examples(ABC):
         name = f"{folder}/sample{PurePosixPath(sample.key).suffix.lower()}"
         return {name: self.dataset.path(sample.main)}, [name]
 
-    def edge_cases(self, sample: Sample) -> dict[str, Tensors]:
+    def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
         """Named inputs that a dataset seldom has, such as an empty one. An export must match on them too."""
         return {}
 
-    def epoch_order(self, samples: list[Sample], rng: np.random.Generator) -> np.ndarray:
+    def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         """Indices into `samples` for one epoch. They are cut into equal steps, and neighbours share a batch."""
         return rng.permutation(len(samples))
 
@@ -235,12 +259,12 @@ class Teaching(ABC):
         self.settings = settings
 
     @abstractmethod
-    def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
+    def lessons(self, teacher: Network, raw: Tensors) -> Tensors:
         """What the student should learn of each sample, from the teacher's `head`."""
 
     @abstractmethod
-    def losses(self, student: Network, features: Tensors, lessons: list[Tensors], labels: list[Tensors]) -> Tensors:
-        """In place of `Network.losses`. An unlabelled sample's target is empty."""
+    def losses(self, student: Network, features: Tensors, lessons: Tensors, targets: Tensors) -> Tensors:
+        """In place of `Network.losses`. The targets' `labelled` says which samples have any."""
 
 
 @dataclass(frozen=True)

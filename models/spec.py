@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
 
-Preset = Literal["fast", "accurate", "edge", "tiny"]
+Preset = Literal["auto", "fast", "accurate", "edge", "tiny"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=16, le=4096)]
 
@@ -164,10 +164,14 @@ class TrainSpec(Section):
     """Epochs in which only the head trains, on cached features, before the whole network does."""
     head_lr: float = Field(1e-3, gt=0)
     """The peak learning rate of those epochs."""
-    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16."""
+    head_batch_size: int | None = Field(None, ge=1, le=4096)
+    """The batch size of those epochs. Null takes data.batch_size."""
+    precision: Literal["auto", "fp32", "bf16", "fp16", "fp8"] = "auto"
+    """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16. fp8 needs Hopper or later."""
     compile: bool | None = None
-    """Fuse kernels with torch.compile. Null does so on a GPU, in runs of 1,000 steps or more."""
+    """Fuse kernels with torch.compile. Null does so on a GPU, if timing a step shows that it pays."""
+    cuda_graphs: bool = True
+    """On a GPU, replay the backbone's kernels from CUDA graphs, if timing a step shows that it pays."""
     activation_memory: float = Field(1.0, ge=0, le=1)
     """The share of the activations that is kept for the backward pass. The rest is computed again."""
     devices: int = Field(1, ge=1, le=16)
@@ -179,8 +183,8 @@ class TrainSpec(Section):
 class Spec(Section):
     """The spec of a `train` job."""
 
-    preset: Preset = "fast"
-    """A set of defaults for everything else."""
+    preset: Preset = "auto"
+    """A set of defaults for everything else. Auto is fast on a CPU, and trains the whole network on a GPU."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes initial weights, sample order and augmentation."""
     model: ModelSpec = Field(default_factory=ModelSpec)

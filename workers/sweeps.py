@@ -113,7 +113,7 @@ def _trial(sweep: Row, number: int, values: Json) -> NewJob:
         trial=number,
         name=f"{(sweep.name or 'sweep')[: MAX_NAME_LENGTH - 20]} trial {number}",
         spec=spec,
-        overrides=with_values(sweep.overrides or {}, values) if sweep.parent_id else None,
+        overrides=with_values(sweep.overrides or {}, values),
         priority=sweep.priority,
         device=sweep.device,
         devices=spec["train"]["devices"],

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from statistics import median
 
 import numpy as np
+import torch
 
 from models.actions.lineage import Lineage
 from models.actions.parent import onnx_predictor
@@ -111,14 +112,14 @@ class _Export:
     def _inputs(self, samples: list[Sample]) -> Tensors:
         """A tile with something in it proves more than the first one."""
         items = [(sample, self._feed.examples.favoured(sample)[0]) for sample in samples]
-        return self._feed.device.inputs(self._feed.load(items, False)[0])
+        return self._feed.load(items)[0]
 
     def _writer(self) -> tuple[Writer, Json]:
         bounds = pairwise(accumulate((0, TRACED_BATCH, *CHECKED_BATCHES)))
         example, *batches = (self._inputs(self._samples[start:end]) for start, end in bounds)
         edges = self._feed.examples.edge_cases(self._samples[0])
         for edge in edges.values():
-            batches.append(self._feed.device.inputs({name: tensor[None] for name, tensor in edge.items()}))
+            batches.append(self._feed.device.inputs({name: torch.tensor(array)[None] for name, array in edge.items()}))
         writer = Writer(self._model, self._signature, self._spec, example, batches, self._request.threads)
         return writer, {"traced_batch_size": TRACED_BATCH, "batch_sizes": CHECKED_BATCHES, "edge_cases": list(edges)}
 
@@ -160,8 +161,8 @@ class _Export:
             for done, sample in enumerate(samples):
                 meter.tick(done, len(samples))
                 views = examples.favoured(sample)
-                inputs = self._feed.load([(sample, views[rng.integers(len(views))])], False)[0]
-                tensors = writer.layout.fed(self._feed.device.inputs(inputs))
+                inputs = self._feed.load([(sample, views[rng.integers(len(views))])])[0]
+                tensors = writer.layout.fed(inputs)
                 yield {name: tensor.numpy() for name, tensor in tensors.items()}
 
         chosen = list(fed(selection, Meter(self._reporter, "calibrating", None)))
@@ -197,8 +198,7 @@ class _Export:
     def _bundle(self, writer: Writer, written: Written) -> None:
         examples, output, shown = self._feed.examples, self._request.output, []
         for sample in self._samples[:: len(self._samples) // BUNDLED_SAMPLES][:BUNDLED_SAMPLES]:
-            inputs = self._feed.load([(sample, examples.views(sample)[0])], False)[0]
-            fed = written.model.fed(self._feed.device.inputs(inputs))
+            fed = written.model.fed(self._feed.load([(sample, examples.views(sample)[0])])[0])
             shown.append((sample, fed, written.model.file(fed)))
         extras: dict[str, tuple[str | bytes, str]] = {
             f"{side}.onnx": (graph, _ADAPTERS[side]) for side, graph in writer.adapters.items()

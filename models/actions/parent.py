@@ -35,7 +35,9 @@ def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: D
         torch.set_num_threads(request.threads)
         model = load_model(folder / MODEL_FILE)
         bench = Workbench(request, reporter, Team(), dataset, model.card, model.network)
-        parent = Parent(model.card, bench.predictor(cached=False), f"torch {torch.__version__}, {request.devices[0]}")
+        parent = Parent(
+            model.card, bench.predictor(bench.feed(cached=False)), f"torch {torch.__version__}, {request.devices[0]}"
+        )
     note_halvings(reporter, parent.card.spec.data.batch_size, request.memory_kills, training=False)
     return parent
 

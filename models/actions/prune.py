@@ -13,10 +13,10 @@ from models.actions.reports import draw_worst, score_section, write_report
 from models.completion.training import after_pruning
 from models.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.data.dataset import Dataset
-from models.engine.batches import grouped
 from models.engine.meter import Meter
 from models.engine.model_file import Model, load_model, save_model
 from models.engine.plan import Item
+from models.engine.resident import grouped
 from models.engine.team import Team
 from models.engine.workbench import Workbench
 from models.errors import JobError
@@ -44,7 +44,7 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
     items = [
         (sample, on_cpu.examples.favoured(sample)[0]) for sample in chosen[: _STATISTICS_BATCHES * on_cpu.batch_size]
     ]
-    inputs, targets = next(on_cpu.feed(cached=False).batches([items[:2]], with_targets=True))
+    inputs, targets = on_cpu.feed(cached=False).load(items[:2], with_targets=True)
     before, meter = _size(network, inputs), Meter(reporter, "pruning", (0.0, 0.5))
 
     def run(one: Network) -> list[Tensor]:
@@ -67,7 +67,7 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
 
     bench = Workbench(request, reporter, Team(), dataset, card, network)
     _renew_statistics(bench, items, Meter(reporter, "statistics", (0.5, 0.7)))
-    scored = bench.score(dataset.split("val"), cached=False, span=(0.7, 1.0))
+    scored = bench.score(dataset.split("val"), bench.feed(cached=False), span=(0.7, 1.0))
     card = replace(card, thresholds=scored.scores.thresholds)
     validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
     save_model(request.output / MODEL_FILE, Model(card, network, validation))
@@ -101,7 +101,7 @@ def _renew_statistics(bench: Workbench, items: list[Item], meter: Meter) -> None
     groups = [
         group for group in islice(grouped(items, max(2, bench.batch_size)), _STATISTICS_BATCHES) if len(group) > 1
     ]
-    for done, (inputs, _) in enumerate(bench.feed(cached=False).batches(groups if norms else [])):
+    for done, inputs in enumerate(bench.feed(cached=False).batches(groups if norms else [])):
         meter.tick(done, len(groups))
         usual = [norm.momentum for norm in norms]
         for norm in norms:

@@ -6,12 +6,16 @@ from dataclasses import asdict, replace
 from models.actions.lineage import Lineage
 from models.card import ModelCard
 from models.catalogue import PIPELINES
+from models.completion.auto import choose
 from models.contract import JobRequest, Json, Reporter
 from models.data.dataset import Dataset
+from models.engine.device import Device
+from models.engine.fitting import fitted
 from models.engine.inheritance import carry
 from models.engine.model_file import Model
 from models.engine.plan import visited, with_enough_epochs
 from models.errors import JobError, SpecError
+from models.nets.backbones import patch_size
 from models.pipeline import Network, load_pipeline
 from models.validation import merged, validated
 
@@ -21,7 +25,9 @@ _CHOOSE_THE_SIZE = ("tile", "size_range")
 _NAMED = 20
 
 
-def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None, reporter: Reporter) -> ModelCard:
+def first_card(
+    request: JobRequest, dataset: Dataset, earlier: ModelCard | None, device: Device, reporter: Reporter
+) -> ModelCard:
     """`earlier` is the parent or the teacher. Its classes keep their indices, and the dataset's others follow."""
     assert request.pipeline
     samples = dataset.split("train")
@@ -32,10 +38,20 @@ def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None,
     entry, pipeline = PIPELINES[request.pipeline], load_pipeline(request.pipeline)
     classes = list(dict.fromkeys([*(earlier.classes if earlier else ()), *dataset.manifest.classes]))
     values = {key: value for key, value in request.spec.items() if key != "distill"}
-    if earlier and request.action == "train":
-        spec = _inherited(earlier, values, request.overrides or {})
+    asked_for, parent = request.overrides or {}, earlier if request.action == "train" else None
+    choice = choose(
+        entry,
+        values,
+        asked_for,
+        parent and parent.spec,
+        device.memory() is not None,
+        patch_size(values["model"]["backbone"]) is not None,
+    )
+    values = choice.spec
+    if earlier and parent:
+        spec = _inherited(earlier, values, choice.overrides)
         asked = ModelCard(entry.name, spec, classes, earlier.details, pruned=earlier.pruned)
-        _check_pruned_shape(earlier, asked, list((request.overrides or {}).get("model", ())))
+        _check_pruned_shape(earlier, asked, list(choice.overrides.get("model", ())))
     else:
         if earlier and values["data"].get("tile") == "auto":  # A teacher must be shown the tiles that it learnt from.
             values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})
@@ -50,6 +66,8 @@ def first_card(request: JobRequest, dataset: Dataset, earlier: ModelCard | None,
     examples = pipeline.examples(card, dataset)
     for code, message in examples.cautions().items():
         reporter.event(code, message, "warning")
+    if choice.to_fit:
+        card = fitted(card, dataset, device, asked_for, entry.presets["fast"]["train"]["min_steps"])
     return replace(card, spec=with_enough_epochs(card.spec, len(visited(examples, samples))))
 
 

@@ -12,6 +12,7 @@ from models.card import ModelCard
 from models.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.data.dataset import Dataset
 from models.engine.checkpoints import Checkpoints
+from models.engine.device import Device
 from models.engine.loop import Trainer
 from models.engine.model_file import Model, build_network, load_model, save_model
 from models.engine.objective import Distillation, Objective
@@ -40,7 +41,9 @@ def _train(request: JobRequest, reporter: Reporter, team: Team) -> Metrics:
         card = ModelCard.from_json(resumed.card)
         request = replace(request, memory_kills=max(request.memory_kills, resumed.position.halvings))
     else:
-        card = first_card(request, dataset, earlier.card if earlier else None, reporter)
+        device = Device(request.devices[team.rank], request.threads // team.size, request.spec["train"]["precision"])
+        # A job's GPUs may differ, and all ranks must train alike.
+        card = team.announce(first_card(request, dataset, earlier.card if earlier else None, device, reporter))
     reporter.resolved(request.spec | card.spec.model_dump(mode="json"))
     note_halvings(reporter, card.spec.data.batch_size, request.memory_kills, training=True)
 
@@ -86,7 +89,6 @@ def _about_teacher(teacher: Model, request: JobRequest, unlabelled: int) -> Json
 
 def _about_training(trainer: Trainer, bench: Workbench) -> Json:
     seconds = bench.stopwatch.seconds()
-    stepping = sum(seconds.get(activity, 0) for activity in ("data", "teacher", "steps"))
     return {
         "steps": trainer.position.step,
         "epochs": trainer.epoch,
@@ -99,7 +101,6 @@ def _about_training(trainer: Trainer, bench: Workbench) -> Json:
         "batch_held_at_once": bench.batch_size,
         "features": bench.feature_counts,
         "int8_features": any(bench.feature_counts.values()) and bench.cache.in_int8,
-        "samples_per_second": round(trainer.samples_seen / stepping, 2) if stepping else None,
         "seconds": seconds,
         "seconds_of_last_attempt": round(sum(seconds.values()), 2),
     }

@@ -1,12 +1,15 @@
 """The targets, loss and pictures of a classifier. A sample's label is {"class": name}."""
 
 from functools import cached_property
-from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch.nn import functional as F
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane
+from models.augmentation.warp import Warp
 from models.card import ModelCard
 from models.classifying.ranking import ranked
 from models.contract import Json
@@ -31,8 +34,15 @@ class ClassTargets(Examples):
     def _index(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.card.classes)}
 
-    def target(self, sample: Sample, view: Any) -> Tensors:
-        return {"label": torch.tensor(self._index[sample.label["class"]])}
+    def label(self, pane: Pane) -> Parts:
+        label = pane.sample.label
+        return {"label": np.array(self._index[label["class"]] if label else -1)}
+
+    def targets(self, batch: Warp) -> Tensors:
+        """`classes` [N,C] is the share of each class. What an unlabelled sample adds to a row is left out."""
+        labels = batch.labels["label"]
+        classes = labels[:, None] == torch.arange(len(self._index), device=labels.device)
+        return {"classes": batch.mixed(classes.float()), "labelled": batch.labels["labelled"]}
 
 
 class Softmax(Network):
@@ -45,10 +55,9 @@ class Softmax(Network):
     def decode(self, raw: Tensors) -> Tensors:
         return {"probs": raw["logits"].float().softmax(1)}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        labels = torch.stack([target["label"] for target in targets])
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         logits = self.head(features)["logits"].float()
-        return {"cross_entropy": F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)}
+        return {"cross_entropy": F.cross_entropy(logits, targets["classes"], label_smoothing=self.label_smoothing)}
 
 
 class Captions(Presenter):

@@ -1,12 +1,9 @@
 """Distillation by softened probabilities (Hinton et al. 2015)."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from models.pipeline import Network, Teaching, Tensors
-
-_UNLABELLED = -100
 
 
 def divergence(logits: Tensor, taught: Tensor, temperature: float) -> Tensor:
@@ -17,17 +14,16 @@ def divergence(logits: Tensor, taught: Tensor, temperature: float) -> Tensor:
 
 
 class SoftLabels(Teaching):
-    def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
-        return [{"logits": logits} for logits in raw["logits"].float()]
+    def lessons(self, teacher: Network, raw: Tensors) -> Tensors:
+        return {"logits": raw["logits"].float()}
 
-    def losses(self, student: Network, features: Tensors, lessons: list[Tensors], labels: list[Tensors]) -> Tensors:
-        logits = student.head(features)["logits"].float()
-        taught = torch.stack([lesson["logits"] for lesson in lessons])
-        none = torch.full((), _UNLABELLED, device=logits.device)
-        truth = torch.stack([label.get("label", none) for label in labels])
-        weights = torch.where(truth == _UNLABELLED, 1.0, self.settings.weight) * (truth < taught.shape[1])
-        smoothing = self.student.spec.train.label_smoothing
-        own = F.cross_entropy(logits, truth, ignore_index=_UNLABELLED, reduction="none", label_smoothing=smoothing)
+    def losses(self, student: Network, features: Tensors, lessons: Tensors, targets: Tensors) -> Tensors:
+        logits, taught, classes = student.head(features)["logits"].float(), lessons["logits"], targets["classes"]
+        # The teacher has all that is unlabelled, its weight of the classes that it knows, and none of the others.
+        known, labelled = classes[:, : taught.shape[1]].sum(1), classes.sum(1)
+        weights = self.settings.weight * known + (1 - labelled)
+        truth, smoothing = classes / labelled[:, None].clamp(min=1e-6), self.student.spec.train.label_smoothing
+        own = F.cross_entropy(logits, truth, reduction="none", label_smoothing=smoothing)
         return {
             "teacher": (weights * divergence(logits, taught, self.settings.temperature)).mean(),
             "cross_entropy": ((1 - weights) * own).mean(),

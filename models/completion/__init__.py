@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from models.catalogue import Entry
 from models.completion.limits import check_export, check_gates
 from models.completion.space import complete_space
-from models.completion.training import after_pruning, defaults_for, inherited
+from models.completion.training import after_pruning, defaults_for, exact_epochs, geometry_of, inherited
 from models.contract import Json
 from models.errors import SpecError
 from models.job_specs import EvaluateSpec, ExportSpec
@@ -24,7 +24,7 @@ class CompletedSpec:
     model_spec: Json | None = None
     """For an action that makes a model, the defaults of a `train` that starts from it."""
     overrides: Json | None = None
-    """For training from a parent, the settings that replace those that its model turns out to have."""
+    """The settings that replace those that a parent's model turns out to have, or that `auto` chooses on a GPU."""
 
 
 def complete_spec(entry: Entry, action: str, request: Json, parent: Json | None = None) -> CompletedSpec:
@@ -49,6 +49,8 @@ def _training(entry: Entry, action: str, request: Json, parent: Json | None) -> 
         values = merged(parent, overrides)
     else:
         values = merged(defaults_for(entry, request, teacher=parent, distilling=action == "distill"), request)
+        if values["preset"] == "auto":
+            overrides = merged(merged(geometry_of(parent), exact_epochs(request)), request)
     spec = validated(entry.specs[action], values, "spec")
     assert isinstance(spec, Spec)
     frozen = spec.model_dump(mode="json")

@@ -11,20 +11,22 @@ _MOST_IN_A_WHOLE_BATCH = 32
 
 
 def defaults_for(entry: Entry, request: Json, teacher: Json | None, distilling: bool) -> Json:
-    preset = _preset(entry, request, "edge" if distilling else "fast")
-    defaults = merged(entry.presets[preset], {"preset": preset, **_exact_epochs(request)})
-    # A teacher is shown its student's views, which must be cut as its own were.
-    shared = {key: teacher["data"][key] for key in _GEOMETRY if key in teacher["data"]} if teacher else {}
-    return merged(defaults, {"data": shared})
+    preset = _preset(entry, request, "edge" if distilling else "auto")
+    defaults = merged(entry.presets[preset], {"preset": preset, **exact_epochs(request)})
+    return merged(defaults, geometry_of(teacher))
+
+
+def geometry_of(teacher: Json | None) -> Json:
+    """A teacher is shown its student's views, which must be cut as its own were."""
+    return {"data": {key: teacher["data"][key] for key in _GEOMETRY if key in teacher["data"]}} if teacher else {}
 
 
 def inherited(entry: Entry, request: Json, parent: Json) -> Json:
     """What a request changes in its parent's spec. Another preset brings its way of training, but not its network."""
     changes: Json = {}
-    if (preset := _preset(entry, request, parent["preset"])) != parent["preset"]:
-        recipe = validated(entry.spec, entry.presets[preset], "spec").model_dump(mode="json")
-        data = {key: value for key, value in recipe["data"].items() if key in _OF_THE_RECIPE}
-        changes = {"model": {"frozen": recipe["model"]["frozen"]}, "data": data, "train": recipe["train"]}
+    # What `auto` brings is only known when the job starts.
+    if (preset := _preset(entry, request, parent["preset"])) not in (parent["preset"], "auto"):
+        changes = way_of_training(entry, entry.presets[preset])
     model = request.get("model")
     for key in ("backbone", "weights"):
         if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
@@ -32,7 +34,14 @@ def inherited(entry: Entry, request: Json, parent: Json) -> Json:
             raise SpecError(
                 [(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")]
             )
-    return merged(merged(changes, _exact_epochs(request)), request)
+    return merged(merged(changes, exact_epochs(request)), request)
+
+
+def way_of_training(entry: Entry, preset: Json) -> Json:
+    """The part of a preset that leaves the network as it is."""
+    values = validated(entry.spec, preset, "spec").model_dump(mode="json")
+    data = {key: value for key, value in values["data"].items() if key in _OF_THE_RECIPE}
+    return {"model": {"frozen": values["model"]["frozen"]}, "data": data, "train": values["train"]}
 
 
 def after_pruning(spec: Json) -> Json:
@@ -53,6 +62,6 @@ def _preset(entry: Entry, request: Json, default: str) -> str:
     return preset
 
 
-def _exact_epochs(request: Json) -> Json:
+def exact_epochs(request: Json) -> Json:
     asked = isinstance(request.get("train"), dict) and "epochs" in request["train"]
     return {"train": {"min_steps": 0}} if asked else {}

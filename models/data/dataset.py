@@ -7,7 +7,6 @@ from pathlib import Path
 from PIL import Image
 
 from models.contract import DatasetFiles
-from models.data.decoded import DecodedPictures
 from models.data.images import load_rgb
 from models.data.manifest import File, Manifest, Sample
 
@@ -15,7 +14,6 @@ from models.data.manifest import File, Manifest, Sample
 class Dataset:
     def __init__(self, files: DatasetFiles) -> None:
         self._files = files
-        self._decoded: DecodedPictures | None = None
         self._latest: dict[int, tuple[str, Image.Image]] = {}
         self.manifest = Manifest.read(files.manifest)
         with files.manifest.open("rb") as stream:
@@ -32,20 +30,9 @@ class Dataset:
         """A sample's main image, upright and in RGB."""
         return load_rgb(self.path(sample.main))
 
-    def keep_decoded(self, cache: Path, samples: list[Sample]) -> None:
-        """From now on `region` decodes these samples only once."""
-        self._decoded = DecodedPictures(cache, (sample.main for sample in samples))
-
     def region(self, sample: Sample, window: tuple[int, int, int, int]) -> Image.Image:
         """A part of a sample's picture, not to be drawn on. What lies beyond the picture's edges is black."""
-        pixels = self._decoded.pixels(sample.main, lambda: self.picture(sample)) if self._decoded else None
-        if pixels is None:
-            image = self._held(sample)
-        else:
-            left, top, right, bottom = window
-            x, y = min(max(left, 0), sample.main.width - 1), min(max(top, 0), sample.main.height - 1)
-            image = Image.fromarray(pixels[y : max(bottom, y + 1), x : max(right, x + 1)])
-            window = left - x, top - y, right - x, bottom - y
+        image = self._held(sample)
         return image if window == (0, 0, *image.size) else image.crop(window)
 
     def _held(self, sample: Sample) -> Image.Image:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from models.augmentation.draws import View
 from models.card import ModelCard
 from models.contract import Json
 from models.data.manifest import Sample
-from models.data.views import PlainImages, View, augmented, image_preprocess
+from models.data.views import ImageExamples, image_preprocess
 from models.data.windows import windows
 from models.spec import Tile
 
@@ -33,7 +34,7 @@ def seen_size(native: tuple[float, float], tile: tuple[int, int] | None) -> tupl
     return (min(native[0], tile[0]), min(native[1], tile[1])) if tile else native
 
 
-class TiledImages(PlainImages):
+class TiledImages(ImageExamples):
     """Where the spec asks for tiles, three quarters of what is trained on holds an object."""
 
     @abstractmethod
@@ -56,11 +57,10 @@ class TiledImages(PlainImages):
     def visits(self, sample: Sample) -> int:
         return min(len(self.favoured(sample)), _MOST_VISITS) if isinstance(self.card.spec.data.tile, Tile) else 1
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
-        augment, (_, _, width, height) = self.card.spec.data.augment, self.views(sample)[0].window
+    def pick(self, sample: Sample, rng: np.random.Generator) -> View:
+        _, _, width, height = self.views(sample)[0].window
         left, top = self.corner(sample, np.array([width, height]), rng)
-        x, y = (round(side * augment.margin) if augment else 0 for side in (width, height))
-        return augmented(View((left - x, top - y, left + width + x, top + height + y)), augment, rng)
+        return View((left, top, left + width, top + height))
 
     def corner(self, sample: Sample, sides: np.ndarray, rng: np.random.Generator) -> list[int]:
         """Where a training window of this width and height begins."""

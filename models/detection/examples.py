@@ -5,14 +5,17 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, View
+from models.augmentation.warp import Warp
 from models.data.manifest import Sample
 from models.data.tiling import TiledImages
-from models.data.views import View
 from models.detection.answer import merged
 from models.detection.boxes import Truth, areas
 from models.pipeline import Arrays, Tensors
 
 MIN_VISIBLE = 0.3
+_IGNORED = -1
 LEAST_SIDE = 6
 """In input pixels. The finest cells have about 8."""
 
@@ -37,29 +40,35 @@ class BoxedImages(TiledImages):
         name = min(small, key=small.__getitem__)
         return self.too_small(f"the smaller objects of '{name}'", small[name], LEAST_SIDE)
 
-    def target(self, sample: Sample, view: View) -> Tensors:
-        """`boxes` [n,4] in 0-1 of the view, their `labels`, and `ignore` [m,4]: regions that are not background.
+    def label(self, pane: Pane) -> Parts:
+        boxes, labels = self._table(pane.sample)
+        reach = pane.reach
+        near = ((boxes[:, :2] < reach[2:]) & (boxes[:, 2:] > reach[:2])).all(1)
+        return {"boxes": boxes[near], "labels": labels[near]}
 
-        An object of which a crop leaves only a sliver becomes such a region.
+    def targets(self, batch: Warp) -> Tensors:
+        """`boxes` [N,M,4] in 0-1 of the input, their `labels`, and whether each is `valid`.
+
+        Where `ignored`, the rows of `ignore` are regions that are not background. An object of which a crop leaves only
+        a sliver becomes such a region.
         """
-        truth = Truth.of(sample)
-        placed = _placed(truth.boxes, view)
-        boxes = placed.clip(0, 1)
-        kept = (areas(boxes) > 0) & (areas(boxes) >= MIN_VISIBLE * areas(placed).clip(max=1))
-        ignore = np.concatenate([boxes[~kept], _placed(truth.ignore, view).clip(0, 1)])
-        labels = np.array([self._index[name] for name in truth.classes], dtype=np.int64)
-        return {
-            "boxes": torch.from_numpy(boxes[kept]).float(),
-            "labels": torch.from_numpy(labels[kept]),
-            "ignore": torch.from_numpy(ignore[areas(ignore) > 0]).float(),
-        }
+        given = batch.labels
+        placed, frames = batch.boxes(given["boxes"])
+        boxes = placed.clamp(frames[..., :2].repeat(1, 1, 2), frames[..., 2:].repeat(1, 1, 2))
+        shown, full, most = ((each[..., 2:] - each[..., :2]).prod(2) for each in (boxes, placed, frames))
+        seen = given["valid"] & (shown > 0)
+        valid = seen & (given["labels"] != _IGNORED) & (shown >= MIN_VISIBLE * torch.minimum(full, most))
+        objects = {"boxes": boxes, "labels": given["labels"].clamp(min=0), "valid": valid}
+        return objects | {"ignore": boxes, "ignored": seen & ~valid, "labelled": given["labelled"]}
 
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
         size = sample.main.width, sample.main.height
         return merged([view.window for view in views], outputs, size, self.card.spec.model.max_detections)
 
-
-def _placed(boxes: np.ndarray, view: View) -> np.ndarray:
-    left, top, right, bottom = view.window
-    boxes = (boxes - [left, top] * 2) / ([right - left, bottom - top] * 2)
-    return boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0] if view.flip else boxes
+    def _table(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+        """A sample's objects and then its ignored regions."""
+        if sample.label is None:
+            return np.empty((0, 4), np.float32), np.empty(0, np.int64)
+        truth = Truth.of(sample)
+        labels = [self._index[name] for name in truth.classes] + [_IGNORED] * len(truth.ignore)
+        return np.concatenate([truth.boxes, truth.ignore], dtype=np.float32), np.array(labels, np.int64)

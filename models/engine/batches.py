@@ -1,98 +1,183 @@
-"""From groups of items to batches of tensors on a device."""
+"""From views of samples to batches on a device: the one path by which data reaches a network."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain, groupby, islice
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from itertools import chain, groupby, tee
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
 
+from models.augmentation.collation import collate
+from models.augmentation.draws import Augmented, Pane
+from models.augmentation.pictures import Picture, PictureCache
+from models.augmentation.warp import Layout, Warp
 from models.engine.device import Device
+from models.engine.loading import Loader
+from models.engine.meter import Meter
 from models.engine.plan import Item
-from models.pipeline import Examples, Tensors
+from models.engine.resident import Atlas, Table
+from models.pipeline import Arrays, Examples, Tensors
 
 _PIXELS_WORTH_THREADS = 2**20
+_WORKERS_WITHOUT_DECODING = 2
+_NO_PIXELS = torch.empty(0, dtype=torch.int32)
 
-T = TypeVar("T")
-Batch = tuple[Tensors, list[Tensors]]
-"""Stacked inputs or features, and each sample's target."""
-
-
-def grouped(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    source = iter(values)
-    while group := list(islice(source, size)):
-        yield group
+Batch = tuple[Tensors, Tensors]
+"""Inputs or features, and the targets."""
 
 
-@dataclass(frozen=True)
+class Features(Protocol):
+    def stored(self, item: Item) -> Arrays | None: ...
+
+    def read(self, item: Item) -> Arrays:
+        """Computes an entry again if it isn't stored, which only the process with the network can do."""
+
+
+class _Prepared(NamedTuple):
+    """A batch as it leaves the host."""
+
+    given: Tensors
+    """Inputs or features as they are, or their `rows` in the table. Empty if they are to be made on the device."""
+    sources: Tensors
+    labels: Tensors
+    geometry: Tensors
+    layout: Layout | None
+
+
 class Feed:
-    examples: Examples
-    device: Device
-    workers: int = 0
-    features: Callable[[Item], Tensors] | None = None
-    """Reads an item's cached features, which then take the place of its inputs."""
-    threaded: bool = True
-    """Whether a large batch may be decoded by several threads."""
+    """With `features`, these take the place of the inputs. The views of a batch are all plain, or all `Augmented`."""
 
-    def load(self, items: list[Item], with_targets: bool) -> Batch:
-        return _stacked(self._rows(items), items if with_targets else [], self.examples)
+    def __init__(
+        self, examples: Examples, device: Device, workers: int = 0, features: Features | None = None, threads: int = 0
+    ) -> None:
+        """`threads` may decode a large batch together; 0 takes the device's."""
+        self.examples = examples
+        self.device = device
+        self.features = features
+        self._workers = workers
+        self._threads = threads or device.threads
+        self._table: Table | None = None
+        self._atlas: Atlas | None = None
+        self._pictures = PictureCache()
 
-    def _rows(self, items: list[Item]) -> list[Tensors]:
+    @property
+    def resident(self) -> bool:
+        """Whether the inputs, or what they are made from, stay on the device."""
+        return bool(self._table or (self._atlas and not self.features))
+
+    def hold(self, items: list[Item], meter: Meter) -> None:
+        """Keep these items' features, or their plain inputs, on the device if they fit. No others may be asked for."""
+        keyed = {_key(item): item for item in items}
+        self._table = Table.if_it_fits(keyed, partial(self._rows, threads=self._threads), self.device, meter)
+
+    def hold_pictures(self, panes: Callable[[], Iterable[Pane]], with_targets: bool, cache: Path, meter: Meter) -> None:
+        """Keep the pictures of these panes on the disk and, if they fit, on the device. No others may be asked for."""
+        parts = [self.examples.source] * (not self.features) + [self.examples.label] * with_targets
+
+        def wanted() -> Iterator[list[Picture]]:
+            for pane in panes() if parts else ():
+                found = (value for part in parts for value in part(pane).values() if isinstance(value, list))
+                if not (pictures := list(chain.from_iterable(found))):
+                    return  # A task has pictures for all its samples, or for none.
+                yield pictures
+
+        self._pictures = PictureCache(cache, chain.from_iterable(wanted()))
+        self._atlas = Atlas.if_it_fits(wanted, self._pictures, self.device, meter)
+
+    def load(self, items: list[Item], with_targets: bool = False) -> Batch:
+        """One batch, prepared in this process."""
+        return self._finished(self._prepared(items, with_targets, self._threads), lambda: items)
+
+    def batches(self, groups: Iterable[list[Item]]) -> Iterator[Tensors]:
+        """The inputs of each group. The same loader processes serve every call."""
+        if self._table or not self._workers:
+            return (self.load(items)[0] for items in groups)
+        groups, ahead = tee(groups)
+        pairs = zip(self._loader(ahead), groups, strict=True)
+        return (self._finished(prepared, partial(list, items))[0] for prepared, items in pairs)
+
+    def drawn(self, tasks: Iterable[Any], draw: Callable[[Any], list[Item]], with_targets: bool) -> Iterator[Batch]:
+        """A batch for each task. Loader processes also `draw` its views, so that the steps' process needn't."""
+        if not self._workers:
+            yield from (self.load(draw(task), with_targets) for task in tasks)
+            return
+        workers = min(self._workers, _WORKERS_WITHOUT_DECODING) if self.resident else self._workers
+        loader = Loader(lambda task: self._prepared(draw(task), with_targets, 1), workers, self.device.is_cuda)
+        tasks, ahead = tee(tasks)
+        for prepared, task in zip(loader(ahead), tasks, strict=True):
+            yield self._finished(prepared, partial(draw, task))
+
+    @cached_property
+    def _loader(self) -> Loader[list[Item], _Prepared]:
+        # From a copy, or the feed and its loader would keep each other, and the processes, alive.
+        own = Feed(self.examples, self.device, features=self.features)
+        return Loader(lambda items: own._prepared(items, False, 1), self._workers, self.device.is_cuda)
+
+    def _prepared(self, items: list[Item], with_targets: bool, threads: int) -> _Prepared:
+        examples, given = self.examples, {}
+        warped = not self.features and isinstance(items[0][1], Augmented)
+        if self._table:
+            given = {"rows": np.array([self._table.rows[_key(item)] for item in items])}
+        elif self.features:
+            entries = [self.features.stored(item) for item in items]
+            given = _stacked(found) if len(found := list(filter(None, entries))) == len(items) else {}
+        elif not warped:
+            given = self._rows(items, threads)
+        if not (warped or with_targets):
+            return _Prepared(_tensors(given), {}, {}, {}, None)
+        views = [as_augmented(item) for item in items]
+        size = views[0].panes[0].view.size or getattr(examples.card.spec.data, "image_size", (1, 1))
+        *arrays, layout = collate(
+            views,
+            examples.source if warped else None,
+            examples.label if with_targets else None,
+            size,
+            self._atlas.starts if self._atlas else self._pictures,
+        )
+        return _Prepared(*map(_tensors, (given, *arrays)), layout)
+
+    def _finished(self, prepared: _Prepared, items: Callable[[], list[Item]]) -> Batch:
+        device, examples = self.device, self.examples
+        kept = {name: prepared.labels.pop(name) for name in examples.on_host if name in prepared.labels}
+        given, sources, labels, geometry = device.upload(prepared[:4])
+        if self._table:
+            given = self._table.take(given["rows"])
+        elif self.features and not given:  # The worker evicted an entry.
+            given = _tensors(self._rows(items(), 1))
+        if prepared.layout is None:
+            return device.inputs(given), {}
+        atlas = self._atlas.pixels if self._atlas else geometry.get("atlas", _NO_PIXELS)
+        batch = Warp(sources, labels | kept, geometry, atlas, prepared.layout, examples.recipe)
+        return device.inputs(given or examples.augmented(batch)), examples.targets(batch) if labels else {}
+
+    def _rows(self, items: list[Item], threads: int) -> Arrays:
         if self.features:
-            return [self.features(item) for item in items]
-        if self.workers or not self.threaded or self.device.threads == 1 or _pixels(items) < _PIXELS_WORTH_THREADS:
-            return [self.examples.inputs(*item) for item in items]
+            return _stacked([self.features.read(item) for item in items])
+        if threads == 1 or sum(sample.main.width * sample.main.height for sample, _ in items) < _PIXELS_WORTH_THREADS:
+            return _stacked([self.examples.inputs(*item) for item in items])
         # Decoders let go of the interpreter. A sample's views stay together, since they share its picture.
         runs = [list(run) for _, run in groupby(items, lambda item: item[0].key)]
-        with ThreadPoolExecutor(self.device.threads) as pool:
-            return list(chain.from_iterable(pool.map(lambda run: [self.examples.inputs(*item) for item in run], runs)))
-
-    def _to_augment(self, items: list[Item]) -> Batch:
-        """Like `load`, but leaves to the device what can be done to a whole batch."""
-        deferred = [self.examples.deferred(view) for _, view in items]
-        rows = self._rows([(sample, plain) for (sample, _), (plain, _) in zip(items, deferred, strict=True)])
-        return _stacked([row | extra for row, (_, extra) in zip(rows, deferred, strict=True)], items, self.examples)
-
-    def batches(self, groups: Iterable[list[Item]], with_targets: bool = False) -> Iterator[Batch]:
-        augmenting = with_targets and not self.features
-        loader = DataLoader(
-            _Groups(self._to_augment if augmenting else partial(self.load, with_targets=with_targets)),
-            batch_size=None,
-            sampler=groups,
-            # An evicted feature is recomputed on reading, which only the process with the network can do.
-            num_workers=0 if self.features else self.workers,
-            pin_memory=self.device.is_cuda,
-            collate_fn=_unchanged,
-            # Otherwise the loader would draw its seed from the generator that dropout uses.
-            generator=torch.Generator(),
-        )
-        for tensors, targets in loader:
-            tensors = self.device.inputs(tensors)
-            yield (
-                self.examples.augment(tensors) if augmenting else tensors,
-                [self.device.move(target) for target in targets],
-            )
+        with ThreadPoolExecutor(threads) as pool:
+            found = pool.map(lambda run: [self.examples.inputs(*item) for item in run], runs)
+            return _stacked(list(chain.from_iterable(found)))
 
 
-class _Groups(Dataset[Batch]):
-    def __init__(self, load: Callable[[list[Item]], Batch]) -> None:
-        self._load = load
-
-    def __getitem__(self, items: Any) -> Batch:
-        return self._load(items)
+def as_augmented(item: Item) -> Augmented:
+    sample, view = item
+    return view if isinstance(view, Augmented) else Augmented((Pane.plain(sample, view),))
 
 
-def _stacked(rows: list[Tensors], wanted: list[Item], examples: Examples) -> Batch:
-    tensors = {name: torch.stack([row[name] for row in rows]) for name in sorted(rows[0])}
-    return tensors, [{} if sample.label is None else examples.target(sample, view) for sample, view in wanted]
+def _key(item: Item) -> tuple[str, Any]:
+    sample, view = item
+    return sample.key, (view.panes[0].view, view.key) if isinstance(view, Augmented) else view
 
 
-def _pixels(items: list[Item]) -> int:
-    return sum(sample.main.width * sample.main.height for sample, _ in items)
+def _stacked(rows: list[Arrays]) -> Arrays:
+    return {name: np.stack([row[name] for row in rows]) for name in sorted(rows[0])}
 
 
-def _unchanged(batch: Any) -> Any:
-    return batch
+def _tensors(arrays: Arrays) -> Tensors:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,19 +1,39 @@
 """One device, and how to be fast on it."""
 
 import gc
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 
+from models.engine.float8 import require_float8
 from models.errors import JobError
 from models.pipeline import Tensors
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_SHARE_FOR_DATA = 0.35
+"""Of a GPU's free memory, the most that one kind of resident data may take."""
+_HOST_BYTES_FOR_DATA = 32 * 2**20
+"""A CPU reads anything larger from the disk's cache, so that a job's memory doesn't grow with its dataset."""
+_SHORT_OF_MEMORY = (
+    # PyTorch's CPU allocator, and onnxruntime.
+    "can't allocate memory",
+    "not enough memory",
+    "bad_alloc",
+    "Failed to allocate memory",
+    # The CUDA runtime, the driver, Triton and NCCL; then cuBLAS, cuDNN and their like, which allocate for themselves.
+    "out of memory",
+    "OUT_OF_MEMORY",
+    "cudaErrorMemoryAllocation",
+    "_ALLOC_FAILED",
+    "_ALLOCATION_FAILED",
+)
 
 
 class Device:
-    def __init__(self, name: str, threads: int, precision: str = "fp32") -> None:
+    def __init__(self, name: str, threads: int, precision: str = "fp32", frugal: bool = False) -> None:
+        """A `frugal` device keeps no data resident, since memory has run out before."""
         self.torch = torch.device(name)
         self.is_cuda = self.torch.type == "cuda"
         self.threads = max(1, threads)
@@ -23,7 +43,32 @@ class Device:
         if precision == "auto":
             native_bf16 = self.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
             precision = "bf16" if native_bf16 else "fp16" if self.is_cuda else "fp32"
+        elif precision == "fp8":
+            require_float8(self.torch)
         self.precision = precision
+        self._frugal = frugal
+
+    @property
+    def launches_kernels(self) -> bool:
+        """Whether the host may be too slow to keep it busy."""
+        return self.is_cuda
+
+    def memory(self) -> int | None:
+        """A GPU's bytes. None for a CPU."""
+        return torch.cuda.get_device_properties(self.torch).total_memory if self.is_cuda else None
+
+    def room(self) -> int:
+        """The bytes that a dataset's pictures or features may take, if they are to stay on this device."""
+        if self._frugal:
+            return 0
+        if not self.is_cuda:
+            return _HOST_BYTES_FOR_DATA
+        unused = torch.cuda.memory_reserved(self.torch) - torch.cuda.memory_allocated(self.torch)
+        return int(_SHARE_FOR_DATA * (torch.cuda.mem_get_info(self.torch)[0] + unused))
+
+    def wait(self) -> None:
+        if self.is_cuda:
+            torch.cuda.synchronize(self.torch)
 
     def _start_cuda(self) -> None:
         if not torch.cuda.is_available():
@@ -31,17 +76,21 @@ class Device:
         torch.cuda.set_device(self.torch)
         torch.set_float32_matmul_precision("high")
         torch.backends.cudnn.benchmark = True
+        self._copying = torch.cuda.Stream(self.torch)
 
     def autocast(self) -> AbstractContextManager[object]:
-        if self.precision == "fp32":
-            return torch.autocast(self.torch.type, enabled=False)
-        return torch.autocast(self.torch.type, _DTYPES[self.precision])
+        """Around fp8 layers, all else runs as it would without them."""
+        precision = self.precision if self.precision != "fp8" else "bf16" if self.is_cuda else "fp32"
+        if precision == "fp32":
+            return nullcontext()
+        # A CUDA graph must not keep a weight's cast from the step in which it was captured.
+        return torch.autocast(self.torch.type, _DTYPES[precision], cache_enabled=False)
 
     def loader_workers(self, requested: int | None) -> int:
         """On a CPU the network needs every core, and decoding is a few percent of a step."""
         if requested is not None:
             return requested
-        return min(8, self.threads - 1) if self.is_cuda else 0
+        return min(8, max(1, self.threads - 1)) if self.is_cuda else 0
 
     def adopt(self, network: nn.Module) -> None:
         network.to(self.torch)
@@ -51,10 +100,22 @@ class Device:
 
     def inputs(self, tensors: Tensors) -> Tensors:
         """A batch on this device, as networks take it: pixels and stored features become float32."""
-        return {name: _widened(tensor) for name, tensor in self.move(tensors).items()}
+        return {name: _widened(tensor.to(self.torch)) for name, tensor in tensors.items()}
 
-    def move(self, tensors: Tensors) -> Tensors:
-        return {name: tensor.to(self.torch, non_blocking=self.is_cuda) for name, tensor in tensors.items()}
+    def upload(self, parts: Sequence[Tensors]) -> list[Tensors]:
+        """On a GPU the copies have a stream of their own, so they overlap the step that is still running."""
+        if not self.is_cuda:
+            return [{name: tensor.to(self.torch) for name, tensor in part.items()} for part in parts]
+        computing = torch.cuda.current_stream(self.torch)
+        with torch.cuda.stream(self._copying):
+            moved = [
+                {name: tensor.pin_memory().to(self.torch, non_blocking=True) for name, tensor in part.items()}
+                for part in parts
+            ]
+        computing.wait_stream(self._copying)
+        for tensor in (tensor for part in moved for tensor in part.values()):
+            tensor.record_stream(computing)  # Its memory must not be reused while the step still reads it.
+        return moved
 
 
 def _widened(tensor: Tensor) -> Tensor:
@@ -63,9 +124,9 @@ def _widened(tensor: Tensor) -> Tensor:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # PyTorch's CPU allocator and onnxruntime have no exception type for it.
-    signs = ("can't allocate memory", "not enough memory", "bad_alloc", "Failed to allocate memory")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+    """Most libraries have no exception type for it."""
+    known = isinstance(error, MemoryError | torch.OutOfMemoryError)
+    return known or any(sign in str(error) for sign in _SHORT_OF_MEMORY)
 
 
 def release_memory() -> None:

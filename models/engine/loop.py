@@ -2,50 +2,37 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache
+from functools import partial
 from itertools import chain, tee
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from models.contract import SHARE_DONE, TRIAL_STOPPED, Json
-from models.engine.batches import Batch, grouped
+from models.engine.batches import Batch, Feed
 from models.engine.checkpoints import Checkpoint, Checkpoints, Position
 from models.engine.losses import LossWatch, diverged
 from models.engine.meter import Meter
 from models.engine.objective import Objective
 from models.engine.optimiser import Optimiser
-from models.engine.plan import Item, Phase, Plan, in_parts
+from models.engine.plan import Phase, Plan, Turn, in_parts
+from models.engine.resident import grouped
 from models.engine.scoring import Scored
+from models.engine.step import Forward, total
 from models.engine.tuning import Tuning
 from models.engine.workbench import Workbench
 from models.errors import JobError, Stopped
-from models.pipeline import Network, Tensors
+from models.pipeline import Tensors
 
 log = logging.getLogger(__name__)
 _CALIBRATION_ITEMS = 2048
 _TRAINED = 0.98
-
-
-def _total(losses: Tensors) -> Tensor:
-    return torch.stack([loss.float() for loss in losses.values()]).sum()
-
-
-class _Losses(nn.Module):
-    """A forward pass that ends in the losses, which is what DistributedDataParallel has to wrap."""
-
-    def __init__(self, network: Network, objective: Objective, cached: bool) -> None:
-        super().__init__()
-        self.network = network
-        self.objective = objective
-        self.cached = cached
-
-    def forward(self, tensors: Tensors, targets: list[Tensors]) -> Tensors:
-        return self.objective.losses(tensors if self.cached else self.network.encode(tensors), targets)
+_STEPS_AHEAD = 8
+"""How far the host may run ahead of a GPU, and so how late a loss that is not finite is caught."""
 
 
 class Trainer:
@@ -58,18 +45,18 @@ class Trainer:
         self._fresh = fresh and not resumed
         self._clock = bench.stopwatch
         self.tuned: Json = {}
-        """How the last phase's steps were run."""
-        self.samples_seen = 0
+        """How the last phase's steps were run, and how fast."""
         self._spec = spec = bench.card.spec
         self._checkpoints = checkpoints
         self._resumed = resumed
         self._plan = Plan(spec, bench.examples, objective.samples())
         self._val = bench.dataset.split("val")
-        self._watch = LossWatch(bench.reporter, self._plan.steps, read_every=20 if bench.device.is_cuda else 1)
+        self._watch = LossWatch(bench.reporter, self._plan.steps, lag=_STEPS_AHEAD if bench.device.is_cuda else 0)
         self._trainable = [parameter for parameter in bench.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
             self._frozen_weights = bench.cache.weights if spec.model.frozen else None
         self._optimiser: Optimiser | None = None
+        self._val_feed: Feed
         self._best: Tensors = {}
         self.position = Position()
         if resumed:
@@ -80,7 +67,7 @@ class Trainer:
     @property
     def epoch(self) -> int:
         """The epoch of the last step done, counted from 1."""
-        return -(-self.position.step // self._plan.epoch_steps)
+        return self._plan.epoch_of(self.position.step)
 
     def train(self) -> Scored:
         """Train to the end, leave the best weights in the network, and return their scores on the val split."""
@@ -91,7 +78,7 @@ class Trainer:
                 if self.position.step <= phase.end:
                     self._run_phase(phase, meter)
             with self._clock("validation"), self._weights_of(self._best):
-                scored = self._bench.score(self._val, self._spec.model.frozen, (_TRAINED, 1.0))
+                scored = self._bench.score(self._val, self._val_feed, (_TRAINED, 1.0))
         except Stopped:
             self._save()
             raise
@@ -107,28 +94,36 @@ class Trainer:
             bench.cache_features(items + bench.items(self._val + bench.examples.references()), (0.0, share))
             self._objective.prepare(items)
             if self._fresh:
-                groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], bench.batch_size)
+                feed = bench.feed(cached=True)
+                groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._held_at_once(first))
                 with torch.no_grad():
-                    bench.network.calibrate(features for features, _ in bench.feed(cached=True).batches(groups))
+                    bench.network.calibrate(feed.load(group)[0] for group in groups)
         return share
 
     def _run_phase(self, phase: Phase, meter: Meter) -> None:
         bench, position = self._bench, self.position
         for parameter in self._trainable:
             parameter.requires_grad_(not phase.cached)
+        with self._clock("loading"):
+            data = self._objective.batches(self._plan, phase)
+            self._val_feed = bench.feed_for_repeated_scoring(self._val, phase.cached)
         self._optimiser = optimiser = Optimiser(bench.network, self._weights(), self._spec.train, phase, bench.device)
         if self._resumed and position.step > phase.first_step:
             optimiser.restore(self._resumed.optimiser, self._resumed.scaler)
             self._resumed = None
-        if not phase.cached:
-            bench.dataset.keep_decoded(bench.request.cache, self._objective.samples() + self._val)
-        losses = _Losses(bench.network.train(), self._objective, phase.cached)
-        with self._clock("tuning"):
-            tuning = Tuning(bench, phase, self._trial_step(losses, phase))
-        module = DistributedDataParallel(losses, find_unused_parameters=True) if bench.team.size > 1 else losses
-        planned = self._plan.items(phase, position.step, bench.team.rank)
-        steps, ahead = tee(in_parts(items, bench.batch_size) for items in planned)
-        batches = self._objective.batches(chain.from_iterable(ahead), phase.cached)
+
+        def steps_from(step: int) -> Iterator[list[list[Turn]]]:
+            planned = self._plan.turns(phase, step, bench.team.rank)
+            return (in_parts(turns, self._held_at_once(phase)) for turns in planned)
+
+        first, start, spent = next(steps_from(phase.first_step)), position.step, self._stepping_seconds()
+        forward = Forward(bench.network.train(), self._objective.losses, phase.cached)
+        tuning = Tuning(bench, phase, forward, partial(data.one, first[0]), partial(self._begin, phase.first_step))
+        with self._clock("tuning"), self._weights_of(self._weights()):
+            tuning.choose(phase.end - start, len(first))
+            module = self._shared_by_ranks(forward, tuning)
+        steps, ahead = tee(steps_from(start))
+        batches = data.each(chain.from_iterable(ahead))
         self._validate_if_due(phase, optimiser)
         for parts in steps:
             if position.stopped_early:
@@ -140,23 +135,32 @@ class Trainer:
             self._validate_if_due(phase, optimiser)
             if time.monotonic() - self._saved_at >= self._spec.train.checkpoint_seconds:
                 self._save()
-        self.tuned = tuning.report()
+        samples, spent = (
+            (position.step - start) * sum(map(len, first)) * bench.team.size,
+            self._stepping_seconds() - spent,
+        )
+        speed = round(samples / spent, 2) if samples and spent else None
+        self.tuned = tuning.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
         tuning.undo()
 
-    def _trial_step(self, losses: _Losses, phase: Phase) -> Callable[[], Tensor]:
-        """A function that gives the loss of the phase's first batch, which is loaded only if it is called."""
+    def _held_at_once(self, phase: Phase) -> int:
+        return max(1, phase.batch_size >> self._bench.request.memory_kills)
 
-        @cache
-        def batch() -> Batch:
-            items = next(self._plan.items(phase, phase.first_step, self._bench.team.rank))
-            return next(self._objective.batches(in_parts(items, self._bench.batch_size)[:1], phase.cached))
+    def _stepping_seconds(self) -> float:
+        seconds = self._clock.seconds()
+        return sum(seconds.get(activity, 0) for activity in ("data", "teacher", "steps"))
 
-        def loss() -> Tensor:
-            self._begin(phase.first_step)
-            with self._bench.device.autocast():
-                return _total(losses(*batch()))
-
-        return loss
+    def _shared_by_ranks(self, forward: Forward, tuning: Tuning) -> nn.Module:
+        """DistributedDataParallel waits for every gradient. Those that never come are found once, not in every step."""
+        if self._bench.team.size == 1:
+            return forward
+        unused = tuning.trial.unused()
+        for parameter in unused:
+            parameter.requires_grad_(False)
+        module = DistributedDataParallel(forward)
+        for parameter in unused:
+            parameter.requires_grad_(True)
+        return module
 
     def _begin(self, step: int) -> None:
         bench = self._bench
@@ -167,7 +171,7 @@ class Trainer:
         if not bench.network.training:
             bench.network.train()
 
-    def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Item]], batches: Iterator[Batch]) -> None:
+    def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Turn]], batches: Iterator[Batch]) -> None:
         bench, step = self._bench, self.position.step
         self._begin(step)
         totals: Tensors = {}
@@ -176,11 +180,10 @@ class Trainer:
             waits = isinstance(module, DistributedDataParallel) and part is not parts[-1]
             with self._clock("data"):
                 batch = next(batches)
-            self.samples_seen += len(part) * bench.team.size
             with module.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with bench.device.autocast():
                     losses = module(*batch)
-                optimiser.scaler.scale(share * _total(losses)).backward()
+                optimiser.scaler.scale(share * total(losses)).backward()
             for name, loss in losses.items():
                 totals[name] = totals.get(name, 0) + share * loss.detach().float()
         lr = optimiser.step(step)
@@ -189,7 +192,7 @@ class Trainer:
 
     def _validate_if_due(self, phase: Phase, optimiser: Optimiser) -> None:
         bench, position, train = self._bench, self.position, self._spec.train
-        every = train.validate_every * self._plan.epoch_steps if phase is self._plan.phases[-1] else phase.steps
+        every = train.validate_every * phase.epoch_steps if phase is self._plan.phases[-1] else phase.steps
         due = position.step == phase.end or (position.step - phase.first_step) % every == 0
         if not due or position.validated_step == position.step:
             return
@@ -198,11 +201,11 @@ class Trainer:
             self._check_finite()
         with self._clock("validation"), self._weights_of(optimiser.average):
             bench.team.share(bench.network.buffers())
-            metrics = bench.team.announce(bench.score(self._val, phase.cached, None).scores.metrics)
+            metrics = bench.team.announce(bench.score(self._val, self._val_feed, None).scores.metrics)
             score, best = metrics[primary], position.best_score
             # Of equal scores the later one wins: it has trained for longer.
             if score is None or best is None or score >= best:
-                self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._weights().items()}
+                self._best = {name: tensor.clone() for name, tensor in self._weights().items()}
                 position.best_step, position.best_score = position.step, score
         position.stale = position.stale + 1 if score is not None and best is not None and score <= best else 0
         position.validated_step = position.step
@@ -232,9 +235,11 @@ class Trainer:
 
     def _check_finite(self) -> None:
         self._watch.check()
-        for name, tensor in self._weights().items():
-            if tensor.is_floating_point() and tensor.isnan().any():
-                raise diverged(f"The weights {name} stopped being numbers by step {self.position.step}.")
+        weights = {name: tensor for name, tensor in self._weights().items() if tensor.is_floating_point()}
+        broken = torch.stack([tensor.isnan().any() for tensor in weights.values()]).tolist()
+        if any(broken):
+            name = list(weights)[broken.index(True)]
+            raise diverged(f"The weights {name} stopped being numbers by step {self.position.step}.")
 
     def _weights(self) -> Tensors:
         """The live tensors that training can change."""

@@ -1,6 +1,8 @@
 """Keeps watch over the loss, and draws its curves."""
 
 import math
+from collections import deque
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,25 +14,38 @@ from models.pipeline import Tensors
 _CURVE_POINTS = 200
 
 
-class LossWatch:
-    """Reading a loss makes the host wait for the GPU, so there it is read only every few steps."""
+class _Pending(NamedTuple):
+    step: int
+    epoch: int
+    lr: float
+    names: list[str]
+    values: Tensor
+    copied: torch.cuda.Event | None
 
-    def __init__(self, reporter: Reporter, steps: int, read_every: int) -> None:
+
+class LossWatch:
+    """Reading a step's loss at once would make the host wait for the GPU, so it is read `lag` steps later."""
+
+    def __init__(self, reporter: Reporter, steps: int, lag: int) -> None:
         self._reporter = reporter
         self._steps = steps
-        self._read_every = read_every
-        self._unread: list[tuple[int, int, float, list[str], Tensor]] = []
+        self._lag = lag
+        self._pending: deque[_Pending] = deque()
         self._unplotted: list[dict[str, float]] = []
 
     def add(self, step: int, epoch: int, lr: float, losses: Tensors) -> None:
-        self._unread.append((step, epoch, lr, list(losses), torch.stack(list(losses.values()))))
-        if len(self._unread) >= self._read_every:
-            self.check()
+        values, copied = torch.stack(list(losses.values())), None
+        if values.is_cuda:
+            values, copied = values.to("cpu", non_blocking=True), torch.cuda.current_stream().record_event()
+        self._pending.append(_Pending(step, epoch, lr, list(losses), values, copied))
+        self.check(leave=self._lag)
 
-    def check(self) -> None:
-        """Raise if any loss so far was not finite."""
-        unread, self._unread = self._unread, []
-        for step, epoch, lr, names, values in unread:
+    def check(self, leave: int = 0) -> None:
+        """Raise if any loss was not finite, apart from those of the last `leave` steps."""
+        while len(self._pending) > leave:
+            step, epoch, lr, names, values, copied = self._pending.popleft()
+            if copied:
+                copied.synchronize()
             losses = dict(zip(names, values.tolist(), strict=True))
             for name, value in losses.items():
                 if not math.isfinite(value):

@@ -1,18 +1,45 @@
 """What a run learns from: the labels alone, or also a teacher."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import tee
 
 import torch
 
+from models.augmentation.draws import Pane
 from models.data.manifest import Sample
-from models.engine.batches import Batch
-from models.engine.plan import Item
+from models.engine.batches import Batch, Feed, as_augmented
+from models.engine.meter import Meter
+from models.engine.plan import Item, Phase, Plan, Turn
 from models.engine.workbench import Workbench
 from models.job_specs import Distilling
 from models.pipeline import Tensors
 
 _TAUGHT = "teacher/"
+
+
+class TrainingBatches:
+    """One phase's batches for one network. What it keeps on the device goes when it does."""
+
+    def __init__(self, bench: Workbench, plan: Plan, phase: Phase, with_targets: bool) -> None:
+        self._draw: Callable[[list[Turn]], list[Item]] = partial(plan.items, phase)
+        self._with_targets = with_targets
+        self.feed: Feed = bench.feed(phase.cached)
+        meter, items = Meter(bench.reporter, "loading", None), plan.cached_items() if phase.cached else []
+
+        def cached_panes() -> Iterator[Pane]:
+            return (as_augmented(item).panes[0] for item in items)
+
+        self.feed.hold(items, meter)
+        self.feed.hold_pictures(
+            cached_panes if phase.cached else plan.coverage, with_targets, bench.request.cache, meter
+        )
+
+    def one(self, turns: list[Turn]) -> Batch:
+        return self.feed.load(self._draw(turns), self._with_targets)
+
+    def each(self, parts: Iterable[list[Turn]]) -> Iterator[Batch]:
+        return self.feed.drawn(parts, self._draw, self._with_targets)
 
 
 class Objective:
@@ -25,10 +52,10 @@ class Objective:
     def prepare(self, items: list[Item]) -> None:
         """Hear which views the epochs on cached features will use."""
 
-    def batches(self, groups: Iterable[list[Item]], cached: bool) -> Iterator[Batch]:
-        return self._bench.feed(cached).batches(groups, with_targets=True)
+    def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
+        return TrainingBatches(self._bench, plan, phase, with_targets=True)
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         return self._bench.network.losses(features, targets)
 
 
@@ -41,6 +68,7 @@ class Distillation(Objective):
         self._teaching = bench.pipeline.teaching(teacher.card, bench.card, settings)
         self._teacher, self._settings = teacher, settings
         teacher.network.eval().requires_grad_(False)
+        teacher.examples.recipe = bench.examples.recipe
 
     def samples(self) -> list[Sample]:
         return super().samples() + (self._bench.dataset.split("unlabelled") if self._settings.unlabelled else [])
@@ -48,21 +76,35 @@ class Distillation(Objective):
     def prepare(self, items: list[Item]) -> None:
         self._teacher.cache_features(items, None)
 
-    def batches(self, groups: Iterable[list[Item]], cached: bool) -> Iterator[Batch]:
-        teacher = self._teacher
-        own, shown = tee(groups)
-        seen = teacher.feed(cached).batches(shown)
-        for (tensors, targets), (given, _) in zip(super().batches(own, cached), seen, strict=True):
-            with teacher.stopwatch("teacher"), torch.no_grad(), self._bench.device.autocast():
-                raw = teacher.network.head(given if cached else teacher.network.encode(given))
-                lessons = self._teaching.lessons(teacher.network, raw)
-            marked = [{_TAUGHT + name: value for name, value in lesson.items()} for lesson in lessons]
-            yield tensors, [target | lesson for target, lesson in zip(targets, marked, strict=True)]
+    def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
+        shown = TrainingBatches(self._teacher, plan, phase, with_targets=False)
+        return _TaughtBatches(self._bench, plan, phase, shown, partial(self._lessons, phase.cached))
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        lessons = [
-            {name.removeprefix(_TAUGHT): value for name, value in target.items() if name.startswith(_TAUGHT)}
-            for target in targets
-        ]
-        labels = [{name: value for name, value in target.items() if not name.startswith(_TAUGHT)} for target in targets]
-        return self._teaching.losses(self._bench.network, features, lessons, labels)
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        lessons = {name.removeprefix(_TAUGHT): value for name, value in targets.items() if name.startswith(_TAUGHT)}
+        own = {name: value for name, value in targets.items() if not name.startswith(_TAUGHT)}
+        return self._teaching.losses(self._bench.network, features, lessons, own)
+
+    def _lessons(self, cached: bool, given: Tensors) -> Tensors:
+        network = self._teacher.network
+        with self._teacher.stopwatch("teacher"), torch.no_grad(), self._bench.device.autocast():
+            lessons = self._teaching.lessons(network, network.head(given if cached else network.encode(given)))
+        return {_TAUGHT + name: value for name, value in lessons.items()}
+
+
+class _TaughtBatches(TrainingBatches):
+    def __init__(
+        self, bench: Workbench, plan: Plan, phase: Phase, shown: TrainingBatches, lessons: Callable[[Tensors], Tensors]
+    ) -> None:
+        super().__init__(bench, plan, phase, with_targets=True)
+        self._shown, self._lessons = shown, lessons
+
+    def one(self, turns: list[Turn]) -> Batch:
+        return self._joined(super().one(turns), self._shown.one(turns))
+
+    def each(self, parts: Iterable[list[Turn]]) -> Iterator[Batch]:
+        own, shown = tee(parts)
+        return map(self._joined, super().each(own), self._shown.each(shown))
+
+    def _joined(self, own: Batch, shown: Batch) -> Batch:
+        return own[0], own[1] | self._lessons(shown[0])

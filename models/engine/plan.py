@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from models.augmentation.draws import Pane, draw
 from models.data.manifest import Sample
 from models.pipeline import Examples
 from models.spec import Spec
 
+T = TypeVar("T")
 Item = tuple[Sample, Any]
-"""A sample and a view of it."""
+"""A sample and a view of it, plain or `Augmented`."""
+
+_MOSAIC_UNTIL = 0.85
+"""The last epochs see whole images, as predictions will (Ge et al. 2021)."""
+_SAMPLES_REMEMBERED = 4096
 
 
 @dataclass(frozen=True)
@@ -22,16 +29,31 @@ class Phase:
     cached: bool
     """Whether only the head trains, on cached features."""
     lr: float
+    batch_size: int
     first_step: int
-    steps: int
+    first_epoch: int
+    epochs: int
+    epoch_steps: int
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.epoch_steps
 
     @property
     def end(self) -> int:
         return self.first_step + self.steps
 
 
-def steps_per_epoch(spec: Spec, samples: int) -> int:
-    return math.ceil(samples / (spec.data.batch_size * spec.train.accumulate * spec.train.devices))
+class Turn(NamedTuple):
+    """A sample's place in an epoch. It is all that a loader process needs to draw the view."""
+
+    sample: int
+    epoch: int
+    place: int
+
+
+def steps_per_epoch(spec: Spec, samples: int, batch_size: int | None = None) -> int:
+    return math.ceil(samples / ((batch_size or spec.data.batch_size) * spec.train.accumulate * spec.train.devices))
 
 
 def visited(examples: Examples, samples: list[Sample]) -> list[Sample]:
@@ -54,47 +76,77 @@ class Plan:
         self._examples = examples
         self._distinct = samples
         self._samples = visited(examples, samples)
-        self.epoch_steps = steps_per_epoch(spec, len(self._samples))
-        head_steps = 0 if spec.model.frozen else spec.train.head_epochs * self.epoch_steps
-        self.phases = [Phase(True, spec.train.head_lr, 0, head_steps)] if head_steps else []
-        self.phases.append(Phase(spec.model.frozen, spec.train.lr, head_steps, spec.train.epochs * self.epoch_steps))
+        self._labelled = [sample for sample in self._samples if sample.label is not None]
+        self._remembered = lru_cache(_SAMPLES_REMEMBERED)(lambda index: self.cached_views(self._samples[index]))
+        self.phases: list[Phase] = []
+        train = spec.train
+        if train.head_epochs and not spec.model.frozen:
+            self._add_phase(True, train.head_lr, train.head_batch_size or spec.data.batch_size, train.head_epochs)
+        self._add_phase(spec.model.frozen, train.lr, spec.data.batch_size, train.epochs)
         self.steps = self.phases[-1].end
+
+    def epoch_of(self, steps_done: int) -> int:
+        """That of the last step done, counted from 1."""
+        phase = next(phase for phase in self.phases if steps_done <= phase.end)
+        return phase.first_epoch + math.ceil((steps_done - phase.first_step) / phase.epoch_steps)
 
     def cached_views(self, sample: Sample) -> list[Any]:
         """The views that a frozen backbone sees. They follow from the file's hash, so that other jobs share them."""
-        seed = int(sample.main.sha256[:16], 16)
-        extra = range(1, self._spec.data.cached_views)
-        augmented = [self._examples.random_view(sample, np.random.default_rng([seed, number])) for number in extra]
-        return [*self._examples.favoured(sample), *augmented]
+        examples, views = self._examples, self._examples.favoured(sample)
+        for number in range(1, self._spec.data.cached_views):
+            rng = np.random.default_rng([int(sample.main.sha256[:16], 16), number])
+            views = [*views, draw([(sample, examples.pick(sample, rng))], replace(examples.recipe, mixup=0), rng)]
+        return views
 
     def cached_items(self) -> list[Item]:
         return [(sample, view) for sample in self._distinct for view in self.cached_views(sample)]
 
-    def items(self, phase: Phase, start: int, rank: int) -> Iterator[list[Item]]:
+    def coverage(self) -> Iterator[Pane]:
+        """Panes that between them need every picture that a step on whole inputs may need."""
+        detail = self._examples.recipe.detail
+        for sample in self._distinct:
+            for view in self._examples.coverage(sample):
+                yield replace(Pane.plain(sample, view), detail=detail)
+
+    def turns(self, phase: Phase, start: int, rank: int) -> Iterator[list[Turn]]:
         """One rank's share of each step from `start` to the end of the phase."""
         ranks = self._spec.train.devices
-        for epoch in range(start // self.epoch_steps, phase.end // self.epoch_steps):
-            order = self._examples.epoch_order(self._samples, np.random.default_rng([self._spec.seed, epoch]))
-            # Even shares leave no small last batch. A few samples may repeat, so that all ranks get equally many,
-            # and the two that batch norm needs.
-            shares = np.array_split(np.arange(len(order)), self.epoch_steps)
-            for places in shares[max(0, start - epoch * self.epoch_steps) :]:
-                places = np.resize(
-                    places, ranks * max(math.ceil(len(places) / ranks), min(2, self._spec.data.batch_size))
-                )
-                mine = np.split(places, ranks)[rank]
-                yield [self._item(int(order[place]), epoch, int(place), phase.cached) for place in mine]
+        epochs_done, steps_done = divmod(start - phase.first_step, phase.epoch_steps)
+        for epoch in range(phase.first_epoch + epochs_done, phase.first_epoch + phase.epochs):
+            rng = np.random.default_rng([self._spec.seed, epoch])
+            order = self._examples.epoch_order(self._samples, phase.batch_size, rng)
+            # All steps and ranks get equally many, so that kernels are chosen and compiled for one shape, and at least
+            # the two that batch norm needs. A few samples may therefore come twice.
+            share = max(math.ceil(len(order) / (phase.epoch_steps * ranks)), min(2, phase.batch_size))
+            for step in range(steps_done, phase.epoch_steps):
+                first = step * len(order) // phase.epoch_steps + rank * share
+                places = [place % len(order) for place in range(first, first + share)]
+                yield [Turn(int(order[place]), epoch, place) for place in places]
+            steps_done = 0
 
-    def _item(self, index: int, epoch: int, place: int, cached: bool) -> Item:
-        sample = self._samples[index]
-        seed = [self._spec.seed, epoch, place + 1]
-        if not cached:
-            return sample, self._examples.random_view(sample, np.random.default_rng(seed))
-        views = self.cached_views(sample)
-        return sample, views[np.random.default_rng(seed).integers(len(views)) if len(views) > 1 else 0]
+    def items(self, phase: Phase, turns: list[Turn]) -> list[Item]:
+        return [self._item(phase, turn) for turn in turns]
+
+    def _item(self, phase: Phase, turn: Turn) -> Item:
+        examples, sample = self._examples, self._samples[turn.sample]
+        seed = [self._spec.seed, turn.epoch, turn.place + 1]
+        if phase.cached:
+            views = self._remembered(turn.sample)
+            return sample, views[np.random.default_rng(seed).integers(len(views)) if len(views) > 1 else 0]
+        rng, samples = np.random.default_rng(seed), [sample]
+        early = turn.epoch - phase.first_epoch + 0.5 < _MOSAIC_UNTIL * phase.epochs
+        if examples.recipe.mosaic and early and rng.random() < examples.recipe.mosaic:
+            samples += [self._labelled[index] for index in rng.integers(len(self._labelled), size=3)]
+            samples = [samples[index] for index in rng.permutation(4)]
+        return sample, draw([(each, examples.pick(each, rng)) for each in samples], examples.recipe, rng)
+
+    def _add_phase(self, cached: bool, lr: float, batch_size: int, epochs: int) -> None:
+        done = sum(phase.steps for phase in self.phases), sum(phase.epochs for phase in self.phases)
+        epoch_steps = steps_per_epoch(self._spec, len(self._samples), batch_size)
+        self.phases.append(Phase(cached, lr, batch_size, *done, epochs, epoch_steps))
 
 
-def in_parts(items: list[Item], largest: int) -> list[list[Item]]:
+def in_parts(items: list[T], largest: int) -> list[list[T]]:
     """Split a step's items into the fewest near-equal batches of at most `largest`, keeping neighbours together."""
     count = math.ceil(len(items) / largest)
     return [items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)]

@@ -19,7 +19,7 @@ import torch.distributed as dist
 from models.contract import JobRequest, Json, Metrics, Reporter
 from models.engine.device import is_out_of_memory
 from models.engine.team import Team
-from models.errors import JobError, RankDied, Stopped
+from models.errors import JobError, LoaderStalled, RankDied, Stopped
 
 Work = Callable[[JobRequest, Reporter, Team], Metrics]
 
@@ -123,7 +123,7 @@ def _rank(work: Work, request: JobRequest, team: Team, pipe: Connection, stop: A
         metrics = work(request, cast(Reporter, reporter), team)
         if team.leads:
             pipe.send(("return", (metrics,)))
-    except (JobError, Stopped, OSError) as error:
+    except (JobError, LoaderStalled, Stopped, OSError) as error:
         pipe.send(("raise", (error,)))
     except Exception as error:
         kind = MemoryError if is_out_of_memory(error) else RuntimeError

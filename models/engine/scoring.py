@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import torch
 
 from models.data.manifest import Sample
-from models.engine.batches import Feed, grouped
+from models.engine.batches import Feed
 from models.engine.meter import Meter
+from models.engine.resident import grouped
 from models.engine.team import Team
 from models.pipeline import Arrays, Evaluator, Network, Scores, Tensors
 
@@ -51,7 +52,7 @@ class Predictor:
 
     def _rows(self, samples: list[Sample], meter: Meter | None) -> Iterator[Arrays]:
         items = ((sample, view) for sample in samples for view in self.feed.examples.views(sample))
-        for tensors, _ in self.feed.batches(grouped(items, self.batch_size)):
+        for tensors in self.feed.batches(grouped(items, self.batch_size)):
             if meter:
                 meter.tick(0, 1)
             yield from split_rows(self.run(tensors))

@@ -1,6 +1,5 @@
 """A network on its device, with the feeds that bring it data."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from models.card import ModelCard
@@ -16,6 +15,9 @@ from models.engine.scoring import Predictor, Scored, score, torch_run
 from models.engine.stopwatch import Stopwatch
 from models.engine.team import Team
 from models.pipeline import Network, load_pipeline
+
+_PREDICTED_FOR_EACH_TRAINED = 4
+"""On a GPU. A prediction keeps no activations, and each batch of them makes the host wait."""
 
 
 class Workbench:
@@ -39,19 +41,21 @@ class Workbench:
         self.network = network
         self.pipeline = load_pipeline(card.pipeline)
         self.examples = self.pipeline.examples(card, dataset)
-        self.device = Device(request.devices[team.rank], request.threads // team.size, precision)
+        self.device = Device(
+            request.devices[team.rank], request.threads // team.size, precision, request.memory_kills > 0
+        )
         self.device.adopt(network)
         self.batch_size = max(1, card.spec.data.batch_size >> request.memory_kills)
         """The most samples held at once."""
         self.feature_counts = {"computed": 0, "reused": 0}
-        self._plain = Feed(self.examples, self.device, self.device.loader_workers(card.spec.data.workers))
 
     @cached_property
     def cache(self) -> FeatureCache:
-        return FeatureCache(self.request.cache, self.network, self._plain, self.device, self.request.memory_kills)
+        return FeatureCache(self.request.cache, self.network, self.feed(False), self.device, self.request.memory_kills)
 
     def feed(self, cached: bool) -> Feed:
-        return replace(self._plain, features=self.cache.read) if cached else self._plain
+        workers = self.device.loader_workers(self.card.spec.data.workers)
+        return Feed(self.examples, self.device, workers, self.cache if cached else None)
 
     def cache_features(self, items: list[Item], span: tuple[float, float] | None) -> None:
         """Without a `span` of the job's progress, it goes unannounced."""
@@ -63,10 +67,15 @@ class Workbench:
     def items(self, samples: list[Sample]) -> list[Item]:
         return [(sample, view) for sample in samples for view in self.examples.views(sample)]
 
-    def predictor(self, cached: bool) -> Predictor:
-        feed = self.feed(cached)
-        return Predictor(feed, torch_run(self.network, feed), self.batch_size)
+    def predictor(self, feed: Feed) -> Predictor:
+        size = self.batch_size * (_PREDICTED_FOR_EACH_TRAINED if self.device.is_cuda else 1)
+        return Predictor(feed, torch_run(self.network, feed), size)
 
-    def score(self, samples: list[Sample], cached: bool, span: tuple[float, float] | None) -> Scored:
+    def feed_for_repeated_scoring(self, samples: list[Sample], cached: bool) -> Feed:
+        feed, mine = self.feed(cached), samples[self.team.rank :: self.team.size]
+        feed.hold(self.items(mine + self.examples.references()), Meter(self.reporter, "loading", None))
+        return feed
+
+    def score(self, samples: list[Sample], feed: Feed, span: tuple[float, float] | None) -> Scored:
         evaluator = self.pipeline.evaluator(self.card, self.dataset)
-        return score(self.predictor(cached), evaluator, samples, self.team, Meter(self.reporter, "scoring", span))
+        return score(self.predictor(feed), evaluator, samples, self.team, Meter(self.reporter, "scoring", span))

@@ -19,6 +19,7 @@ from tests.support.bundles import check_bundle
 from tests.support.jobs import Yard
 from tests.support.marks import plate_set
 from tests.support.masks import mask_set, segmentation_set
+from tests.support.views import random_view, trained_on
 
 INPUT = {"height": 50, "width": 100}
 
@@ -86,9 +87,9 @@ def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
         BoxedImages(load_model(tiled.output / "model.safetensors").card, dataset),
         dataset.split("train")[0],
     )
-    drawn = [examples.random_view(sample, np.random.default_rng(seed)) for seed in range(200)]
+    drawn = [random_view(examples, sample, seed) for seed in range(200)]
     for views in (drawn, examples.favoured(sample)):
-        assert 0.65 < np.mean([len(examples.target(sample, view)["boxes"]) > 0 for view in views]) < 0.95
+        assert 0.65 < np.mean([len(trained_on(examples, sample, view)[1]["boxes"]) > 0 for view in views]) < 0.95
 
     exported = yard.run("export", {"opencv_score": False}, parent=tiled)
     zipfile.ZipFile(exported.output / "bundle.zip").extractall(tmp_path / "bundle")

@@ -31,8 +31,12 @@ def in_view(points: np.ndarray, view: list[float] | None) -> np.ndarray:
 
 
 def packed(points: np.ndarray, limits: list[float], capacity: int) -> dict[str, np.ndarray]:
-    """The network's inputs. A cloud that is too large is thinned evenly, so that no part of the scan is lost."""
-    points = points[in_range(points, limits)]
+    """The network's inputs."""
+    return padded_cloud(points[in_range(points, limits)], capacity)
+
+
+def padded_cloud(points: np.ndarray, capacity: int) -> dict[str, np.ndarray]:
+    """A cloud that is too large is thinned evenly, so that no part of the scan is lost."""
     if len(points) > capacity:
         points = points[np.arange(capacity) * len(points) // capacity]
     padded = np.pad(points.astype(np.float32), [(0, capacity - len(points)), (0, 0)])

@@ -38,7 +38,8 @@ def opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 def as_image(frame: Any) -> Image.Image:
     """Turned upright, as a phone's video says that it should be."""
-    return frame.to_image().rotate(frame.rotation, expand=True)
+    # With threads, the converter leaves a pool behind that deadlocks any process forked later.
+    return frame.to_image(threads=1).rotate(frame.rotation, expand=True)
 
 
 def count_frames(path: Path) -> int:

@@ -53,7 +53,7 @@ class Spec(detection.Spec):
 
 
 _STEPS = {"weight_decay": 1e-4, "clip_norm": 0.1}
-_CROPS = {"min_area": 0.3, "stretch": 1.2, "margin": 0.15}
+_CROPS = {"min_area": 0.5, "stretch": 1.2, "margin": 0.1, "scale": 0.3, "mosaic": 0.5}
 _MILD_CROPS = {"min_area": 0.5, "stretch": 1.2, "margin": 0.05, "colour": 0.1}
 
 _PRESETS: dict[str, Json] = {
@@ -105,6 +105,11 @@ _PRESETS: dict[str, Json] = {
         "data": {"image_size": 64, "batch_size": 4},
         "train": _STEPS | {"epochs": 2, "min_steps": 40, "lr": 3e-3, "validate_every": 10},
     },
+}
+
+ON_GPU: Json = {
+    "data": {"batch_size": 32, "size_range": [224, 644], "augment": {"scale": 0.2, "mosaic": 0.5}},
+    "train": {"epochs": 50, "min_steps": 1000},
 }
 
 

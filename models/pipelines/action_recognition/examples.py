@@ -1,13 +1,18 @@
 """Clips of videos."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 import torch
 from PIL import Image
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, View
+from models.augmentation.pictures import Picture, packed
+from models.augmentation.warp import Warp
 from models.card import ModelCard
 from models.classifying.parts import ClassTargets
 from models.contract import Json
@@ -16,19 +21,20 @@ from models.data.images import load_rgb
 from models.data.manifest import Sample
 from models.data.video import frame_count
 from models.data.video.decoding import read_frames
-from models.data.views import View, augmented, cut, image_preprocess, recoloured, whole
+from models.data.views import image_preprocess, picture_size, whole
 from models.errors import JobError
 from models.pipeline import Arrays, Tensors
 from models.pipelines.action_recognition.answer import FOLDERS, clip_indices, combined, sliding_windows
 
+_FRAMES_AT_ONCE = 32
+
 
 @dataclass(frozen=True)
-class Clip:
-    window: tuple[int, int]
-    look: View
-    """The crop, mirror and colours that all its frames share."""
-    seed: int | None = None
-    """Chooses the frames. None takes the middle ones."""
+class Clip(View):
+    span: tuple[int, int] = (0, 0)
+    """The first frame of the part of the video that it stands for, and the one after its last."""
+    frames: tuple[tuple[int, ...], ...] = ()
+    """The frames of each input, in the order of `clip_lengths`."""
 
 
 def clip_lengths(card: ModelCard) -> dict[str, int]:
@@ -58,32 +64,50 @@ def pictures(dataset: Dataset, sample: Sample, folder: str, indices: list[int]) 
 
 class Clips(ClassTargets):
     def views(self, sample: Sample) -> list[Clip]:
-        windows = sliding_windows(video_length(self.card, sample), preprocess(self.card))
-        return [Clip(window, whole(sample)) for window in windows]
+        spans = sliding_windows(video_length(self.card, sample), preprocess(self.card))
+        return [self._clip(sample, span, None) for span in spans]
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> Clip:
+    def pick(self, sample: Sample, rng: np.random.Generator) -> Clip:
         data, length = self.card.spec.data, video_length(self.card, sample)
         start = int(rng.integers(max(0, length - data.window) + 1))
-        seed = int(rng.integers(2**32)) if data.augment else None
-        return Clip((start, min(length, start + data.window)), augmented(whole(sample), data.augment, rng), seed)
+        return self._clip(sample, (start, min(length, start + data.window)), rng if data.augment else None)
 
-    def inputs(self, sample: Sample, view: Clip) -> Tensors:
-        inputs = {}
-        for name, indices in self._indices(view).items():
-            clip = np.concatenate([self._planes(sample, folder, indices, view.look) for folder in FOLDERS[name]])
-            if name == "flow" and view.look.flip:
-                clip[0] = 255 - clip[0]
-            inputs[name] = torch.from_numpy(clip)
-        return inputs
+    def coverage(self, sample: Sample) -> Iterator[Clip]:
+        length = video_length(self.card, sample)
+        for start in range(0, length, _FRAMES_AT_ONCE):
+            frames = tuple(range(start, min(length, start + _FRAMES_AT_ONCE)))
+            yield Clip(whole(sample).window, frames=(frames,) * len(clip_lengths(self.card)))
+
+    def inputs(self, sample: Sample, view: Clip) -> Arrays:
+        return {
+            name: np.concatenate([self._planes(sample, folder, indices) for folder in FOLDERS[name]])
+            for name, indices in self._frames(view).items()
+        }
 
     def input_key(self, sample: Sample, view: Clip) -> str:
-        chosen = self._indices(view)
+        chosen = self._frames(view)
         roles = [f"{folder}/{index}" for name in chosen for folder in FOLDERS[name] for index in chosen[name]]
         hashes = [sample.files.get(role, sample.main).sha256 for role in roles]
-        return f"{hashes} {chosen} {view.look} {image_preprocess(self.card)}"
+        return f"{hashes} {chosen} {image_preprocess(self.card)}"
+
+    def source(self, pane: Pane) -> Parts:
+        chosen = self._frames(pane.view)
+        return {folder: self._pictures(pane, folder, chosen[name]) for name in chosen for folder in FOLDERS[name]}
+
+    def augmented(self, batch: Warp) -> Tensors:
+        clips, lengths = {}, clip_lengths(self.card)
+        if "rgb" in lengths:
+            clips["rgb"] = batch.restyled(batch.images("rgb")).unflatten(0, (-1, lengths["rgb"])).transpose(1, 2)
+        if "flow" in lengths:
+            across, down = (
+                batch.images(folder)[:, 0].unflatten(0, (-1, lengths["flow"])) for folder in FOLDERS["flow"]
+            )
+            mirrored = batch.matrices[:, 0, 0, None, None, None] < 0
+            clips["flow"] = torch.stack([torch.where(mirrored, 255 - across, across), down], 1)
+        return clips
 
     def merge(self, sample: Sample, views: list[Clip], outputs: list[Arrays]) -> Arrays:
-        return combined([view.window for view in views], outputs)
+        return combined([view.span for view in views], outputs)
 
     def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
         if "video" in sample.files:
@@ -92,20 +116,34 @@ class Clips(ClassTargets):
         names = {f"{folder}/clip/{role}{PurePosixPath(file.path).suffix}": file for role, file in files}
         return {name: self.dataset.path(file) for name, file in names.items()}, [f"{folder}/clip"]
 
-    def _indices(self, view: Clip) -> dict[str, list[int]]:
-        rng, timing = np.random.default_rng(view.seed or 0), preprocess(self.card)
-        return {
-            name: clip_indices(view.window, frames, timing, None if view.seed is None else rng.random(frames))
-            for name, frames in clip_lengths(self.card).items()
-        }
+    def _clip(self, sample: Sample, span: tuple[int, int], rng: np.random.Generator | None) -> Clip:
+        """Without `rng`, each frame is the middle one of its part of the span."""
+        timing, counts = preprocess(self.card), clip_lengths(self.card).values()
+        frames = tuple(tuple(clip_indices(span, count, timing, rng.random(count) if rng else None)) for count in counts)
+        return Clip(whole(sample).window, span=span, frames=frames)
 
-    def _planes(self, sample: Sample, folder: str, indices: list[int], look: View) -> np.ndarray:
-        frames = {}
-        for index, image in pictures(self.dataset, sample, folder, indices):
-            # Flow is often saved at another size than the pictures.
-            scales = [image.width / sample.main.width, image.height / sample.main.height] * 2
-            left, top, right, bottom = (round(side * scale) for side, scale in zip(look.window, scales, strict=True))
-            window = (left, top, max(right, left + 1), max(bottom, top + 1))
-            pixels = self.stretch(cut(image, replace(look, window=window)), *self.card.spec.data.image_size)
-            frames[index] = recoloured(pixels, look) if folder == "rgb" else pixels[:1]
-        return np.stack([frames[index] for index in indices], 1)
+    def _frames(self, view: Clip) -> dict[str, list[int]]:
+        return dict(zip(clip_lengths(self.card), map(list, view.frames), strict=True))
+
+    def _planes(self, sample: Sample, folder: str, indices: list[int]) -> np.ndarray:
+        size, decoded = self.card.spec.data.image_size, pictures(self.dataset, sample, folder, indices)
+        frames = {index: self.stretch(image, *size) for index, image in decoded}
+        return np.stack([frames[index] for index in indices], 1)[: 3 if folder == "rgb" else 1]
+
+    def _pictures(self, pane: Pane, folder: str, indices: list[int]) -> list[Picture]:
+        sample = pane.sample
+        files = {index: sample.files.get(f"{folder}/{index}", sample.main) for index in indices}
+        sizes = {index: picture_size(self.card, pane, file) for index, file in files.items()}
+
+        @cache
+        def decoded() -> dict[int, np.ndarray]:
+            """All in one pass, since a frame can only be decoded after those before it."""
+            return {
+                index: packed(image, sizes[index]) for index, image in pictures(self.dataset, sample, folder, indices)
+            }
+
+        def frame(index: int) -> np.ndarray:
+            return decoded()[index]
+
+        window = whole(sample).window
+        return [Picture(f"{files[at].sha256} frame {at}", window, sizes[at], partial(frame, at)) for at in indices]

@@ -79,3 +79,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
 }
+
+ON_GPU: Json = {"train": {"epochs": 30, "min_steps": 300, "clip_norm": 1.0}}

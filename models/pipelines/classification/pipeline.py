@@ -3,7 +3,7 @@ from models.classifying.evaluator import Accuracy
 from models.classifying.parts import PROBS_OUTPUT, Captions, ClassTargets, need_two_classes
 from models.classifying.teaching import SoftLabels
 from models.data.dataset import Dataset
-from models.data.views import IMAGES_INPUT, PlainImages, image_preprocess, typical_size, with_image_size
+from models.data.views import IMAGES_INPUT, ImageExamples, image_preprocess, typical_size, with_image_size
 from models.nets.backbones import fit_size
 from models.pipeline import Pipeline, Signature
 from models.pipelines.classification.network import Classifier
@@ -19,7 +19,7 @@ def resolve(card: ModelCard, dataset: Dataset) -> ModelCard:
     return with_image_size(card, fit_size(card.spec.model.backbone, requested or (side, side), bool(requested)))
 
 
-class LabelledImages(ClassTargets, PlainImages):
+class LabelledImages(ClassTargets, ImageExamples):
     """Images, each with its class."""
 
 

@@ -5,8 +5,18 @@ from models.classifying.spec import TrainSpec
 from models.contract import Json
 
 
+class AugmentSpec(spec.AugmentSpec):
+    mixup: float = Field(0.0, ge=0, le=10)
+    """Pairs of images and their labels are blended, by a share from Beta(mixup, mixup). Never on cached features."""
+
+
+class DataSpec(spec.ImageDataSpec):
+    augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
+    """Null switches all augmentation off."""
+
+
 class Spec(spec.Spec):
-    data: spec.ImageDataSpec = Field(default_factory=spec.ImageDataSpec)
+    data: DataSpec = Field(default_factory=DataSpec)
     train: TrainSpec = Field(default_factory=TrainSpec)
 
 
@@ -17,7 +27,7 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 20, "min_steps": 200, "lr": 2e-3, "label_smoothing": 0.0, "validate_every": 4},
     },
     "accurate": {
-        "data": {"image_size": 224, "augment": {"min_area": 0.25, "stretch": 4 / 3, "colour": 0.2}},
+        "data": {"image_size": 224, "augment": {"min_area": 0.25, "stretch": 4 / 3, "colour": 0.2, "mixup": 0.2}},
         "train": {
             "epochs": 20,
             "min_steps": 300,
@@ -39,4 +49,9 @@ PRESETS: dict[str, Json] = {
         "data": {"image_size": 32, "batch_size": 16},
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
+}
+
+ON_GPU: Json = {
+    "data": {"batch_size": 64, "image_size": 224, "augment": {"min_area": 0.4, "stretch": 4 / 3, "mixup": 0.1}},
+    "train": {"epochs": 20, "min_steps": 180, "clip_norm": 1.0},
 }

@@ -8,3 +8,5 @@ PRESETS = shared.presets(
         "train": {"epochs": 50, "min_steps": 10_000, "decay_at": [0.8], "sampling_lr_scale": 0.1},
     },
 )
+
+ON_GPU = shared.ON_GPU

@@ -26,3 +26,5 @@ PRESETS = shared.presets(
     edge={"train": {"denoising_pairs": 50}},
     tiny={"train": {"denoising_pairs": 8}},
 )
+
+ON_GPU = shared.ON_GPU

@@ -38,7 +38,7 @@ PRESETS: dict[str, Json] = {
         "data": {
             "batch_size": 16,
             "size_range": [512, 1024],
-            "augment": {"margin": 0.2, "min_area": 0.25, "stretch": 1.25, "colour": 0.2},
+            "augment": {"margin": 0.1, "min_area": 0.5, "stretch": 1.25, "colour": 0.2, "scale": 0.4, "mosaic": 0.5},
         },
         "train": {
             "epochs": 36,
@@ -70,4 +70,9 @@ PRESETS: dict[str, Json] = {
         "data": {"image_size": 64, "batch_size": 8},
         "train": {"epochs": 4, "min_steps": 40, "lr": 1e-2, "clip_norm": 10.0, "validate_every": 20},
     },
+}
+
+ON_GPU: Json = {
+    "data": {"batch_size": 32, "size_range": [224, 784], "augment": {"scale": 0.2, "mosaic": 0.5}},
+    "train": {"epochs": 40, "min_steps": 400},
 }

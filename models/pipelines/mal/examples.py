@@ -1,23 +1,29 @@
 """A sample is an image, and each of its boxes is a view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, Recipe, View
+from models.augmentation.pictures import Picture, packed
+from models.augmentation.warp import Warp, moved
 from models.card import ModelCard
 from models.contract import Json
 from models.data.manifest import Sample
-from models.data.views import ImageExamples, View, image_preprocess
+from models.data.views import ImageExamples, image_preprocess
 from models.pipeline import Arrays, Tensors
-from models.pipelines.mal.answer import in_window, pasted, window_around
+from models.pipelines.mal.answer import Window, in_window, pasted, window_around
 
 
 @dataclass(frozen=True)
 class Crop(View):
     box: tuple[float, ...] = ()
+    widest: Window | None = None
+    """For a crop with random margins, the window that holds all such crops of its box."""
 
 
 def objects_of(sample: Sample) -> list[Json]:
@@ -46,37 +52,42 @@ class BoxCrops(ImageExamples):
         boxes = [item["box"] for item in objects_of(sample)] or [[0, 0, sample.main.width, sample.main.height]]
         return [_crop(sample, box, [self.card.spec.data.margin] * 4) for box in boxes]
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
-        boxes, augment = single_boxes(sample), self.card.spec.data.augment
-        if not boxes:
-            return self.views(sample)[0]
-        box = boxes[rng.integers(len(boxes))]
-        if augment is None:
-            return _crop(sample, box, [self.card.spec.data.margin] * 4)
-        brightness, contrast, saturation = (1 + augment.colour * rng.uniform(-1, 1, 3)).tolist()
-        colour = (brightness, contrast, 0.0 if rng.random() < augment.grey else saturation)
-        crop = _crop(sample, box, rng.uniform(0, augment.margin, 4).tolist())
-        return replace(crop, flip=bool(rng.random() < augment.flip), colour=colour)
+    @cached_property
+    def recipe(self) -> Recipe:
+        """The margins are a box's, not an image's, so `pick` draws them."""
+        return replace(Recipe.of(self.card.spec.data.augment), margin=0.0)
 
-    def epoch_order(self, samples: list[Sample], rng: np.random.Generator) -> np.ndarray:
+    def pick(self, sample: Sample, rng: np.random.Generator) -> View:
+        boxes = single_boxes(sample)
+        return self._around(sample, boxes[rng.integers(len(boxes))], rng) if boxes else self.views(sample)[0]
+
+    def coverage(self, sample: Sample) -> Iterable[View]:
+        rng = np.random.default_rng(0)
+        return [self._around(sample, box, rng) for box in single_boxes(sample)] or self.views(sample)[:1]
+
+    def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         """Images are drawn by their number of boxes, so that every box is equally likely."""
         counts = np.array([len(single_boxes(sample)) for sample in samples])
         return rng.choice(len(samples), len(samples), p=counts / counts.sum())
 
-    def inputs(self, sample: Sample, view: View) -> Tensors:
+    def inputs(self, sample: Sample, view: View) -> Arrays:
         assert isinstance(view, Crop)
-        box = in_window(view.box, view.window)
-        if view.flip:
-            box[[0, 2]] = 1 - box[[2, 0]]
-        return super().inputs(sample, view) | {"boxes": torch.from_numpy(box)}
+        return super().inputs(sample, view) | {"boxes": in_window(view.box, view.window)}
 
-    def target(self, sample: Sample, view: View) -> Tensors:
+    def source(self, pane: Pane) -> Parts:
+        return {"images": [self._picture(pane)], "boxes": np.array(pane.view.box, np.float32)}
+
+    def augmented(self, batch: Warp) -> Tensors:
+        corners = moved(batch.sources["boxes"].unflatten(1, (2, 2)), batch.matrices[:, None])
+        return super().augmented(batch) | {"boxes": corners.sort(1).values.flatten(1)}
+
+    def label(self, pane: Pane) -> Parts:
         """No mask is ever in here. `plain` is the crop in its true colours, for the teacher and the CRF."""
-        assert isinstance(view, Crop)
-        target = {"weight": torch.tensor(float(list(view.box) in single_boxes(sample)))}
-        if not self.card.spec.model.frozen:
-            target["plain"] = super().inputs(sample, replace(view, colour=(1, 1, 1)))["images"]
-        return target
+        weight = np.array(list(pane.view.box) in single_boxes(pane.sample), np.float32)
+        return {"weight": weight} if self.card.spec.model.frozen else {"weight": weight, "plain": [self._picture(pane)]}
+
+    def targets(self, batch: Warp) -> Tensors:
+        return batch.labels if self.card.spec.model.frozen else batch.labels | {"plain": batch.images("plain")}
 
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
         return {"masks": np.stack([output["masks"] for output in outputs])[: len(objects_of(sample))]}
@@ -87,6 +98,22 @@ class BoxCrops(ImageExamples):
             assert isinstance(view, Crop)
             arguments += ["--box", *map(str, view.box)]
         return files, arguments
+
+    def _around(self, sample: Sample, box: Sequence[float], rng: np.random.Generator) -> Crop:
+        if (augment := self.card.spec.data.augment) is None:
+            return _crop(sample, box, [self.card.spec.data.margin] * 4)
+        crop = _crop(sample, box, rng.uniform(0, augment.margin, 4).tolist())
+        return replace(crop, widest=_crop(sample, box, [augment.margin] * 4).window)
+
+    def _picture(self, pane: Pane) -> Picture:
+        """Each box has its own, since a small one needs all the image's detail and a large one must be shrunk."""
+        sample, view = pane.sample, pane.view
+        left, top, right, bottom = window = view.widest or view.window
+        height, width = (side * (2 if view.widest else 1) for side in self.card.spec.data.image_size)
+        size = max(2, min(height, bottom - top)), max(2, min(width, right - left))
+        return Picture(
+            f"{sample.main.sha256} part", window, size, lambda: packed(self.dataset.region(sample, window), size)
+        )
 
 
 def _crop(sample: Sample, box: Sequence[float], margins: Sequence[float]) -> Crop:

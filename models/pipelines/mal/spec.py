@@ -89,3 +89,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3, "validate_every": 4, "crf_warmup_steps": 30},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 64}, "train": {"epochs": 10, "min_steps": 200, "clip_norm": 1.0}}

@@ -69,3 +69,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
 }
+
+ON_GPU: Json = {"train": {"epochs": 40, "min_steps": 500, "clip_norm": 1.0}}

@@ -107,3 +107,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 2e-2, "clip_norm": 5.0, "validate_every": 2},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 16}, "train": {"epochs": 60, "min_steps": 800}}

@@ -14,12 +14,16 @@ FIRST_CHARACTER = {"ctc": 1, "attention": 2}
 END = 1
 
 
-def fitted(image: Image.Image, preprocess: dict[str, Any], resize: Callable[..., np.ndarray] = stretch) -> np.ndarray:
-    height, width = preprocess["height"], preprocess["width"]
+def used_width(size: tuple[int, int], preprocess: dict[str, Any]) -> int:
+    """The columns of the input that an image of this width and height is resized to."""
     if preprocess["resize"] == "stretch":
-        return resize(image, height, width)
-    used = min(width, max(1, round(image.width * height / image.height)))
-    return np.pad(resize(image, height, used), ((0, 0), (0, 0), (0, width - used)), "edge")
+        return preprocess["width"]
+    return min(preprocess["width"], max(1, round(size[0] * preprocess["height"] / size[1])))
+
+
+def fitted(image: Image.Image, preprocess: dict[str, Any], resize: Callable[..., np.ndarray] = stretch) -> np.ndarray:
+    used = used_width(image.size, preprocess)
+    return np.pad(resize(image, preprocess["height"], used), ((0, 0), (0, 0), (0, preprocess["width"] - used)), "edge")
 
 
 def spelled(outputs: dict[str, np.ndarray], classes: list[str], decoder: str) -> dict[str, Any]:

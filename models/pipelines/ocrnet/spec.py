@@ -79,3 +79,5 @@ PRESETS: dict[str, Json] = {
         "train": _TRAIN | {"epochs": 4, "min_steps": 150, "lr": 1e-2, "validate_every": 2},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 256}, "train": {"epochs": 60, "min_steps": 3000}}

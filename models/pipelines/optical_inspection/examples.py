@@ -1,22 +1,23 @@
 """Pairs as tensors. Each side's lights are stacked from top to bottom, and all images of a pair share one view."""
 
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import torch
+from PIL import Image
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, View
+from models.augmentation.warp import Warp
 from models.card import ModelCard
 from models.data.dataset import Dataset
 from models.data.images import load_rgb
 from models.data.inspection import PASS, SIDES, role
 from models.data.manifest import File, Sample
-from models.data.views import View, cut, image_preprocess, recoloured, whole
+from models.data.views import image_preprocess, whole, whole_picture
 from models.errors import JobError
-from models.matching.examples import shifted_view
 from models.matching.sampling import Deck
-from models.pipeline import Examples, Tensors
+from models.pipeline import Arrays, Examples, Tensors
 
 INPUTS = dict(zip(SIDES, ("images", "golden"), strict=True))
 
@@ -42,24 +43,29 @@ class Pairs(Examples):
     def views(self, sample: Sample) -> list[View]:
         return [whole(sample)]
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
-        return shifted_view(sample, self.card.spec.data.augment, rng)
+    def inputs(self, sample: Sample, view: View) -> Arrays:
+        size = self.card.spec.data.image_size
+        return {
+            name: np.concatenate([self.stretch(self._image(file), *size) for file in self._files(sample, side)], axis=1)
+            for side, name in INPUTS.items()
+        }
 
-    def inputs(self, sample: Sample, view: View) -> Tensors:
-        tensors = {}
-        for side, name in INPUTS.items():
-            lights = [self._pixels(file, sample.main, view) for file in self._files(sample, side)]
-            tensors[name] = torch.from_numpy(np.concatenate(lights, axis=1))
-        return tensors
+    def source(self, pane: Pane) -> Parts:
+        files = [file for side in SIDES for file in self._files(pane.sample, side)]
+        return {"lights": [whole_picture(self.card, pane, file, partial(self._image, file)) for file in files]}
 
-    def target(self, sample: Sample, view: View) -> Tensors:
-        return {"defect": torch.tensor(is_defect(sample))}
+    def augmented(self, batch: Warp) -> Tensors:
+        images = batch.restyled(batch.images("lights")).unflatten(0, (-1, len(SIDES), len(self._lights)))
+        return dict(zip(INPUTS.values(), images.transpose(2, 3).flatten(3, 4).unbind(1), strict=True))
+
+    def label(self, pane: Pane) -> Parts:
+        return {"defect": np.array(is_defect(pane.sample))}
 
     def input_key(self, sample: Sample, view: View) -> str:
         hashes = [file.sha256 for side in SIDES for file in self._files(sample, side)]
-        return f"{hashes} {whole(sample)} {view} {image_preprocess(self.card)}"
+        return f"{hashes} {view} {image_preprocess(self.card)}"
 
-    def epoch_order(self, samples: list[Sample], rng: np.random.Generator) -> np.ndarray:
+    def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         share = self.card.spec.data.defect_share
         if share is None:
             return rng.permutation(len(samples))
@@ -82,13 +88,8 @@ class Pairs(Examples):
     def _files(self, sample: Sample, side: str) -> list[File]:
         return [sample.files[role(side, light)] for light in self._lights]
 
-    def _pixels(self, file: File, main: File, view: View) -> np.ndarray:
-        """A view's window is in the pixels of the main file, which the others need not match in size."""
-        scales = 2 * (file.width / main.width, file.height / main.height)
-        left, top, right, bottom = (round(edge * scale) for edge, scale in zip(view.window, scales, strict=True))
-        view = replace(view, window=(left, top, max(right, left + 1), max(bottom, top + 1)))
-        image = cut(load_rgb(self.dataset.path(file)), view)
-        return recoloured(self.stretch(image, *self.card.spec.data.image_size), view)
+    def _image(self, file: File) -> Image.Image:
+        return load_rgb(self.dataset.path(file))
 
     @cached_property
     def _lights(self) -> list[str]:

@@ -42,7 +42,7 @@ class Verdicts(Presenter):
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
         answer, inputs = self.describe(sample, prediction), Pairs(self.card, self.dataset).inputs(sample, whole(sample))
-        image, golden = (pixels.permute(1, 2, 0).numpy() for pixels in inputs.values())
+        image, golden = (pixels.transpose(1, 2, 0) for pixels in inputs.values())
         panels = {"inspected": image, "golden": golden, "difference": abs(image.astype(int) - golden).astype("uint8")}
         scale = max(1, 128 // image.shape[1])
         size = scale * image.shape[1], scale * image.shape[0]

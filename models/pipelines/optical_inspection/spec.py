@@ -56,3 +56,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 128}, "train": {"epochs": 30, "min_steps": 400}}

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, View
+from models.augmentation.warp import Warp, moved
 from models.card import ModelCard
 from models.contract import Json
-from models.data.lidar.boxes import apart, inside, overlaps, turned
-from models.data.lidar.clouds import in_range, in_view, packed, read_cloud
+from models.data.lidar.boxes import apart, inside, overlaps
+from models.data.lidar.clouds import in_range, in_view, packed, padded_cloud, read_cloud
 from models.data.manifest import Sample
 from models.pipeline import Arrays, Examples, Tensors
 from models.pipelines.pointpillars.answer import suppressed
@@ -22,19 +26,18 @@ Pasted = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class View:
+class Scene(View):
     pasted: tuple[Pasted, ...] = ()
-    flip: bool = False
-    turn: float = 0.0
-    scale: float = 1.0
 
-    def moved(self, rows: np.ndarray) -> np.ndarray:
-        """Points or boxes, which both start with x, y and z."""
-        rows = rows.copy()
-        rows[:, 1] *= -1 if self.flip else 1
-        rows[:, :2] = turned(rows[:, :2], self.turn)
-        rows[:, :3] *= self.scale
-        return rows
+
+def turned_about_the_sensor(positions: Tensor, matrices: Tensor) -> Tensor:
+    """x, y and z [N,P,3] under a batch's matrices. These mirror their first axis, which here is y: left and right."""
+    linear = torch.nn.functional.pad(matrices[:, None, :, :2], (0, 1))
+    return torch.cat([moved(positions[..., :2].flip(2), linear).flip(2), positions[..., 2:] * _scales(matrices)], 2)
+
+
+def _scales(matrices: Tensor) -> Tensor:
+    return torch.hypot(matrices[:, :1, :1], matrices[:, 1:, :1])
 
 
 def preprocess(card: ModelCard) -> Json:
@@ -61,12 +64,12 @@ class Clouds(Examples):
                     bank[item["class"]].append((frame, index))
         return bank
 
-    def views(self, sample: Sample) -> list[View]:
-        return [View()]
+    def views(self, sample: Sample) -> list[Scene]:
+        return [Scene()]
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
+    def pick(self, sample: Sample, rng: np.random.Generator) -> Scene:
         if (augment := self.card.spec.data.augment) is None:
-            return View()
+            return Scene()
         own = sample.label["objects"]
         present, drawn = Counter(item["class"] for item in own), []
         for name, stored in self._bank.items():
@@ -75,47 +78,69 @@ class Clouds(Examples):
         drawn = [drawn[index] for index in rng.permutation(len(drawn))]
         boxes = np.array([self._object(pasted)["box"] for pasted in drawn]).reshape(-1, 7)
         free = np.flatnonzero(~(overlaps(boxes, np.array([item["box"] for item in own]))[0] > 1e-9).any(1))
-        pasted = tuple(drawn[index] for index in free[apart(boxes[free], 1e-9)])
-        turn, scale = np.radians(augment.rotate) * rng.uniform(-1, 1), 1 + augment.scale * rng.uniform(-1, 1)
-        return View(pasted, bool(rng.random() < augment.flip), float(turn), float(scale))
+        return Scene(pasted=tuple(drawn[index] for index in free[apart(boxes[free], 1e-9)]))
 
-    def inputs(self, sample: Sample, view: View) -> Tensors:
+    def inputs(self, sample: Sample, view: Scene) -> Arrays:
+        data = self.card.spec.data
+        return packed(self._points(sample, view), data.range, data.max_points)
+
+    def source(self, pane: Pane) -> Parts:
+        """Only the points that will lie in range take up room."""
+        points = self._points(pane.sample, pane.view)
+        return padded_cloud(points[self._will_be_in_range(points, pane)], self.card.spec.data.max_points)
+
+    def augmented(self, batch: Warp) -> Tensors:
+        points = batch.sources["points"]
+        positions = turned_about_the_sensor(points[..., :3], batch.matrices)
+        return batch.sources | {"points": torch.cat([positions, points[..., 3:]], 2)}
+
+    def label(self, pane: Pane) -> Parts:
+        objects = [item for item in pane.sample.label["objects"] if item["points"]]
+        objects += map(self._object, pane.view.pasted)
+        boxes = np.array([item["box"] for item in objects], np.float32).reshape(-1, 7)
+        labels = np.array([self.card.classes.index(item["class"]) for item in objects], np.int64)
+        kept = self._will_be_in_range(boxes, pane)
+        return {"boxes": boxes[kept], "labels": labels[kept]}
+
+    def targets(self, batch: Warp) -> Tensors:
+        centres, sizes, yaws = batch.labels["boxes"].split([3, 3, 1], 2)
+        ahead = turned_about_the_sensor(torch.cat([yaws.cos(), yaws.sin(), yaws], 2), batch.matrices)
+        centres, sizes = turned_about_the_sensor(centres, batch.matrices), sizes * _scales(batch.matrices)
+        return batch.labels | {"boxes": torch.cat([centres, sizes, torch.atan2(ahead[..., 1:2], ahead[..., :1])], 2)}
+
+    def input_key(self, sample: Sample, view: Scene) -> str:
+        return f"{sample.main.sha256} {view} {view.pasted and self.dataset.sha256} {preprocess(self.card)}"
+
+    def merge(self, sample: Sample, views: list[Scene], outputs: list[Arrays]) -> Arrays:
+        return suppressed(outputs[0], self.card.spec.model.model_dump(include={"min_score", "nms_iou"}))
+
+    def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
+        data, usual = self.card.spec.data, self.inputs(sample, Scene())
+        low, high = np.array([*data.range[:3], 0]), np.array([*data.range[3:], 1])
+        spread = np.random.default_rng(0).uniform(-0.1, 1.1, (data.max_points, 4))
+        return {
+            "empty": usual | {"num_points": 0 * usual["num_points"]},
+            "overfull": {
+                "points": (low + spread * (high - low)).astype(np.float32),
+                "num_points": usual["num_points"] + 2 * data.max_points,
+            },
+        }
+
+    def _points(self, sample: Sample, view: Scene) -> np.ndarray:
         points = read_cloud(self.dataset.path(sample.main))
         uncovered, added = in_view(points, self.card.details["view"]), []
         for pasted in view.pasted:
             box = self._object(pasted)["box"]
             uncovered[inside(points, np.array(box))] = False
             added.append(_points_in(self.dataset.path(self._frames[pasted[0]].main), tuple(box)))
-        data = self.card.spec.data
-        arrays = packed(view.moved(np.concatenate([points[uncovered], *added])), data.range, data.max_points)
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return np.concatenate([points[uncovered], *added])
 
-    def target(self, sample: Sample, view: View) -> Tensors:
-        objects = [item for item in sample.label["objects"] if item["points"]] + list(map(self._object, view.pasted))
-        boxes = view.moved(np.array([item["box"] for item in objects], np.float32).reshape(-1, 7))
-        boxes[:, 3:6] *= view.scale
-        boxes[:, 6] = boxes[:, 6] * (-1 if view.flip else 1) + view.turn
-        labels = np.array([self.card.classes.index(item["class"]) for item in objects], np.int64)
-        kept = in_range(boxes, self.card.spec.data.range)
-        return {"boxes": torch.from_numpy(boxes[kept]), "labels": torch.from_numpy(labels[kept])}
-
-    def input_key(self, sample: Sample, view: View) -> str:
-        return f"{sample.main.sha256} {view} {view.pasted and self.dataset.sha256} {preprocess(self.card)}"
-
-    def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
-        return suppressed(outputs[0], self.card.spec.model.model_dump(include={"min_score", "nms_iou"}))
-
-    def edge_cases(self, sample: Sample) -> dict[str, Tensors]:
-        data, usual = self.card.spec.data, self.inputs(sample, View())
-        low, high = torch.tensor([*data.range[:3], 0]), torch.tensor([*data.range[3:], 1])
-        spread = torch.rand(data.max_points, 4, generator=torch.Generator().manual_seed(0)) * 1.2 - 0.1
-        return {
-            "empty": usual | {"num_points": 0 * usual["num_points"]},
-            "overfull": {
-                "points": low + spread * (high - low),
-                "num_points": usual["num_points"] + 2 * data.max_points,
-            },
-        }
+    def _will_be_in_range(self, rows: np.ndarray, pane: Pane) -> np.ndarray:
+        """For points or boxes, which both start with x, y and z."""
+        a, b, _, d, e, _ = pane.matrix
+        to_sample = np.array([[e, d, 0], [b, a, 0], [0, 0, np.hypot(a, d)]])
+        positions = np.einsum("pj,ij->pi", rows[:, :3], np.linalg.inv(to_sample).astype(np.float32))
+        return in_range(positions, self.card.spec.data.range)
 
     def _object(self, pasted: Pasted) -> Json:
         return self._frames[pasted[0]].label["objects"][pasted[1]]

@@ -117,3 +117,5 @@ PRESETS: dict[str, Json] = {
         "train": _TRAIN | {"epochs": 4, "min_steps": 60, "lr": 1e-2},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 16}, "train": {"epochs": 40, "min_steps": 1800}}

@@ -1,30 +1,30 @@
 """Views of skeleton sequences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, Recipe, View
+from models.augmentation.warp import Warp, moved
 from models.card import ModelCard
 from models.classifying.parts import ClassTargets
 from models.contract import Json
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.errors import JobError
-from models.pipeline import Tensors
+from models.pipeline import Arrays, Tensors
 from models.pipelines.pose_classification.answer import fitted
-
-Move = tuple[float, float, float, float]
-"""A turn in radians, a scale, and shifts in x and y as shares of the skeleton's size."""
 
 
 @dataclass(frozen=True)
-class View:
-    start: int
-    stop: int
-    moves: tuple[Move, ...] = ()
-    """Those of the first and the last frame."""
+class Frames(View):
+    start: int = 0
+    stop: int = 0
 
 
 def preprocess(card: ModelCard) -> Json:
@@ -32,19 +32,29 @@ def preprocess(card: ModelCard) -> Json:
     return {"frames": data.frames, "fit": data.fit, "people": data.people, "missing_joint": 0}
 
 
-def moved(sequence: np.ndarray, first: Move, last: Move) -> np.ndarray:
-    """Turn and scale about the sequence's own middle. Missing joints stay missing."""
-    seen = sequence.any(0)
-    if not seen.any():
-        return sequence
-    known = sequence[:2, seen]
-    middle, size = known.mean(1), np.ptp(known, axis=1).max()
-    turn, scale, right, up = np.linspace(first, last, sequence.shape[1]).T[..., None, None]
-    x, y = sequence[0] - middle[0], sequence[1] - middle[1]
-    result = sequence.copy()
-    result[0] = middle[0] + scale * (x * np.cos(turn) - y * np.sin(turn)) + right * size
-    result[1] = middle[1] + scale * (x * np.sin(turn) + y * np.cos(turn)) + up * size
-    return result * seen
+def drifted(sequences: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """Move sequences [N,C,T,V,M] by matrices [N,2,3] that go from `first` to `last`. Missing joints stay missing.
+
+    The matrices act on a square around each sequence's middle, as large as the space that it covers.
+    """
+    seen = (sequences != 0).any(1)[..., None]
+    points, axes = sequences[:, :2].movedim(1, -1), (1, 2, 3)
+    middle = (points * seen).sum(axes, keepdim=True) / seen.sum(axes, keepdim=True).clamp(min=1)
+    known = torch.where(seen, points, middle)
+    size = (known.amax(axes, keepdim=True) - known.amin(axes, keepdim=True)).amax(-1, keepdim=True).clamp(min=1e-6)
+    times = torch.linspace(0, 1, sequences.shape[2], device=sequences.device)[:, None]
+    turn, scale, right, up = torch.lerp(_polar(first)[:, None], _polar(last)[:, None], times).unbind(2)
+    cos, sin = scale * turn.cos(), scale * turn.sin()
+    matrices = torch.stack([cos, -sin, right, sin, cos, up], 2).unflatten(2, (1, 1, 2, 3))
+    points = (middle + size * moved((points - middle) / size, matrices)) * seen
+    return torch.cat([points.movedim(-1, 1), sequences[:, 2:]], 1)
+
+
+def _polar(matrices: Tensor) -> Tensor:
+    """The turn, the scale, and how far the square's centre moves. Unlike matrices, these can be interpolated."""
+    cos, sin = matrices[:, :, :1].unbind(1)
+    shifts = moved(torch.full_like(matrices[..., 0], 0.5), matrices) - 0.5
+    return torch.cat([torch.atan2(sin, cos), torch.hypot(sin, cos), shifts], 1)
 
 
 class Sequences(ClassTargets):
@@ -55,23 +65,34 @@ class Sequences(ClassTargets):
                 message = f"The model takes {card.details[key]} {key}, but the dataset has {has}."
                 raise JobError("wrong_skeleton", f"{message} Use data of the skeleton that it was trained on.")
 
-    def views(self, sample: Sample) -> list[View]:
-        return [View(0, sample.main.frames)]
+    @cached_property
+    def recipe(self) -> Recipe:
+        augment = self.card.spec.data.augment
+        return replace(Recipe.of(augment), drift=augment is not None)
 
-    def random_view(self, sample: Sample, rng: np.random.Generator) -> View:
+    def views(self, sample: Sample) -> list[Frames]:
+        return [Frames(stop=sample.main.frames)]
+
+    def pick(self, sample: Sample, rng: np.random.Generator) -> Frames:
         data, frames = self.card.spec.data, sample.main.frames
-        if (augment := data.augment) is None:
-            return View(0, frames)
-        length = max(1, round(frames * rng.uniform(augment.min_length, 1)))
+        if data.augment is None:
+            return Frames(stop=frames)
+        length = max(1, round(frames * rng.uniform(data.augment.min_length, 1)))
         length = min(length, data.frames) if data.fit == "pad" else length
         start = int(rng.integers(frames - length + 1))
-        limits = np.array([np.radians(augment.rotate), augment.scale, augment.shift, augment.shift])
-        moves = rng.uniform(-limits, limits, (2, 4)) + np.array([0, 1, 0, 0])
-        return View(start, start + length, tuple(map(tuple, moves.tolist())))
+        return Frames(start=start, stop=start + length)
 
-    def inputs(self, sample: Sample, view: View) -> Tensors:
-        sequence = fitted(np.load(self.dataset.path(sample.main))[:, view.start : view.stop], preprocess(self.card))
-        return {"skeletons": torch.from_numpy(moved(sequence, *view.moves) if view.moves else sequence)}
+    def inputs(self, sample: Sample, view: Frames) -> Arrays:
+        sequence = np.load(self.dataset.path(sample.main))[:, view.start : view.stop]
+        return {"skeletons": fitted(sequence, preprocess(self.card))}
+
+    def source(self, pane: Pane) -> Parts:
+        return self.inputs(pane.sample, pane.view)
+
+    def augmented(self, batch: Warp) -> Tensors:
+        if not self.recipe.drift:
+            return batch.sources
+        return {"skeletons": drifted(batch.sources["skeletons"], batch.matrices, batch.geometry["end_matrices"])}
 
     def input_key(self, sample: Sample, view: View) -> str:
         return f"{sample.main.sha256} {view} {preprocess(self.card)}"
@@ -79,5 +100,5 @@ class Sequences(ClassTargets):
     def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
         return {f"{folder}/sample.npy": self.dataset.path(sample.main)}, [f"{folder}/sample.npy"]
 
-    def edge_cases(self, sample: Sample) -> dict[str, Tensors]:
+    def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
         return {"nobody": {"skeletons": 0 * self.inputs(sample, self.views(sample)[0])["skeletons"]}}

@@ -94,3 +94,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 1e-2},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 128}, "train": {"epochs": 80, "min_steps": 1000}}

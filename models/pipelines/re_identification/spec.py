@@ -63,3 +63,5 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
 }
+
+ON_GPU: Json = {"data": {"batch_size": 128, "size_range": [64, 181]}, "train": {"epochs": 60, "min_steps": 1500}}

@@ -1,20 +1,22 @@
-import zlib
+import hashlib
 from statistics import median
 
 import numpy as np
-import torch
 
+from models.augmentation.collation import Parts
+from models.augmentation.draws import Pane, View
+from models.augmentation.pictures import Picture
+from models.augmentation.warp import Warp
 from models.card import ModelCard
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.data.segmentation.masks import IGNORED, class_map, stored_values
 from models.data.tiling import TiledImages
-from models.data.views import View
+from models.data.views import picture_size, whole
 from models.pipeline import Arrays, Tensors
 from models.pipelines.segformer.answer import nearest, stitched
 from models.pipelines.segformer.evaluator import all_classes
 
-_KEPT_BYTES = 32 * 2**20
 LEAST_WIDTH = 2
 """In input pixels. The logits have a stride of about 4."""
 
@@ -23,9 +25,7 @@ class MaskedImages(TiledImages):
     def __init__(self, card: ModelCard, dataset: Dataset) -> None:
         super().__init__(card, dataset)
         self._index = {name: index for index, name in enumerate(card.classes)}
-        # On cached features the same views return in every epoch, and decoding their masks would outweigh the head.
-        self._kept: dict[tuple[str, View], bytes] = {}
-        self._room = _KEPT_BYTES if card.spec.model.frozen else 0
+        self._meaning = hashlib.sha256(repr((dataset.sha256, card.classes)).encode()).hexdigest()
 
     def objects(self, sample: Sample) -> np.ndarray:
         """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
@@ -46,29 +46,23 @@ class MaskedImages(TiledImages):
             return {}
         return self.too_small(f"the shapes of '{thinnest}'", widths[thinnest] * scale, LEAST_WIDTH)
 
-    def target(self, sample: Sample, view: View) -> Tensors:
+    def label(self, pane: Pane) -> Parts:
+        sample = pane.sample
+        size = (2, 2) if sample.label is None else picture_size(self.card, pane, sample.main)
+        name = f"mask {self._meaning} {sample.key}"
+        return {"mask": [Picture(name, whole(sample).window, size, lambda: self._mask(sample, size))]}
+
+    def targets(self, batch: Warp) -> Tensors:
         """`mask`: the class index of each pixel of the input, or IGNORED."""
-        if packed := self._kept.get((sample.key, view)):
-            mask = np.frombuffer(zlib.decompress(packed), np.int16).reshape(self.card.spec.data.image_size)
-            return {"mask": torch.tensor(mask)}
-        mask = self._mask(sample, view)
-        if self._room > 0:
-            self._kept[sample.key, view] = packed = zlib.compress(mask.tobytes(), 1)
-            self._room -= len(packed)
-        return {"mask": torch.from_numpy(mask)}
+        return {"mask": batch.masks("mask", IGNORED).long(), "labelled": batch.labels["labelled"]}
 
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
         mask = stitched([view.window for view in views], [output["mask"] for output in outputs])
         return {"mask": mask[: sample.main.height, : sample.main.width]}
 
-    def _mask(self, sample: Sample, view: View) -> np.ndarray:
-        left, top, right, bottom = view.window
-        height, width = self.card.spec.data.image_size
-        rows, columns = top + nearest(bottom - top, height), left + nearest(right - left, width)
-        if view.flip:
-            columns = columns[::-1]
-        numbers = stored_values(self.dataset, sample).take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-        mask = class_map(numbers, sample.label, self._index)
-        mask[(rows < 0) | (rows >= sample.main.height)] = IGNORED
-        mask[:, (columns < 0) | (columns >= sample.main.width)] = IGNORED
-        return mask
+    def _mask(self, sample: Sample, size: tuple[int, int]) -> np.ndarray:
+        if sample.label is None:
+            return np.full(size, IGNORED, np.int32)
+        numbers = stored_values(self.dataset, sample)
+        rows, columns = (nearest(stored, wanted) for stored, wanted in zip(numbers.shape, size, strict=True))
+        return class_map(numbers[rows][:, columns], sample.label, self._index).astype(np.int32, order="C")

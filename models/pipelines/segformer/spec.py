@@ -79,3 +79,8 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 4, "min_steps": 40, "lr": 1e-2, "validate_every": 20},
     },
 }
+
+ON_GPU: Json = {
+    "data": {"batch_size": 32, "size_range": [224, 518]},
+    "train": {"epochs": 50, "min_steps": 600, "clip_norm": 1.0},
+}

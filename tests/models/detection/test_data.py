@@ -8,7 +8,6 @@ import torch
 from PIL import Image, ImageDraw
 
 from models.data.manifest import File, Sample
-from models.data.views import View
 from models.detection.examples import BoxedImages
 from models.detection.maps import StandardMaps
 from models.detection.resolve import resolve
@@ -16,6 +15,7 @@ from models.detection.signature import matched_detections
 from models.errors import JobError
 from models.pipeline import Agreement
 from tests.support.boxes import card_of
+from tests.support.views import mirrored, random_view, trained_on
 
 
 def sample(size, objects, **label):
@@ -34,8 +34,11 @@ def test_a_target_follows_a_crop_and_a_mirror():
         {"class": "cat", "box": [0, 0, 20, 20]},  # None is.
         {"class": "cat", "box": [100, 25, 150, 50], "crowd": True},
     ]
-    examples = BoxedImages(card_of("fcos", ["cat", "dog"]), None)
-    target = examples.target(sample((200, 100), objects), View((50, 0, 150, 50), flip=True))
+    examples = BoxedImages(
+        card_of("fcos", ["cat", "dog"]), SimpleNamespace(picture=lambda _: Image.new("RGB", (200, 100)))
+    )
+    labelled = sample((200, 100), objects)
+    _, target = trained_on(examples, labelled, mirrored(labelled, (50, 0, 150, 50)))
     assert target["labels"].tolist() == [1, 0]
     np.testing.assert_allclose(target["boxes"], [[0.7, 0.2, 0.9, 0.6], [0, 0, 0.1, 1]], atol=1e-6)
     np.testing.assert_allclose(target["ignore"], [[0.9, 0, 1, 0.2], [0, 0.5, 0.5, 1]], atol=1e-6)
@@ -44,16 +47,14 @@ def test_a_target_follows_a_crop_and_a_mirror():
 def test_boxes_stay_on_their_objects_in_every_augmented_view():
     image = Image.new("RGB", (320, 80))
     ImageDraw.Draw(image).rectangle((130, 25, 169, 54), fill="white")
-    augment = {"margin": 0.3, "min_area": 0.3, "stretch": 1.5}
+    augment = {"margin": 0.3, "min_area": 0.3, "stretch": 1.5, "scale": 0.1}
     card = card_of("fcos", ["cat"], data={"image_size": [96, 128], "augment": augment})
-    examples, rng = (
-        BoxedImages(card, SimpleNamespace(region=lambda _, window: image.crop(window))),
-        np.random.default_rng(0),
-    )
+    examples = BoxedImages(card, SimpleNamespace(picture=lambda _: image))
     labelled = sample(image.size, [{"class": "cat", "box": [130, 25, 170, 55]}])
-    for view in (examples.random_view(labelled, rng) for _ in range(30)):
-        rows, columns = np.nonzero(examples.inputs(labelled, view)["images"][0].numpy() > 127)
-        [box] = examples.target(labelled, view)["boxes"].numpy() * [128, 96, 128, 96]
+    for seed in range(30):
+        inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))
+        rows, columns = np.nonzero(inputs["images"][0].numpy() > 127)
+        [box] = target["boxes"].numpy() * [128, 96, 128, 96]
         np.testing.assert_allclose(box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1)
 
 

@@ -4,7 +4,6 @@ import codecs
 import json
 
 import pytest
-import torch
 from PIL import Image
 
 from models.catalogue import PIPELINES
@@ -15,6 +14,7 @@ from models.pipeline import load_pipeline
 from tests.support.boxes import card_of
 from tests.support.jobs import Yard
 from tests.support.labels import PICTURE, boxes, check, coco, found, refusal, splits, write
+from tests.support.views import batch_of, trained_on
 
 BOX = [10, 10, 20, 20]
 
@@ -31,7 +31,7 @@ def test_any_category_ids_become_dense_indices_and_are_kept(tmp_path, ids):
     document = coco({"a.png": [(id, BOX) for id in ids]}, {id: f"kind {id}" for id in ids})
     card, examples = prepared(tmp_path, {"labels.json": document, "a.png": PICTURE})
     [sample] = examples.dataset.split("train")
-    assert examples.target(sample, examples.views(sample)[0])["labels"].tolist() == list(range(len(ids)))
+    assert trained_on(examples, sample, examples.views(sample)[0])[1]["labels"].tolist() == list(range(len(ids)))
     assert card.classes == [f"kind {id}" for id in ids]
     assert card.details["category_ids"] == {f"kind {id}": id for id in ids}
 
@@ -58,8 +58,8 @@ def test_images_without_objects_are_counted_kept_and_give_a_finite_loss(tmp_path
     batch = [(sample, examples.views(sample)[0]) for sample in examples.dataset.split("all")[2:]]
     assert [sample.label["objects"] for sample, _ in batch] == [[], []]
     network = load_pipeline("fcos").network(card, None)
-    features = network.encode({"images": torch.stack([examples.inputs(*pair)["images"] for pair in batch]).float()})
-    assert sum(network.losses(features, [examples.target(*pair) for pair in batch]).values()).isfinite()
+    inputs, targets = batch_of(examples, batch)
+    assert sum(network.losses(network.encode(inputs), targets).values()).isfinite()
 
 
 def test_a_box_that_leaves_the_image_is_clipped_and_only_one_wholly_outside_dropped(tmp_path):

@@ -1,4 +1,4 @@
-"""Several ranks on gloo, and the CUDA path where there is a GPU."""
+"""Several ranks on gloo, and what a device makes of errors."""
 
 import os
 import signal
@@ -8,9 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from models.engine.device import is_out_of_memory
 from models.errors import RankDied, Stopped
 from models.validation import merged
-from tests.support.jobs import Recorder
+from tests.support.datasets import generated
+from tests.support.jobs import Recorder, Yard
 
 ALONE = {
     "preset": "tiny",
@@ -19,6 +21,7 @@ ALONE = {
     "train": {"epochs": 8, "optimizer": "sgd", "checkpoint_seconds": 0},
 }
 TOGETHER = merged(ALONE, {"data": {"batch_size": 4}, "train": {"devices": 2}})
+FIRST_KERNEL = "backbone.body.net.layer{}.0.conv1.weight"
 
 
 def weights(done):
@@ -53,11 +56,28 @@ def test_two_ranks_train_as_one_fail_together_and_resume(colours):
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("precision", ["auto", "fp16", "fp32"])
-@pytest.mark.parametrize("frozen", [False, True])
-def test_a_model_trained_on_a_gpu_learns_and_exports(colours, precision, frozen):
-    spec = {"preset": "tiny", "model": {"frozen": frozen}, "train": {"precision": precision}}
-    trained = colours.run("train", spec, devices=("cuda:0",), threads=2)
-    assert trained.metrics["top1"] > 0.8
-    assert colours.run("export", parent=trained).metrics["top1"] > 0.8
+def test_ranks_train_a_network_whose_last_stage_is_never_read(tmp_path):
+    """DistributedDataParallel would wait for that stage's gradients. The ranks also start loaders of their own."""
+    yard = Yard(tmp_path / "yard", generated("mal", tmp_path / "data"), "detection")
+    spec = {"preset": "tiny", "data": {"batch_size": 4, "workers": 1}, "train": {"epochs": 2, "devices": 2}}
+    untrained = yard.run("train", merged(spec, {"train": {"epochs": 1, "devices": 1, "lr": 1e-30}}), pipeline="mal")
+    before, after = weights(untrained), weights(yard.run("train", spec, pipeline="mal"))
+    moved = {stage: not before[name].equal(after[name]) for stage in "14" for name in [FIRST_KERNEL.format(stage)]}
+    assert moved == {"1": True, "4": False}
+
+
+@pytest.mark.parametrize(
+    ("message", "short"),
+    [
+        ("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`", True),
+        ("cuDNN error: CUDNN_STATUS_ALLOC_FAILED", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("Triton Error [CUDA]: out of memory", True),
+        ("CUDA error: out of memory", True),
+        ("CUDA driver error: CUDA_ERROR_OUT_OF_MEMORY", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+        ("CUDA error: CUBLAS_STATUS_NOT_SUPPORTED", False),
+    ],
+)
+def test_every_gpu_library_is_understood_when_it_runs_out_of_memory(message, short):
+    assert is_out_of_memory(RuntimeError(message)) == short

@@ -110,7 +110,7 @@ def memory_for(monkeypatch, samples):
     losses = Classifier.losses
 
     def limited(self, features, targets):
-        if len(targets) > samples:
+        if len(targets["classes"]) > samples:
             torch.empty(2**60, dtype=torch.uint8)
         return losses(self, features, targets)
 
@@ -133,9 +133,10 @@ def test_no_memory_for_one_sample_is_a_clear_failure(colours, monkeypatch):
 
 
 def test_a_long_jobs_loss_curve_starts_dense_and_stays_small():
-    watch = LossWatch(heard := Recorder(), steps=20_000, read_every=1000)
+    watch = LossWatch(heard := Recorder(), steps=20_000, lag=8)
     for step in range(1, 20_001):
         watch.add(step, 1, 0.1, {"only": torch.tensor(float(step))})
+    watch.check()
     curve = heard.curves["loss"]
     assert list(curve)[:17] == [*range(1, 17), 18] and len(curve) < 300
     assert (curve[18], curve[20_000]) == (17.5, 19_950.5)

@@ -62,7 +62,7 @@ def test_a_defect_that_shows_under_one_light_is_found(tmp_path):
 
     dataset = Dataset(yard.dataset)
     samples, examples = dataset.split("train"), Pairs(load_model(trained.output / "model.safetensors").card, dataset)
-    defects = [is_defect(samples[index]) for index in examples.epoch_order(samples, np.random.default_rng(0))]
+    defects = [is_defect(samples[index]) for index in examples.epoch_order(samples, 4, np.random.default_rng(0))]
     assert np.reshape(defects, (6, 4)).sum(1).tolist() == [2] * 6  # A third of the pairs fill half of every batch.
 
     other = Yard(tmp_path / "other", inspection_set(tmp_path / "one", LIGHTS[:1]), "inspection")

@@ -7,12 +7,14 @@ import pytest
 import torch
 from PIL import Image
 
+from models.augmentation.draws import Pane
 from models.data.manifest import File, Sample
 from models.pipelines.mal.decoder import likeness_inside
 from models.pipelines.mal.examples import BoxCrops
 from models.pipelines.mal.losses import coverage, multiple_instance, refined
 from models.pipelines.mal.network import AutoLabeler
 from tests.support.shapes import mal_card
+from tests.support.views import random_view, trained_on
 
 
 def test_coverage_counts_parts_of_cells():
@@ -68,13 +70,11 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
     image = Image.new("RGB", (120, 80))
     image.paste((250, 0, 0), (4, 20, 44, 50))
     card = mal_card(data={"augment": {"grey": 1}})
-    examples, rng = (
-        BoxCrops(card, SimpleNamespace(region=lambda _, window: image.crop(window))),
-        np.random.default_rng(0),
-    )
+    examples = BoxCrops(card, SimpleNamespace(region=lambda _, window: image.crop(window)))
     labelled = sample({"box": [4, 20, 44, 50]}, {"box": [60, 0, 90, 30], "crowd": True})
-    for view in (examples.random_view(labelled, rng) for _ in range(12)):
-        inputs, plain = examples.inputs(labelled, view), examples.target(labelled, view)["plain"]
+    for seed in range(12):
+        inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))
+        plain = target["plain"]
         rows, columns = np.nonzero(plain[0].numpy() > 125)
         seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
         np.testing.assert_allclose(inputs["boxes"] * 64, seen, atol=0.6)
@@ -85,7 +85,7 @@ def test_crowds_and_empty_images_teach_nothing():
     examples = BoxCrops(mal_card(model={"frozen": True}), None)
     box = {"box": [0, 0, 9, 9]}
     samples = [sample(), sample({"box": [5, 5, 50, 50], "crowd": True}, box), sample(box, box, box)]
-    weights = [[examples.target(one, view)["weight"] for view in examples.views(one)] for one in samples]
+    weights = [[examples.label(Pane.plain(one, view))["weight"] for view in examples.views(one)] for one in samples]
     assert weights == [[0], [0, 1], [1, 1, 1]]
-    drawn = np.bincount(examples.epoch_order(samples * 400, np.random.default_rng(0)) % 3)
+    drawn = np.bincount(examples.epoch_order(samples * 400, 8, np.random.default_rng(0)) % 3)
     assert drawn[0] == 0 and drawn[2] / 1200 == pytest.approx(3 / 4, abs=0.05)

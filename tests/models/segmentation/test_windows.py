@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.data.segmentation.masks import IGNORED
-from models.data.views import View
 from models.data.windows import windows
 from models.pipelines.segformer.answer import stitched
 from models.pipelines.segformer.examples import MaskedImages
 from tests.support.masks import PAINTS, resolved
+from tests.support.views import mirrored, random_view, trained_on
 
 
 def test_windows_are_spread_evenly_with_at_least_the_overlap():
@@ -36,16 +36,17 @@ def test_a_target_follows_its_image_through_crops_and_mirrors(scenes, tile):
     data = {"image_size": 128, "tile": tile, "augment": {"min_area": 0.3, "stretch": 1.5, "margin": 0.2}}
     card, dataset = resolved(scenes, {"data": data})
     examples, sample = MaskedImages(card, dataset), dataset.split("train")[0]
-    views = [examples.random_view(sample, np.random.default_rng(seed)) for seed in range(12)]
-    assert {view.flip for view in views} == {True, False}
+    views = [random_view(examples, sample, seed) for seed in range(12)]
+    assert {view.panes[0].matrix[0] < 0 for view in views} == {True, False}
     paints = np.array([*PAINTS, (0, 0, 0)])  # The margin is black, and IGNORED indexes the last row.
-    for view in views * 2:
-        pixels = examples.inputs(sample, view)["images"].numpy().transpose(1, 2, 0)
-        painted = paints[examples.target(sample, view)["mask"].numpy()]
+    for view in views:
+        inputs, target = trained_on(examples, sample, view)
+        pixels, painted = inputs["images"].numpy().transpose(1, 2, 0), paints[target["mask"].numpy()]
         assert (np.abs(pixels - painted).max(2) < 60).mean() > 0.95
 
 
 def test_what_lies_beyond_the_image_is_ignored(scenes):
     card, dataset = resolved(scenes, {"preset": "tiny", "data": {"image_size": [48, 64]}})
-    mask = MaskedImages(card, dataset).target(dataset.split("train")[0], View((-10, 0, 54, 48), flip=True))["mask"]
+    sample = dataset.split("train")[0]
+    mask = trained_on(MaskedImages(card, dataset), sample, mirrored(sample, (-10, 0, 54, 48)))[1]["mask"]
     assert (mask == IGNORED).all(0).tolist() == [False] * 54 + [True] * 10

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import nn
 from torchvision.ops import deform_conv2d
 
+from models.augmentation.draws import Pane
 from models.data.manifest import Sample
 from models.errors import JobError
 from models.pipelines.ocdnet.deformable import DeformableConv
@@ -22,6 +23,7 @@ from models.pipelines.ocdnet.selection import largest
 from models.pipelines.ocdnet.spec import TrainSpec
 from tests.support.jobs import Yard
 from tests.support.labels import write
+from tests.support.views import random_view, trained_on
 
 
 def box(left, top, right, bottom):
@@ -132,8 +134,8 @@ def test_augmented_targets_stay_on_their_text(tmp_path, resolved, crop_size):
     examples, (sample,) = OutlinedImages(card, dataset), dataset.split("train")
     marked = 0
     for seed in range(12):
-        view = examples.random_view(sample, np.random.default_rng(seed))
-        white, target = examples.inputs(sample, view)["images"][0] > 127, examples.target(sample, view)
+        inputs, target = trained_on(examples, sample, random_view(examples, sample, seed))
+        white = inputs["images"][0] > 127
         assert white.shape == ((64, 64) if crop_size else (128, 160))
         assert white[target["core"]].all()
         assert (target["near"] | ~target["counted"])[white].all()
@@ -144,7 +146,7 @@ def test_augmented_targets_stay_on_their_text(tmp_path, resolved, crop_size):
 def test_augmentation_can_be_switched_off(pages, resolved):
     card, dataset = resolved(pages, preset="accurate", data={"augment": None})
     examples, sample = OutlinedImages(card, dataset), dataset.split("train")[0]
-    assert [examples.random_view(sample, np.random.default_rng(0))] == examples.views(sample)
+    assert random_view(examples, sample, 0).panes == (Pane.plain(sample, *examples.views(sample)),)
 
 
 def test_the_size_and_the_kind_of_outline_follow_the_text(tmp_path, resolved):

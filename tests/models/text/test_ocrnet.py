@@ -17,6 +17,7 @@ from models.pipelines.ocrnet.network import TextReader
 from models.pipelines.ocrnet.rectifier import Rectifier, edge_points, spline_weights
 from tests.support.jobs import Yard
 from tests.support.labels import write
+from tests.support.views import random_view, trained_on
 from tests.support.writing import word
 
 
@@ -119,14 +120,16 @@ def test_padding_keeps_a_narrow_images_shape_and_squeezes_a_wide_one():
     assert fitted(image, {"height": 4, "width": 6, "resize": "pad"}).shape == (3, 4, 6)
 
 
+@pytest.mark.parametrize("fit", [{}, {"resize": "pad", "image_size": [32, 256]}])
 @pytest.mark.parametrize(("augment", "same"), [(None, True), ({}, False)])
-def test_augmentation_is_repeatable_and_can_be_switched_off(words, resolved, augment, same):
-    card, dataset = resolved(words, preset="fast", data={"augment": augment})
+def test_augmentation_is_repeatable_and_can_be_switched_off(words, resolved, augment, same, fit):
+    card, dataset = resolved(words, preset="fast", data={"augment": augment} | fit)
     examples, sample = LabelledWords(card, dataset), dataset.split("train")[0]
-    views = [examples.random_view(sample, np.random.default_rng(0)) for _ in range(2)] + examples.views(sample)
-    first, again, plain = (examples.inputs(sample, view)["images"] for view in views)
+    views = [random_view(examples, sample, 0) for _ in range(2)] + examples.views(sample)
+    first, again, plain = (trained_on(examples, sample, view)[0]["images"] for view in views)
     assert torch.equal(first, again)
-    assert torch.equal(first, plain) == same
+    # A small image is enlarged on the device, which doesn't round as Pillow does.
+    assert ((first - plain).abs().max() <= 1) == same
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from models.pipelines.action_recognition.inflate import inflate, widen_input
 from models.spec import ModelSpec
 from tests.support.jobs import Yard
 from tests.support.motion import flow_set, moving_square, video_set, write_video
+from tests.support.views import random_view, trained_on
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +68,10 @@ def test_a_mirror_turns_the_flow_around(yard):
     dataset = Dataset(yard.dataset)
     examples = Clips(load_model(yard.run("train", spec).output / "model.safetensors").card, dataset)
     sample = dataset.split("train")[0]
-    mirrored = examples.random_view(sample, np.random.default_rng(0))
-    plain, turned = (examples.inputs(sample, view)["flow"] for view in (*examples.views(sample), mirrored))
+    mirrored = random_view(examples, sample, 0)
+    plain, turned = (
+        trained_on(examples, sample, view)[0]["flow"].round() for view in (*examples.views(sample), mirrored)
+    )
     assert (plain[0].min(), turned[0].max()) == (68, 187)
     assert turned[1].unique().tolist() == [128]
 
