@@ -2,7 +2,9 @@
 
 import torch
 
+from models.card import ModelCard
 from models.detection.answer import DEFAULT_THRESHOLD
+from models.job_specs import Distilling
 from models.pipeline import Network, Teaching, Tensors
 
 _DOUBTFUL = 0.6
@@ -10,33 +12,34 @@ _DOUBTFUL = 0.6
 
 
 class TaughtBoxes(Teaching):
-    def lessons(self, teacher: Network, raw: Tensors) -> list[Tensors]:
+    def __init__(self, teacher: ModelCard, student: ModelCard, settings: Distilling) -> None:
+        super().__init__(teacher, student, settings)
+        self._thresholds = torch.tensor([teacher.thresholds.get(name, DEFAULT_THRESHOLD) for name in teacher.classes])
+
+    def lessons(self, teacher: Network, raw: Tensors) -> Tensors:
+        """Targets with a row for each of the teacher's detections."""
         found = teacher.decode(raw)
         boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"]
-        limits = scores.new_tensor(
-            [self.teacher.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.teacher.classes]
-        )
+        self._thresholds = self._thresholds.to(scores.device)  # Kept there, since a copy waits for the device.
+        limits = self._thresholds[labels]
         real = (boxes[..., 2:] > boxes[..., :2]).all(2) & (scores > 0)
-        sure = real & (scores >= limits[labels])
-        doubtful = real & ~sure & (scores >= _DOUBTFUL * limits[labels])
-        return [
-            {"boxes": boxes[row][sure[row]], "labels": labels[row][sure[row]], "ignore": boxes[row][doubtful[row]]}
-            for row in range(len(boxes))
-        ]
+        sure = real & (scores >= limits)
+        doubtful = real & ~sure & (scores >= _DOUBTFUL * limits)
+        return {"boxes": boxes, "labels": labels, "valid": sure, "ignore": boxes, "ignored": doubtful}
 
-    def losses(self, student: Network, features: Tensors, lessons: list[Tensors], labels: list[Tensors]) -> Tensors:
+    def losses(self, student: Network, features: Tensors, lessons: Tensors, targets: Tensors) -> Tensors:
         """In one pass the teacher labels every image; in the other, only those that have no labels of their own."""
-        known, weight = len(self.teacher.classes), self.settings.weight
-        taught = [_with_other_classes(lesson, label, known) for lesson, label in zip(lessons, labels, strict=True)]
-        losses = {"teacher": weight * torch.stack(list(student.losses(features, taught).values())).sum()}
-        own = student.losses(features, [label or lesson for lesson, label in zip(lessons, labels, strict=True)])
+        labelled, weight = targets["labelled"][:, None], self.settings.weight
+        # Objects of classes that the teacher lacks must not be taught as background.
+        others = targets["valid"] & (targets["labels"] >= len(self.teacher.classes))
+        taught = student.losses(features, _joined(lessons, targets | {"valid": others}))
+        stand_ins = lessons | {name: lessons[name] & ~labelled for name in ("valid", "ignored")}
+        own = student.losses(features, _joined(stand_ins, targets))
+        losses = {"teacher": weight * torch.stack(list(taught.values())).sum()}
         return losses | {name: (1 - weight) * loss for name, loss in own.items()}
 
 
-def _with_other_classes(lesson: Tensors, label: Tensors, known: int) -> Tensors:
-    """Objects of classes that the teacher lacks must not be taught as background."""
-    if not label:
-        return lesson
-    others = label["labels"] >= known
-    added = {"boxes": label["boxes"][others], "labels": label["labels"][others], "ignore": label["ignore"]}
-    return {name: torch.cat([lesson[name], added[name]]) for name in lesson}
+def _joined(lessons: Tensors, targets: Tensors) -> Tensors:
+    """The rows of both, as targets. An unlabelled image has none of its own."""
+    own = targets | {name: targets[name] & targets["labelled"][:, None] for name in ("valid", "ignored")}
+    return targets | {name: torch.cat([rows, own[name]], 1) for name, rows in lessons.items()}

@@ -39,7 +39,7 @@ class DeformableDetr(DeformableDetector):
         logits, boxes = self._predict(features)
         return {"logits": logits[-1], "centred_boxes": boxes[-1]}
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         return named(matched_losses(self._predict(features), targets, self.spec.train))
 
     def _predict(self, features: Tensors) -> Predictions:

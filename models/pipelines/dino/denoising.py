@@ -1,16 +1,16 @@
 """Contrastive denoising: training-only queries made from the objects themselves, which need no matching.
 
 The queries come in groups. A group has a slightly moved copy of each object, which must be moved back, and then a
-further moved one, which must be called background.
+further moved one, which must be called background. The number of queries is fixed: the image with the most objects
+sets the size of the groups, and the queries that fill no whole group stay empty.
 """
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from models.nets.deformable.matching import Pairs, centred
+from models.nets.deformable.matching import UNPAIRED, centred, objects_at
 from models.pipeline import Tensors
 from models.pipelines.dino.spec import TrainSpec
 
@@ -22,7 +22,7 @@ class NoisedQueries:
     boxes: Tensor
     """[N,D,4], as centre and size."""
     objects: Tensor
-    """[N,D]: the number in the batch of the object that a query copies, or -1 where an image has run out of them."""
+    """[N,D]: the row in its image's targets of the object that a query copies, or UNPAIRED for an empty query."""
     positive: Tensor
     """[D]"""
     group: Tensor
@@ -33,27 +33,24 @@ class NoisedQueries:
         group = torch.cat([self.group, self.group.new_full((others,), -1)])
         return (group[:, None] != group) & (group >= 0)
 
-    def pairs(self, stages: int) -> Pairs:
-        stage, image, query = (self.positive & (self.objects >= 0)).expand(stages, -1, -1).nonzero(as_tuple=True)
-        return Pairs(stage, image, query, self.objects[image, query])
+    def pairs(self, stages: int) -> Tensor:
+        """As `match` gives them."""
+        return self.objects.masked_fill(~self.positive, UNPAIRED).expand(stages, -1, -1)
 
 
-def noised_queries(targets: list[Tensors], classes: int, spec: TrainSpec) -> NoisedQueries:
-    labels, boxes = (torch.cat([target[key] for target in targets]) for key in ("labels", "boxes"))
-    device = boxes.device
+def noised_queries(targets: Tensors, classes: int, spec: TrainSpec) -> NoisedQueries:
+    valid, device = targets["valid"], targets["valid"].device
     # A crowded image gives a random part of its objects, since self-attention grows with the square of the queries.
-    numbers = torch.arange(len(labels)).split([len(target["labels"]) for target in targets])
-    chosen = [own[torch.randperm(len(own))[: spec.denoising_pairs]] for own in numbers]
-    slots = pad_sequence(chosen, batch_first=True, padding_value=-1).to(device)
-    size = slots.shape[1]
-    groups = spec.denoising_pairs // size if size else 0
-    objects = slots.repeat(1, 2 * groups)
-    half = torch.arange(2 * groups, device=device).repeat_interleave(size)
-    positive = half % 2 == 0
+    shuffled = torch.rand(valid.shape, device=device).masked_fill(~valid, 2).argsort(1)
+    counts = valid.sum(1, keepdim=True)
+    size = counts.max().clamp(max=spec.denoising_pairs).clamp(min=1)
+    queries = torch.arange(2 * spec.denoising_pairs, device=device)
+    half, slot = queries // size, queries % size
+    group, positive = half // 2, half % 2 == 0
+    filled = (slot < counts) & ((group + 1) * size <= spec.denoising_pairs)
+    objects = shuffled[:, slot].masked_fill(~filled, UNPAIRED)
 
-    # Empty slots point at an added last row, so they carry nothing of another image's objects.
-    labels = torch.cat([labels, labels.new_zeros(1)])[objects]
-    boxes = torch.cat([boxes, boxes.new_tensor([[0, 0, 1, 1]])])[objects]
+    labels, boxes = objects_at(targets, objects)
     swapped = torch.rand(labels.shape, device=device) < spec.label_noise
     labels = torch.where(swapped, torch.randint_like(labels, classes), labels)
     reach = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2) * (spec.box_noise / 2)
@@ -61,4 +58,4 @@ def noised_queries(targets: list[Tensors], classes: int, spec: TrainSpec) -> Noi
     moved = (boxes + shift * reach).clamp(0, 1)
     # A negative's edges may pass each other.
     moved = torch.cat([moved[..., :2].minimum(moved[..., 2:]), moved[..., :2].maximum(moved[..., 2:])], 2)
-    return NoisedQueries(labels, centred(moved), objects, positive, half // 2)
+    return NoisedQueries(labels, centred(moved), objects, positive, group)

@@ -9,6 +9,7 @@ from models.nets.attention import LayerNorm
 from models.nets.deformable.detector import DeformableDetector
 from models.nets.deformable.levels import cell_centres, cell_levels, sine_code
 from models.nets.deformable.losses import matched_losses, named, paired_losses
+from models.nets.deformable.matching import UNPAIRED
 from models.nets.deformable.sampling import Sizes
 from models.nets.deformable.transformer import Decoder, Heads, Predictions
 from models.nets.weights import WeightSource
@@ -63,7 +64,7 @@ class Dino(DeformableDetector):
             "centred_boxes": boxes[-1],
         }
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         memory, train = self.memory(features), self.spec.train
         proposed, anchors = self._best(*self.proposer(memory))
         noised = noised_queries(targets, self.classes, train)
@@ -76,7 +77,7 @@ class Dino(DeformableDetector):
         )
         first = len(noised.group)
         restored = Predictions(logits[:, :, :first], boxes[:, :, :first])
-        denoising = paired_losses(restored, noised.pairs(len(logits)), targets, train, noised.objects >= 0)
+        denoising = paired_losses(restored, noised.pairs(len(logits)), targets, train, noised.objects != UNPAIRED)
         # The proposals are matched and scored just as a decoder layer is, so they go along as one more stage.
         stages = Predictions(
             torch.cat([proposed[None], logits[:, :, first:]]), torch.cat([anchors.sigmoid()[None], boxes[:, :, first:]])

@@ -10,15 +10,16 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.ops import distance_box_iou_loss
 
 from models.card import ModelCard
 from models.detection.maps import StandardMaps
+from models.detection.outputs import rows
 from models.nets.backbones import build_backbone
 from models.nets.weights import WeightSource
 from models.pipeline import Network, Tensors
 from models.pipelines.fcos.assign import assign, inside
 from models.pipelines.fcos.nms import suppressed
+from models.pipelines.fcos.overlap import distance_iou_loss
 from models.pipelines.fcos.pyramid import Pyramid, Size, block
 
 PRIOR = 0.01
@@ -30,6 +31,7 @@ MAX_RARITY = 25
 class Fcos(Network):
     cells: Tensor
     class_weights: Tensor
+    to_pixels: Tensor
 
     def __init__(self, card: ModelCard, weights: WeightSource | None) -> None:
         super().__init__()
@@ -47,6 +49,7 @@ class Fcos(Network):
             nn.init.constant_(layer.bias, bias)
         self.register_buffer("cells", torch.cat([_cells(size) for size in self.pyramid.sizes]), persistent=False)
         self.register_buffer("class_weights", _class_weights(card), persistent=False)
+        self.register_buffer("to_pixels", torch.tensor(self.size[::-1] * 2).float(), persistent=False)
 
     def encode(self, inputs: Tensors) -> Tensors:
         maps = self.backbone(inputs["images"])
@@ -73,33 +76,26 @@ class Fcos(Network):
         boxes, scores = raw["boxes"].clamp(0.0, 1.0), raw["logits"].sigmoid()
         return suppressed(boxes, scores, self.settings.max_detections, self.settings.nms_iou)
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         raw = self.head(features)
-        logits, boxes = raw["logits"], raw["boxes"]
-        wanted, counted = torch.zeros_like(logits), torch.ones_like(logits[..., 0])
-        true_boxes, weight = torch.zeros_like(boxes), torch.zeros_like(counted)
-        for image, target in enumerate(targets):
-            counted[image, inside(self.cells, target["ignore"]).any(0)] = 0
-            if len(target["boxes"]):
-                cells, owner, quality = assign(
-                    self.cells, logits[image], boxes[image], target["boxes"], target["labels"]
-                )
-                labels = target["labels"][owner]
-                wanted[image, cells, labels] = quality
-                counted[image, cells] = 1
-                true_boxes[image, cells] = target["boxes"][owner]
-                # An object's cells share one weight, or a small object, which few cells fit well, would barely count.
-                sums = quality.new_zeros(len(target["boxes"])).index_add(0, owner, quality)
-                weight[image, cells] = quality / sums[owner] * self.class_weights[labels]
+        logits, boxes, valid = raw["logits"], raw["boxes"], targets["valid"]
+        true_boxes, labels = targets["boxes"] * valid[..., None], targets["labels"] * valid
+        cells, quality = assign(self.cells, logits, boxes, true_boxes, labels, valid)
+        places = (cells * logits.shape[2] + labels[..., None]).flatten(1)
+        wanted = torch.zeros_like(logits).flatten(1).scatter_add_(1, places, quality.flatten(1)).view_as(logits)
+        ignored = (inside(self.cells, targets["ignore"]) & targets["ignored"][..., None]).any(1)
+        counted = ~ignored | (wanted.sum(2) > 0)
+        # An object's cells share one weight, or a small object, which few cells fit well, would barely count.
+        weight = quality / quality.sum(2, keepdim=True).clamp(min=1e-6) * self.class_weights[labels, None]
         # Quality focal loss (Li et al. 2020): cross-entropy that fades as a score nears its target.
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         # A class's weight also applies where it is absent, so that its scores keep their meaning.
         focal = (entropy * (logits.sigmoid() - wanted).square() * self.class_weights).sum(2)
-        positive, pixels = weight > 0, boxes.new_tensor(self.size[::-1] * 2)
-        misplaced = distance_box_iou_loss(boxes[positive] * pixels, true_boxes[positive] * pixels)
+        chosen = rows(boxes, cells.flatten(1)).unflatten(1, cells.shape[1:])
+        misplaced = distance_iou_loss(chosen * self.to_pixels, true_boxes[:, :, None] * self.to_pixels)
         return {
-            "class": (focal * counted).sum() / wanted.sum().clamp(min=len(targets)),
-            "box": BOX_WEIGHT * (misplaced * weight[positive]).sum() / weight.sum().clamp(min=1e-6),
+            "class": (focal * counted).sum() / wanted.sum().clamp(min=len(logits)),
+            "box": BOX_WEIGHT * (misplaced * weight).sum() / weight.sum().clamp(min=1e-6),
         }
 
 
@@ -113,7 +109,7 @@ def _class_weights(card: ModelCard) -> Tensor:
 
 def _cells(size: Size) -> Tensor:
     """Each cell's centre x and y, width and height, in 0-1, row by row."""
-    rows, columns = size
-    y, x = torch.meshgrid(torch.arange(rows) + 0.5, torch.arange(columns) + 0.5, indexing="ij")
+    height, width = size
+    y, x = torch.meshgrid(torch.arange(height) + 0.5, torch.arange(width) + 0.5, indexing="ij")
     ones = torch.ones_like(x)
-    return torch.stack([x / columns, y / rows, ones / columns, ones / rows], 2).flatten(0, 1)
+    return torch.stack([x / width, y / height, ones / width, ones / height], 2).flatten(0, 1)

@@ -12,6 +12,8 @@ from models.pipeline import Tensors
 
 MIN_SCORE = 1e-3
 CANDIDATES_PER_DETECTION = 10
+BOXES_PER_CALL = 2**14
+"""On a GPU, NMS holds a bit for every pair of boxes: 32 MB for this many."""
 
 
 def suppressed(boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensors:
@@ -33,15 +35,26 @@ def suppressed(boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensors
     return padded(rows(boxes, order) * real[..., None].float(), scores, labels.gather(1, order) * real.long(), count)
 
 
+def survivors(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
+    """1 for each of the boxes [N,K,4] that survives NMS within its image, and 0 for the others, in one call."""
+    if len(boxes) > 1:
+        # The images are laid side by side. In single precision that would round their boxes.
+        places = torch.arange(len(boxes), device=boxes.device)[:, None, None]
+        boxes = boxes.double() + places * (boxes.nan_to_num().max() + 1).double()
+    kept = nms(boxes.flatten(0, 1), scores.flatten().to(boxes.dtype), iou)
+    return scores.new_zeros(scores.numel()).index_fill_(0, kept, 1).view_as(scores)
+
+
 class _Survivors(torch.autograd.Function):
     """1 for each candidate that survives, and 0 for the others. Tracing the loop would fix the batch size."""
 
     @staticmethod
     def forward(context: Any, boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensor:
-        kept = torch.zeros_like(scores)
-        for image in range(len(kept)):
-            kept[image, nms(boxes[image], scores[image], iou)[:count]] = 1
-        return kept * (scores > MIN_SCORE)
+        # Every call waits for a GPU. A CPU has nothing to wait for, and would compare boxes of different images.
+        images = 1 if boxes.is_cpu else max(1, BOXES_PER_CALL // boxes.shape[1])
+        parts = zip(boxes.split(images), scores.split(images), strict=True)
+        kept = torch.cat([survivors(*part, iou) for part in parts])
+        return kept * ((scores > MIN_SCORE) & (kept.cumsum(1) <= count))
 
     @staticmethod
     def symbolic(graph: Any, boxes: Any, scores: Any, count: int, iou: float) -> Any:

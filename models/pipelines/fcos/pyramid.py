@@ -49,6 +49,9 @@ class Pyramid(nn.Module):
             levels[index] = levels[index] + F.interpolate(levels[index + 1], levels[index].shape[2:])
         if pixels is not None:
             levels.insert(0, self.unfold(maps[0]) + self.detail(pixels / 64 - 2))
+            if self.training and len(self.sizes) == 1:
+                # The unfolded level alone reads no lateral, but DistributedDataParallel waits for every gradient.
+                levels[0] = levels[0] + (0 * levels[1]).sum()
         for step in self.coarser:
             levels.append(step(levels[-1]))
         return levels[: len(self.sizes)]

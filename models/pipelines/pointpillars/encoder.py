@@ -26,16 +26,33 @@ class _Scatter(torch.autograd.Function):
         return graph.op("ScatterElements", table, indices, values, axis_i=0, reduction_s="max" if largest else "add")
 
 
+class _Largest(torch.autograd.Function):
+    """The maximum of zero and the rows in each cell. PyTorch's own gradient takes several times as many passes."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, cells: Tensor, count: int) -> Tensor:
+        pooled = values.new_zeros(count, values.shape[1])
+        pooled.scatter_reduce_(0, cells[:, None].expand_as(values), values, "amax")
+        context.save_for_backward(values, cells, pooled)
+        return pooled
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        values, cells, pooled = context.saved_tensors
+        winners = pooled.index_select(0, cells).eq_(values)
+        # A point that a cloud holds twice must not count twice.
+        shares = torch.zeros_like(pooled).index_add_(0, cells, winners).clamp_(min=1).reciprocal_().mul_(gradients[0])
+        return winners.mul_(shares.index_select(0, cells)), None, None
+
+
 def _pooled(values: Tensor, cells: Tensor, count: Any, largest: bool) -> Tensor:
     """The sum or the maximum of the rows in each of `count` cells, starting from zero."""
     width = int(values.shape[1])
     if torch.onnx.is_in_onnx_export():
         return _Scatter.apply(values.new_zeros(count, width), cells[:, None].expand_as(values), values, largest)
-    # Few cells have a point, and the gradient of a maximum would pass over all of them several times.
-    used, places = cells.unique(return_inverse=True)
-    indices, how = places[:, None].expand_as(values), "amax" if largest else "sum"
-    pooled = values.new_zeros(len(used), width).scatter_reduce(0, indices, values, how)
-    return values.new_zeros(count, width).index_copy_(0, used, pooled)
+    if largest:
+        return _Largest.apply(values, cells, count)
+    return values.new_zeros(count, width).index_add_(0, cells, values)
 
 
 class Pillars(nn.Module):
@@ -64,8 +81,6 @@ class Pillars(nn.Module):
         cells = ((frame * self.rows + row.long()) * self.columns + column.long()).flatten()
         count = points.shape[0] * (self.rows * self.columns)
         points, places, valid = points.flatten(0, 1), places.flatten(0, 1), valid.flatten()
-        if self.training and int(valid.sum()) > 1:  # Padding would skew the norm's statistics.
-            points, places, cells, valid = points[valid], places[valid], cells[valid], valid[valid]
         weights = valid.float()[:, None]
         sums = _pooled(torch.cat([points[:, :3], weights], 1), cells, count, False)[cells]
         middle, half = (self.high + self.low) / 2, (self.high - self.low) / 2
@@ -78,6 +93,31 @@ class Pillars(nn.Module):
             (points[:, :2] - self.low[:2] - (places + 0.5) * self.pillar) / unit[:2],
             (points[:, 2:3] - middle[2]) / unit[2],
         ]
-        features = torch.relu(self.norm(self.linear(torch.cat(decorated, 1)))) * weights
+        if self.norm.training:
+            # Pooling starts from zero, which does the ReLU's work.
+            features = self._batch_normed(torch.cat(decorated, 1), weights)
+        else:
+            features = torch.relu(self.norm(self.linear(torch.cat(decorated, 1)))) * weights
         image = _pooled(features, cells, count, True)
         return image.reshape(-1, self.rows, self.columns, self.width).permute(0, 3, 1, 2)
+
+    def _batch_normed(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """`linear` and then `norm`, with the statistics of the rows whose weight is 1. Those of weight 0 give zeros.
+
+        A linear layer's means and variances follow from its inputs' mean and covariance. Both layers are therefore one
+        matrix, and the statistics take no pass over the wider outputs.
+        """
+        norm, matrix, count = self.norm, self.linear.weight, weights.sum()
+        mean = (inputs * weights).sum(0) / count.clamp(min=1)
+        centred = (inputs - mean) * weights
+        covariance = centred.T @ centred / count.clamp(min=1)
+        variance = (matrix[:, :, None] * covariance * matrix[:, None]).sum((1, 2)).clamp(min=0)
+        with torch.no_grad():
+            assert norm.running_mean is not None and norm.running_var is not None
+            assert norm.num_batches_tracked is not None and norm.momentum is not None
+            share = norm.momentum * (count > 1)
+            norm.running_mean.lerp_((matrix * mean).sum(1), share)
+            norm.running_var.lerp_(variance * count / (count - 1).clamp(min=1), share)
+            norm.num_batches_tracked.add_(1)
+        scale = norm.weight * (variance + norm.eps).rsqrt()
+        return torch.cat([centred, weights], 1) @ torch.cat([matrix.T * scale, norm.bias[None]])

@@ -80,7 +80,7 @@ class PointPillars(Network):
 
     def head(self, features: Tensors) -> Tensors:
         codes = self.codes(features["0"])
-        return {"logits": self._logits(features), "codes": codes.reshape(-1, self.anchors.count, 9)}
+        return {"logits": self.logits(features["0"]).flatten(1), "codes": codes.reshape(-1, self.anchors.count, 9)}
 
     def decode(self, raw: Tensors) -> Tensors:
         count = self.spec.max_detections
@@ -89,26 +89,29 @@ class PointPillars(Network):
         boxes = anchors.decode(codes[..., :7], (codes[..., 8] > codes[..., 7]).float(), self.anchors(chosen))
         return padded(boxes, logits.sigmoid(), chosen // turns % len(self.classes), count)
 
-    def losses(self, features: Tensors, targets: list[Tensors]) -> Tensors:
-        with torch.autocast(features["0"].device.type, enabled=False):
-            owners = torch.stack([self.anchors.owners(target["boxes"], target["labels"]) for target in targets])
-        positive = owners >= 0
-        weights = 1 / (positive.sum(1).clamp(min=1) * len(targets))
-        focal = sigmoid_focal_loss(self._logits(features).float(), positive.float(), 0.25, 2)
-        frames, chosen = positive.nonzero(as_tuple=True)
-        # Only the few anchors that have an object need their boxes worked out.
-        kinds, vectors = self.anchors.kinds, features["0"]
-        codes = self.codes(vectors[frames, chosen // kinds]).float().unflatten(1, (kinds, 9))
-        codes = codes[torch.arange(len(chosen), device=chosen.device), chosen % kinds]
-        boxes = torch.cat([target["boxes"][mine[mine >= 0]] for target, mine in zip(targets, owners, strict=True)])
-        wanted, directions = anchors.encode(boxes, self.anchors(chosen))
-        errors = torch.cat([codes[:, :6] - wanted[:, :6], (codes[:, 6:7] - wanted[:, 6:]).sin()], 1)
-        box = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=1 / 9).sum(1)
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        # As one layer, the two make one gradient for the large features instead of two and their sum.
+        weight, bias = (
+            torch.cat([self.logits.weight, self.codes.weight]),
+            torch.cat([self.logits.bias, self.codes.bias]),
+        )
+        logits, codes = F.linear(features["0"], weight, bias).split([self.anchors.kinds, self.anchors.kinds * 9], 2)
+        valid = targets["valid"]
+        # Padding becomes a box whose sizes have a logarithm.
+        boxes = targets["boxes"].masked_fill(~valid[..., None], 1)
+        chosen, owned, positive, ignored = self.anchors.assign(boxes, targets["labels"] * valid, valid)
+        weights = 1 / (positive.sum(1).clamp(min=1) * len(boxes))
+        focal = sigmoid_focal_loss(logits.flatten(1).float(), positive.float(), 0.25, 2)
+        codes = rows(codes.reshape(len(codes), -1, 9), chosen.flatten(1)).float().unflatten(1, chosen.shape[1:])
+        wanted, backwards = anchors.encode(boxes[:, :, None], self.anchors(chosen))
+        errors, turned, ends = codes.split([6, 1, 2], 3)
+        errors = torch.cat([errors - wanted[..., :6], (turned - wanted[..., 6:]).sin()], 3)
+        box = F.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=1 / 9).sum(3)
+        # The cross-entropy of two logits depends only on their difference.
+        direction = F.softplus(ends.diff()[..., 0] * (1 - 2 * backwards))
+        shares = owned * weights[:, None, None]
         return {
-            "class": ((focal * (owners != anchors.IGNORED)).sum(1) * weights).sum(),
-            "box": 2 * (box * weights[frames]).sum(),
-            "direction": 0.2 * (F.cross_entropy(codes[:, 7:], directions, reduction="none") * weights[frames]).sum(),
+            "class": ((focal * ~ignored).sum(1) * weights).sum(),
+            "box": 2 * (box * shares).sum(),
+            "direction": 0.2 * (direction * shares).sum(),
         }
-
-    def _logits(self, features: Tensors) -> Tensor:
-        return self.logits(features["0"]).flatten(1)

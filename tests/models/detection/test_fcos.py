@@ -11,6 +11,7 @@ from models.pipelines.fcos.assign import assign
 from models.pipelines.fcos.network import Fcos
 from models.pipelines.fcos.nms import suppressed
 from models.pipelines.fcos.pyramid import Pyramid
+from tests.models.detection.padding import batched
 from tests.support.boxes import card_of, target
 
 pytestmark = pytest.mark.filterwarnings(
@@ -27,8 +28,13 @@ def assigned(cells, predicted, boxes, logits=None, labels=None):
     """{cell: (object, wanted score)}"""
     logits = torch.zeros(len(cells), 1) if logits is None else logits
     labels = torch.tensor(labels or [0] * len(boxes))
-    columns = assign(cells, logits, predicted, torch.tensor(boxes), labels)
-    return {cell: (owner, score) for cell, owner, score in zip(*(column.tolist() for column in columns), strict=True)}
+    valid = torch.ones(1, len(boxes), dtype=torch.bool)
+    best, quality = assign(cells, logits[None], predicted[None], torch.tensor([boxes]), labels[None], valid)
+    found = [
+        (best[0, row, rank].item(), (row, quality[0, row, rank].item())) for row, rank in quality[0].nonzero().tolist()
+    ]
+    assert len(found) == len(dict(found))
+    return dict(sorted(found))
 
 
 def test_a_cell_is_taught_the_best_iou_scaled_by_how_well_it_fits():
@@ -70,7 +76,7 @@ def losses_of(targets, box):
     network.cells = grid(2)
     raw = {"logits": torch.zeros(len(targets), 4, 1), "boxes": torch.tensor(box).repeat(len(targets), 4, 1)}
     network.head = lambda features: raw
-    return {name: loss.item() for name, loss in network.losses({}, targets).items()}
+    return {name: loss.item() for name, loss in network.losses({}, batched(targets)).items()}
 
 
 def test_losses_are_quality_focal_and_distance_iou():

@@ -4,6 +4,7 @@ import torch
 from models.nets.deformable.matching import corners
 from models.pipelines.dino.denoising import noised_queries
 from models.pipelines.dino.spec import TrainSpec
+from tests.models.detection.padding import batched
 from tests.support.boxes import target
 
 BOX = [0.4, 0.45, 0.6, 0.55]
@@ -11,7 +12,8 @@ BOX = [0.4, 0.45, 0.6, 0.55]
 
 def noised(counts, **settings):
     torch.manual_seed(0)
-    return noised_queries([target([BOX] * count, [3] * count) for count in counts], 10, TrainSpec(**settings))
+    targets = batched([target([BOX] * count, [3] * count) for count in counts], rows=max(8, *counts))
+    return noised_queries(targets, 10, TrainSpec(**settings))
 
 
 def test_a_group_is_hidden_from_other_groups_and_from_ordinary_queries():
@@ -27,13 +29,14 @@ def test_a_group_is_hidden_from_other_groups_and_from_ordinary_queries():
 
 def test_each_group_has_a_positive_and_a_negative_copy_of_each_object():
     queries = noised([2, 0, 1], denoising_pairs=5)
-    assert queries.group.tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
-    assert queries.positive.tolist() == [True, True, False, False] * 2
-    assert queries.objects.view(3, 4, 2).sort(2).values.tolist() == [[[0, 1]] * 4, [[-1, -1]] * 4, [[-1, 2]] * 4]
-    pairs = queries.pairs(stages=1)
-    places = list(zip(pairs.image.tolist(), pairs.query.tolist(), strict=True))
-    assert places == [(0, 0), (0, 1), (0, 4), (0, 5), (2, 0), (2, 4)]
-    assert sorted(pairs.object.tolist()) == [0, 0, 1, 1, 2, 2]
+    # Two queries are left over. They stay empty, in a group of their own.
+    assert queries.group.tolist() == [0, 0, 0, 0, 1, 1, 1, 1, 2, 2]
+    assert queries.positive[:8].tolist() == [True, True, False, False] * 2
+    halves = queries.objects.view(3, 5, 2).sort(2).values.tolist()
+    assert halves == [[[6, 7]] * 4 + [[-1, -1]], [[-1, -1]] * 5, [[-1, 7]] * 4 + [[-1, -1]]]
+    (pairs,) = queries.pairs(stages=1)
+    assert (pairs >= 0).nonzero().tolist() == [[0, 0], [0, 1], [0, 4], [0, 5], [2, 0], [2, 4]]
+    assert sorted(pairs[pairs >= 0].tolist()) == [6, 6, 7, 7, 7, 7]
 
 
 def test_positives_move_less_than_the_noise_and_negatives_up_to_twice_as_far():
@@ -57,7 +60,8 @@ def test_a_crowded_image_gives_a_part_of_its_objects():
 
 
 @pytest.mark.parametrize(("counts", "pairs"), [([0, 0], 100), ([2, 1], 0)], ids=["no objects", "switched off"])
-def test_there_may_be_no_denoising_queries(counts, pairs):
+def test_the_number_of_queries_is_fixed_even_if_all_are_empty(counts, pairs):
     queries = noised(counts, denoising_pairs=pairs)
-    assert queries.boxes.shape == (2, 0, 4)
-    assert not queries.hidden(3).any()
+    assert queries.boxes.shape == (2, 2 * pairs, 4)
+    assert queries.objects.tolist() == [[-1] * 2 * pairs] * 2
+    assert not queries.hidden(3)[:, -3:].any()

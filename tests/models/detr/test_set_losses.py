@@ -8,6 +8,7 @@ from models.nets.deformable.losses import matched_losses
 from models.nets.deformable.matching import match
 from models.nets.deformable.spec import TrainSpec
 from models.nets.deformable.transformer import Predictions
+from tests.models.detection.padding import batched
 from tests.support.boxes import target
 
 WEIGHTS = TrainSpec()
@@ -35,8 +36,8 @@ def test_matching_finds_the_cheapest_of_all_assignments_for_each_stage_and_image
     logits, boxes = 2 * torch.randn(2, 3, 5, 3), 0.2 + 0.5 * torch.rand(2, 3, 5, 4)
     corners = [torch.cat([0.4 * torch.rand(count, 2), 0.5 + 0.4 * torch.rand(count, 2)], 1) for count in (3, 0, 2)]
     targets = [target(own.tolist(), torch.randint(3, (len(own),)).tolist()) for own in corners]
-    expected = set()
-    for stage, (image, first) in itertools.product(range(2), [(0, 0), (2, 3)]):
+    expected = torch.full((2, 3, 5), -1)
+    for stage, (image, first) in itertools.product(range(2), [(0, 5), (2, 6)]):
         objects = list(zip(targets[image]["labels"].tolist(), corners[image].tolist(), strict=True))
         table = [
             [cost(scores[label], box, truth) for label, truth in objects]
@@ -44,15 +45,15 @@ def test_matching_finds_the_cheapest_of_all_assignments_for_each_stage_and_image
         ]
         choices = itertools.permutations(range(5), len(objects))
         _, best = min((sum(table[query][own] for own, query in enumerate(chosen)), chosen) for chosen in choices)
-        expected |= {(stage, image, query, first + own) for own, query in enumerate(best)}
-    pairs = match(Predictions(logits, boxes), targets, WEIGHTS)
-    assert set(zip(*(column.tolist() for column in pairs), strict=True)) == expected
+        expected[stage, image, list(best)] = first + torch.arange(len(best))
+    pairs = match(Predictions(logits, boxes), batched(targets), WEIGHTS)
+    assert pairs.tolist() == expected.tolist()
 
 
 def losses_of(boxes, targets):
     """One stage and two classes. Every image has the same boxes, and every score is a half."""
     boxes = torch.tensor(boxes).expand(1, len(targets), -1, -1)
-    return matched_losses(Predictions(torch.zeros(*boxes.shape[:3], 2), boxes), targets, WEIGHTS)[0].tolist()
+    return matched_losses(Predictions(torch.zeros(*boxes.shape[:3], 2), boxes), batched(targets), WEIGHTS)[0].tolist()
 
 
 NEAR, FAR = [0.3, 0.3, 0.4, 0.4], [0.9, 0.9, 0.1, 0.1]

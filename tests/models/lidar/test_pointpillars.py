@@ -120,8 +120,9 @@ def test_a_box_survives_its_code_even_if_the_network_reads_it_backwards(yaw):
 
 def test_an_object_that_is_too_small_for_any_threshold_gets_its_nearest_anchor(model):
     grid = model.network.anchors
-    owners = grid.owners(torch.tensor([[5.9, 0.2, 0, 0.05, 0.05, 1, 0]]), torch.tensor([1]))
-    (index,) = (owners == 0).nonzero()[:, 0]
+    box = torch.tensor([[[5.9, 0.2, 0, 0.05, 0.05, 1, 0]]])
+    found = grid.assign(box, torch.tensor([[1]]), torch.tensor([[True]]))
+    (index,) = found.chosen[found.owned]
     assert grid(index)[:5].tolist() == pytest.approx([5.8, 0.25, -0.5, 1.2, 1.2], abs=1e-5)
 
 

@@ -1,0 +1,27 @@
+"""The overlap of boxes [...,4], given by their corners, whose other axes broadcast.
+
+torchvision's losses index by a mask, which waits for the device.
+"""
+
+import torch
+from torch import Tensor
+
+_TINY = 1e-12
+
+
+def iou(first: Tensor, second: Tensor) -> Tensor:
+    # A CPU is several times faster on whole columns than on a short last axis.
+    left, top, right, bottom = first.movedim(-1, 0).contiguous()
+    other_left, other_top, other_right, other_bottom = second.movedim(-1, 0).contiguous()
+    width = right.minimum(other_right).sub(left.maximum(other_left)).relu_()
+    height = bottom.minimum(other_bottom).sub(top.maximum(other_top)).relu_()
+    area, other_area = (right - left) * (bottom - top), (other_right - other_left) * (other_bottom - other_top)
+    shared = width * height
+    return shared / (area + _TINY + other_area).sub_(shared)
+
+
+def distance_iou_loss(first: Tensor, second: Tensor) -> Tensor:
+    """1 - IoU, plus the squared distance of the centres in diagonals of the box around both (Zheng et al. 2020)."""
+    apart = (first[..., :2] + first[..., 2:] - second[..., :2] - second[..., 2:]) / 2
+    hull = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
+    return 1 - iou(first, second) + apart.square().sum(-1) / (hull.square().sum(-1) + _TINY)
