@@ -59,7 +59,7 @@ class Anchors(nn.Module):
 
     @torch.no_grad()
     def assign(self, boxes: Tensor, labels: Tensor, valid: Tensor) -> Assignment:
-        """An anchor learns the box of its class that it overlaps most, if enough. Each box also gets its best anchor."""
+        """An anchor learns the box of its class that it overlaps most, if enough. Each box also gets its best one."""
         indices, overlap, distance = self._near(boxes, labels)
         matched, unmatched = self.thresholds[labels, None].unbind(3)
         touching, places = (overlap > 0) & valid[..., None], indices.flatten(1)

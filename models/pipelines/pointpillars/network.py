@@ -52,7 +52,8 @@ class TopView(nn.Module):
             self.necks.append(Upsample(width, spec.neck_width, 2**level))
 
     def forward(self, points: Tensor, counts: Tensor) -> Tensor:
-        with torch.autocast(points.device.type, enabled=False):  # Half precision can't tell centimetres at 70 m.
+        # Half precision can't tell centimetres at 70 m. The meta device has no autocast to switch off.
+        with torch.autocast("cpu" if points.is_meta else points.device.type, enabled=False):
             image = self.pillars(points, counts)
         levels = []
         for stage, neck in zip(self.stages, self.necks, strict=True):
