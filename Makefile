@@ -25,7 +25,7 @@ test: lint
 # The tests and benchmarks that want a GPU. DATA is the folder of the datasets in docs/performance.md. Nothing is
 # installed, since GPU machines often have their own PyTorch and no network. A failure doesn't stop what follows it.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-GPU_TESTS ?= tests
+GPU_TESTS ?= tests/gpu
 
 gpu:
 	@$(GPU_PYTHON) -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'PyTorch finds no GPU here.')"

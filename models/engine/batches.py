@@ -1,8 +1,9 @@
 """From views of samples to batches on a device: the one path by which data reaches a network."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, groupby, tee
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -48,7 +49,10 @@ class _Prepared(NamedTuple):
 
 
 class Feed:
-    """With `features`, these take the place of the inputs. The views of a batch are all plain, or all `Augmented`."""
+    """With `features`, these take the place of the inputs. The views of a batch are all plain, or all `Augmented`.
+
+    A feed serves either `batches` or one call of `drawn`.
+    """
 
     def __init__(
         self, examples: Examples, device: Device, workers: int = 0, features: Features | None = None, threads: int = 0
@@ -62,6 +66,7 @@ class Feed:
         self._table: Table | None = None
         self._atlas: Atlas | None = None
         self._pictures = PictureCache()
+        self._loader: Loader[Any, _Prepared] | None = None
 
     @property
     def resident(self) -> bool:
@@ -95,6 +100,10 @@ class Feed:
         """The inputs of each group. The same loader processes serve every call."""
         if self._table or not self._workers:
             return (self.load(items)[0] for items in groups)
+        if not self._loader:
+            # From a copy, so that the feed and its loader don't keep each other, and the processes, alive.
+            own = copy.copy(self)
+            self._loader = Loader(lambda items: own._prepared(items, False, 1), self._workers, self.device.is_cuda)
         groups, ahead = tee(groups)
         pairs = zip(self._loader(ahead), groups, strict=True)
         return (self._finished(prepared, partial(list, items))[0] for prepared, items in pairs)
@@ -105,16 +114,16 @@ class Feed:
             yield from (self.load(draw(task), with_targets) for task in tasks)
             return
         workers = min(self._workers, _WORKERS_WITHOUT_DECODING) if self.resident else self._workers
-        loader = Loader(lambda task: self._prepared(draw(task), with_targets, 1), workers, self.device.is_cuda)
+        self._loader = Loader(lambda task: self._prepared(draw(task), with_targets, 1), workers, self.device.is_cuda)
         tasks, ahead = tee(tasks)
-        for prepared, task in zip(loader(ahead), tasks, strict=True):
+        for prepared, task in zip(self._loader(ahead), tasks, strict=True):
             yield self._finished(prepared, partial(draw, task))
 
-    @cached_property
-    def _loader(self) -> Loader[list[Item], _Prepared]:
-        # From a copy, or the feed and its loader would keep each other, and the processes, alive.
-        own = Feed(self.examples, self.device, features=self.features)
-        return Loader(lambda items: own._prepared(items, False, 1), self._workers, self.device.is_cuda)
+    def close(self) -> None:
+        """End the loader processes, and free the device's memory."""
+        if self._loader:
+            self._loader.close()
+        self._loader = self._table = self._atlas = None
 
     def _prepared(self, items: list[Item], with_targets: bool, threads: int) -> _Prepared:
         examples, given = self.examples, {}

@@ -99,7 +99,8 @@ class FeatureCache:
 
         with self._int8.applied() if self._int8 and self._is_rough(groups[0][0]) else nullcontext():
             if self._device.is_cuda:
-                yield from map(self._store, groups, self._feed.batches(map(padded, groups)))
+                with closing(self._feed):
+                    yield from map(self._store, groups, self._feed.batches(map(padded, groups)))
                 return
             # Each core takes a batch of its own, from decoding to the file. None waits for another, as all would after
             # every operator, and an entry's bits don't depend on how many there are.

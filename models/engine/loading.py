@@ -19,7 +19,8 @@ class Loader(Generic[Task, Result]):
 
     def __init__(self, work: Callable[[Task], Result], workers: int, pinned: bool) -> None:
         self._tasks = _Tasks()
-        self._loader = DataLoader(
+        self._running: Iterator[Result] = iter(())
+        self._loader: Iterable[Result] = DataLoader(
             _Work(work),
             batch_size=None,
             sampler=self._tasks,
@@ -36,12 +37,18 @@ class Loader(Generic[Task, Result]):
 
     def __call__(self, tasks: Iterable[Task]) -> Iterator[Result]:
         self._tasks.pending = tasks
+        self._running = iter(self._loader)
         try:
-            yield from self._loader
+            while (result := next(self._running, None)) is not None:
+                yield result
         except RuntimeError as error:
             if "DataLoader timed out" not in str(error):
                 raise
             raise LoaderStalled(f"The loader processes gave no batch for {PATIENCE_SECONDS:g} seconds.") from None
+
+    def close(self) -> None:
+        """The processes end with the last reference to them. Left to the garbage collector, each takes five seconds."""
+        self._loader, self._running = (), iter(())
 
 
 class _Tasks:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, tee
 
@@ -17,7 +17,7 @@ from models.engine.batches import Batch, Feed
 from models.engine.checkpoints import Checkpoint, Checkpoints, Position
 from models.engine.losses import LossWatch, diverged
 from models.engine.meter import Meter
-from models.engine.objective import Objective
+from models.engine.objective import Objective, TrainingBatches
 from models.engine.optimiser import Optimiser
 from models.engine.plan import Phase, Plan, Turn, in_parts
 from models.engine.resident import grouped
@@ -74,11 +74,13 @@ class Trainer:
         try:
             with self._clock("features"):
                 meter = Meter(self._bench.reporter, "training", (self._prepare_features(), _TRAINED))
-            for phase in self._plan.phases:
-                if self.position.step <= phase.end:
-                    self._run_phase(phase, meter)
-            with self._clock("validation"), self._weights_of(self._best):
-                scored = self._bench.score(self._val, self._val_feed, (_TRAINED, 1.0))
+            with ExitStack() as feeds:
+                for phase in self._plan.phases:
+                    if self.position.step <= phase.end:
+                        feeds.close()
+                        self._run_phase(phase, self._load_data(phase, feeds), meter)
+                with self._clock("validation"), self._weights_of(self._best):
+                    scored = self._bench.score(self._val, self._val_feed, (_TRAINED, 1.0))
         except Stopped:
             self._save()
             raise
@@ -100,13 +102,18 @@ class Trainer:
                     bench.network.calibrate(feed.load(group)[0] for group in groups)
         return share
 
-    def _run_phase(self, phase: Phase, meter: Meter) -> None:
+    def _load_data(self, phase: Phase, feeds: ExitStack) -> TrainingBatches:
+        with self._clock("loading"):
+            data = feeds.enter_context(closing(self._objective.batches(self._plan, phase)))
+            self._val_feed = feeds.enter_context(
+                closing(self._bench.feed_for_repeated_scoring(self._val, phase.cached))
+            )
+        return data
+
+    def _run_phase(self, phase: Phase, data: TrainingBatches, meter: Meter) -> None:
         bench, position = self._bench, self.position
         for parameter in self._trainable:
             parameter.requires_grad_(not phase.cached)
-        with self._clock("loading"):
-            data = self._objective.batches(self._plan, phase)
-            self._val_feed = bench.feed_for_repeated_scoring(self._val, phase.cached)
         self._optimiser = optimiser = Optimiser(bench.network, self._weights(), self._spec.train, phase, bench.device)
         if self._resumed and position.step > phase.first_step:
             optimiser.restore(self._resumed.optimiser, self._resumed.scaler)

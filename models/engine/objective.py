@@ -19,7 +19,7 @@ _TAUGHT = "teacher/"
 
 
 class TrainingBatches:
-    """One phase's batches for one network. What it keeps on the device goes when it does."""
+    """One phase's batches for one network."""
 
     def __init__(self, bench: Workbench, plan: Plan, phase: Phase, with_targets: bool) -> None:
         self._draw: Callable[[list[Turn]], list[Item]] = partial(plan.items, phase)
@@ -40,6 +40,9 @@ class TrainingBatches:
 
     def each(self, parts: Iterable[list[Turn]]) -> Iterator[Batch]:
         return self.feed.drawn(parts, self._draw, self._with_targets)
+
+    def close(self) -> None:
+        self.feed.close()
 
 
 class Objective:
@@ -105,6 +108,10 @@ class _TaughtBatches(TrainingBatches):
     def each(self, parts: Iterable[list[Turn]]) -> Iterator[Batch]:
         own, shown = tee(parts)
         return map(self._joined, super().each(own), self._shown.each(shown))
+
+    def close(self) -> None:
+        super().close()
+        self._shown.close()
 
     def _joined(self, own: Batch, shown: Batch) -> Batch:
         return own[0], own[1] | self._lessons(shown[0])

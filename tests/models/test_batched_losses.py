@@ -1,11 +1,7 @@
 """Training steps that never wait for the host, for the networks whose targets are maps, texts or labels."""
 
-from collections import Counter
-
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from models.pipelines.mal.network import AutoLabeler
 from models.pipelines.ml_recog.network import MetricLearner
@@ -15,6 +11,7 @@ from models.pipelines.optical_inspection.network import Siamese
 from models.pipelines.re_identification.network import ReIdentifier
 from models.pipelines.segformer.network import Segformer
 from tests.support.cards import tiny_card
+from tests.support.operators import Operators
 
 CASES = [
     (Segformer, "segformer", {"model": {"backbone": "test_vit"}, "train": {"loss_points": 64}}),
@@ -29,20 +26,6 @@ CASES = [
     (Siamese, "optical_inspection", {}),
     (AutoLabeler, "mal", {"model": {"backbone": "test_vit"}}),
 ]
-ON_THE_HOST = {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "lift_fresh", "bincount"}
-
-
-class Operators(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.counts = Counter()
-
-    def __torch_dispatch__(self, operator, types, arguments=(), options=None):
-        name = operator.overloadpacket.__name__
-        if name in ("index", "index_put", "index_put_"):
-            assert all(index is None or index.dtype != torch.bool for index in tree_leaves(arguments[1]))
-        self.counts[name] += 1
-        return operator(*arguments, **(options or {}))
 
 
 def step(network, size):
@@ -55,7 +38,7 @@ def step(network, size):
     network.zero_grad()
     with Operators() as operators:
         sum(network.losses(network.encode(inputs), targets).values()).backward()
-    return operators.counts
+    return operators
 
 
 @pytest.mark.parametrize(("build", "pipeline", "sections"), CASES, ids=[case[1] for case in CASES])
@@ -63,7 +46,7 @@ def test_a_step_is_batched_needs_no_host_value_and_reaches_every_parameter(build
     torch.manual_seed(0)
     network = build(tiny_card(pipeline, **sections), None)
     small, large = step(network, 2), step(network, 6)
-    assert small == large
-    assert not ON_THE_HOST & large.keys()
+    assert small.counts == large.counts
+    assert not large.on_the_host and not large.counts["lift_fresh"]
     learning = {name: parameter.grad for name, parameter in network.named_parameters() if parameter.requires_grad}
     assert [name for name, gradient in learning.items() if gradient is None or not gradient.isfinite().all()] == []

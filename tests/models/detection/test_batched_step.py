@@ -7,8 +7,8 @@ from models.nets.deformable import losses
 from models.pipeline import load_pipeline
 from models.pipelines.fcos.nms import survivors
 from models.pipelines.fcos.pyramid import Pyramid
-from tests.models.detection.padding import batched
 from tests.support.boxes import card_of, target
+from tests.support.padding import batched
 
 A, B, C, D = [0, 0, 0.25, 0.25], [0.25, 0.25, 0.5, 0.5], [0.5, 0.5, 0.75, 0.75], [0.75, 0.75, 1, 1]
 DETECTORS = ["fcos", "deformable_detr", "dino"]

@@ -11,8 +11,8 @@ from models.pipelines.fcos.assign import assign
 from models.pipelines.fcos.network import Fcos
 from models.pipelines.fcos.nms import suppressed
 from models.pipelines.fcos.pyramid import Pyramid
-from tests.models.detection.padding import batched
 from tests.support.boxes import card_of, target
+from tests.support.padding import batched
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning", "ignore:Constant folding"

@@ -4,8 +4,8 @@ import torch
 from models.nets.deformable.matching import corners
 from models.pipelines.dino.denoising import noised_queries
 from models.pipelines.dino.spec import TrainSpec
-from tests.models.detection.padding import batched
 from tests.support.boxes import target
+from tests.support.padding import batched
 
 BOX = [0.4, 0.45, 0.6, 0.55]
 

@@ -8,8 +8,8 @@ from models.nets.deformable.levels import Levels
 from models.nets.deformable.spec import ModelSpec
 from models.nets.deformable.transformer import Decoder
 from models.pipeline import load_pipeline
-from tests.models.detection.padding import batched
 from tests.support.boxes import card_of, target
+from tests.support.padding import batched
 
 TARGETS = batched([target([[0.1, 0.1, 0.4, 0.5], [0.5, 0.6, 0.9, 0.8]], [0, 1]), target([])])
 

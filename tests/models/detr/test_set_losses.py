@@ -8,8 +8,8 @@ from models.nets.deformable.losses import matched_losses
 from models.nets.deformable.matching import match
 from models.nets.deformable.spec import TrainSpec
 from models.nets.deformable.transformer import Predictions
-from tests.models.detection.padding import batched
 from tests.support.boxes import target
+from tests.support.padding import batched
 
 WEIGHTS = TrainSpec()
 # The focal losses of a score of a half.

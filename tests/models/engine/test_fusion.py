@@ -19,8 +19,8 @@ FROZEN = {
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler(monkeypatch):
-    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")
     torch.compiler.reset()
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", "")
 
 
 def saved_by(forward):

@@ -10,8 +10,8 @@ from torchvision.ops import box_iou, sigmoid_focal_loss
 from models.pipelines.pointpillars import anchors
 from models.pipelines.pointpillars.encoder import _pooled
 from models.pipelines.pointpillars.network import PointPillars
-from tests.models.detection.padding import batched
 from tests.support.boxes import card_of
+from tests.support.padding import batched
 
 SIZES = {"car": [3.9, 1.6, 1.5], "post": [0.8, 0.6, 1.7]}
 

@@ -6,16 +6,18 @@ import onnxruntime
 import pytest
 import torch
 
+from models.augmentation.draws import Augmented, Pane
 from models.data.dataset import Dataset
 from models.data.lidar.boxes import inside, overlaps
-from models.data.lidar.clouds import packed
+from models.data.lidar.clouds import packed, read_cloud
 from models.engine.model_file import load_model
 from models.errors import JobError
 from models.pipelines.pointpillars import anchors
-from models.pipelines.pointpillars.examples import Clouds, View
+from models.pipelines.pointpillars.examples import Clouds, Scene
 from models.pipelines.pointpillars.network import Upsample
 from tests.support.clouds import lidar_set
 from tests.support.jobs import Yard
+from tests.support.views import random_view, trained_on
 
 # Nothing is square, central or round, and the clouds have more points than fit.
 ODD = {
@@ -66,8 +68,8 @@ def test_the_graph_is_proven_on_an_empty_and_an_overfull_cloud_without_branches(
 
 def test_the_graph_ignores_padding_order_and_what_is_out_of_range(yard, model, exported):
     session, dataset = onnxruntime.InferenceSession(exported.output / "model.onnx"), Dataset(yard.dataset)
-    cloud = Clouds(model.card, dataset).inputs(dataset.split("val")[0], View())
-    points = cloud["points"].numpy()[:700]
+    cloud = Clouds(model.card, dataset).inputs(dataset.split("val")[0], Scene())
+    points = cloud["points"][:700]
 
     def scores(rows, count):
         return session.run(["scores"], {"points": rows[None], "num_points": np.array([count], np.int32)})[0]
@@ -100,12 +102,28 @@ def test_pasted_and_moved_objects_keep_their_points_and_never_collide(yard, mode
     card = replace(model.card, spec=model.card.spec.model_copy(update={"data": data}))
     examples, sample, counts = Clouds(card, dataset), dataset.split("train")[0], set()
     for seed in range(20):
-        view = examples.random_view(sample, np.random.default_rng(seed))
-        points, boxes = examples.inputs(sample, view)["points"].numpy(), examples.target(sample, view)["boxes"].numpy()
+        inputs, target = trained_on(examples, sample, random_view(examples, sample, seed))
+        points, boxes = inputs["points"].numpy(), target["boxes"].numpy()
         counts.add(len(boxes))
         assert all(len(inside(points, box)) >= 150 for box in boxes)
         np.testing.assert_allclose(overlaps(boxes, boxes)[0], np.eye(len(boxes)), atol=1e-5)
     assert max(counts) > 3
+
+
+def test_a_scene_turns_and_mirrors_about_the_sensor_and_keeps_only_what_stays_in_range(yard, model):
+    dataset = Dataset(yard.dataset)
+    data = model.card.spec.data.model_copy(update={"range": (0, -50, -9, 50, 50, 9)})
+    examples = Clouds(replace(model.card, spec=model.card.spec.model_copy(update={"data": data})), dataset)
+    name, sample = model.card.classes[0], dataset.split("train")[0]
+    rows = [[10, 4, -1, 4, 2, 1, 0.5], [10, -4, -1, 4, 2, 1, 0.5]]
+    sample = replace(sample, label={"objects": [{"class": name, "points": 9, "box": box} for box in rows]})
+    # Swapping x and y is a mirror and a quarter turn. The matrix leads back to the sample, so this one doubles.
+    swap = Augmented((Pane(sample, Scene(), (0, 0.5, 0, 0.5, 0, 0)),))
+    inputs, target = trained_on(examples, sample, swap)
+    np.testing.assert_allclose(target["boxes"], [[8, 20, -2, 8, 4, 2, math.pi / 2 - 0.5]], atol=1e-5)
+    cloud = 2 * read_cloud(dataset.path(sample.main))[:, [1, 0, 2]]
+    wanted = cloud[(cloud[:, 0] >= 0) & (np.abs(cloud[:, :2]) < 50).all(1)]
+    np.testing.assert_allclose(inputs["points"][: inputs["num_points"], :3], wanted, atol=1e-4)
 
 
 @pytest.mark.parametrize("yaw", [-3, -2, -0.8, 0, 0.7, 0.9, 2, 3.1])

@@ -80,5 +80,6 @@ def test_doubtful_detections_are_neither_objects_nor_background():
     card = card_of("fcos", ["a"])
     boxes = torch.tensor([[[0, 0, 0.2, 0.2], [0.3, 0.3, 0.5, 0.5], [0.6, 0.6, 0.9, 0.9]]])
     found = {"boxes": boxes, "scores": torch.tensor([[0.31, 0.2, 0.1]]), "labels": torch.zeros(1, 3, dtype=torch.int64)}
-    (lesson,) = TaughtBoxes(card, card, Distilling()).lessons(Teacher(), found)
-    torch.testing.assert_close((lesson["boxes"], lesson["ignore"]), (boxes[0, :1], boxes[0, 1:2]))
+    taught = TaughtBoxes(card, card, Distilling()).lessons(Teacher(), found)
+    objects, ignored = taught["boxes"][taught["valid"]], taught["ignore"][taught["ignored"]]
+    torch.testing.assert_close((objects, ignored), (boxes[0, :1], boxes[0, 1:2]))

@@ -5,6 +5,7 @@ import torch
 from models.data.skeleton.sequences import with_frames
 from models.engine.model_file import load_model
 from models.errors import JobError
+from models.pipelines.pose_classification.examples import drifted
 from models.pipelines.pose_classification.graph import LAYOUTS, adjacency, joints_of, parents
 from models.pipelines.pose_classification.network import Block
 from models.pipelines.pose_classification.spec import Graph, ModelSpec
@@ -63,3 +64,16 @@ def test_it_learns_from_sequences_of_any_length_and_people(yard, data):
 def test_a_layout_of_another_size_is_refused_before_training(yard):
     with pytest.raises(JobError, match="5 joints"):
         yard.run("train", {"preset": "tiny", "model": {"graph": "openpose"}})
+
+
+def test_a_sequence_drifts_from_its_first_move_to_its_last_and_missing_joints_stay_missing():
+    # Two joints at (1, 3) and (5, 3), so the middle is (3, 3) and the size 4. The third joint is never seen.
+    sequence = torch.tensor([[1.0, 5, 0], [3, 3, 0], [7, 8, 0]])[None, :, None, :, None].expand(-1, -1, 3, -1, -1)
+    same = torch.tensor([[[1.0, 0, 0], [0, 1, 0]]])
+    # A quarter turn and a doubling about (0.5, 0.5), and then 0.25 to the right.
+    last = torch.tensor([[[0, -2, 1.75], [2, 0, -0.5]]])
+    start, halfway, end = drifted(sequence, same, last)[0, ..., 0].unbind(1)
+    torch.testing.assert_close(start, sequence[0, :, 0, :, 0])
+    torch.testing.assert_close(end, torch.tensor([[4.0, 4, 0], [-1, 7, 0], [7, 8, 0]]))
+    reach = 3 / 2**0.5
+    torch.testing.assert_close(halfway[:2, 1], torch.tensor([3.5 + reach, 3 + reach]))
