@@ -13,6 +13,8 @@ from tests.support.servers import S3, Postgres, Redis
 
 # Tests run side by side, and idle threads that spin would take each other's cores.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# Some tests import onnxruntime before `models`, which would switch this off for them.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _SLOW_FIRST = ("faults", "end_to_end", "web", "deployment", "workers", "models")
 

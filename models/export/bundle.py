@@ -20,6 +20,11 @@ _HEADER = '''"""Runs the model in this folder: python predict.py FILE...
 
 Needs: pip install {}
 """
+
+import os
+
+# Unless this comes before its import, onnxruntime reports to its maker, and leaves a lasting id on the device.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 '''
 _README = """\
 model.onnx   The model. Its metadata key "tuneyard" holds the classes, the preprocessing and what each tensor means.
