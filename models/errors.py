@@ -46,3 +46,7 @@ class Stopped(Exception):
 
 class RankDied(Exception):
     """One process of a several-device job died without an error of its own. Another attempt may succeed."""
+
+
+class LoaderStalled(Exception):
+    """A data loader gave nothing for minutes. Another attempt may succeed."""

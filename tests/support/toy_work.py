@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from models.errors import JobError, Stopped
+from models.errors import JobError, LoaderStalled, Stopped
 
 
 def preload():
@@ -31,7 +31,10 @@ def work(order, reporter):
             print("last words")
             os._exit(3)
         case "raise":
-            raise {"key": KeyError("lr"), "gpu": RuntimeError("CUDA error"), "job": JobError("diverged", "NaN.")}[
-                order["what"]
-            ]
+            raise {
+                "key": KeyError("lr"),
+                "gpu": RuntimeError("CUDA error"),
+                "loader": LoaderStalled("No batch came."),
+                "job": JobError("diverged", "NaN."),
+            }[order["what"]]
     return {"environment": dict(os.environ)}

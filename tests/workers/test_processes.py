@@ -130,6 +130,7 @@ def test_an_exit_without_a_word_is_a_crash_with_its_status_and_output(run):
         ("job", JobError, "diverged", "NaN."),
         ("key", JobError, "internal_error", "KeyError: 'lr'"),
         ("gpu", Interrupted, "crashed", "RuntimeError: CUDA error"),
+        ("loader", Interrupted, "crashed", "LoaderStalled: No batch came."),
     ],
 )
 def test_only_errors_that_may_pass_get_another_attempt(run, what, kind, code, text):

@@ -10,14 +10,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from models.contract import Json, Progress, Reporter, Severity
-from models.errors import JobError, RankDied, Rejected, Stopped
+from models.errors import JobError, LoaderStalled, RankDied, Rejected, Stopped
 from workers import wire
 from workers.process.guard import StopFlag
 
 Work = Callable[[Json, Reporter], Json]
 
 # PyTorch raises RuntimeError for a failed GPU, a lost rank and a killed loader, none of which need happen again.
-_MAY_PASS = (RankDied, RuntimeError, MemoryError)
+_MAY_PASS = (RankDied, LoaderStalled, RuntimeError, MemoryError)
 
 
 class _Channel:
