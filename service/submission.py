@@ -39,7 +39,7 @@ class StepIn(BaseModel):
     priority: int = Field(0, ge=-1000, le=1000, strict=True)
     """Higher runs first. A running job is never displaced."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Auto takes a GPU if any live worker has one, and otherwise a CPU."""
+    """Auto takes a GPU if any live worker has one, and otherwise a CPU. A job that uses no GPU never takes one."""
     time_limit_seconds: float | None = Field(None, gt=0, le=366 * 86_400, strict=True)
     """The most running time, over all attempts."""
     webhook_url: str | None = None

@@ -10,7 +10,7 @@ from store.blobs import Role
 from store.database import NOW, Row
 from store.events import add_event
 from store.handle import Store
-from store.states import AWAITING_TRIALS, CHECK, FINAL, LIGHT, MOVES, SWEEP, DatasetStatus, Request, Status
+from store.states import AWAITING_TRIALS, CHECK, FINAL, HOST, LIGHT, MOVES, SWEEP, DatasetStatus, Request, Status
 from store.tables import datasets, deleted_datasets, jobs
 from store.values import Json, storable
 
@@ -104,9 +104,10 @@ def obstacle(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
     return (None, waiting) if waiting else None
 
 
-def queue_of(job: Row) -> str:
-    """A sweep's `device` is that of its trials."""
-    return LIGHT if job.action == SWEEP else job.device
+def queue_of(db: sa.Connection, job: Row) -> str:
+    if job.action == SWEEP:  # Its `device` is that of its trials.
+        return LIGHT
+    return HOST if _uses_no_gpu(db, job) else job.device
 
 
 def ask(db: sa.Connection, job: Row, request: Request) -> None:
@@ -114,6 +115,14 @@ def ask(db: sa.Connection, job: Row, request: Request) -> None:
     if job.requested != request:
         db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=request))
         add_event(db, job.id, f"{request}_requested", f"Asked to {request}.")
+
+
+def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
+    """Whether the job computes on the CPU whatever its `device`, as onnxruntime does with an export's file."""
+    if job.action in ("evaluate", "infer"):
+        models = jobs.c.id.in_([id for id in (job.parent_id, job.baseline_id) if id])
+        return set(db.scalars(sa.select(jobs.c.action).where(models))) == {"export"}
+    return job.action in ("export", "convert")
 
 
 def _base_obstacle(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
@@ -140,7 +149,8 @@ def _review(store: Store, db: sa.Connection, job: Row) -> Row | None:
     """Put a waiting job in its queue if nothing stands in the way. If it can never run, fail it and return it."""
     found = obstacle(db, job)
     if found is None:
-        db.execute(jobs.update().where(jobs.c.id == job.id, jobs.c.status == Status.QUEUED).values(queue=queue_of(job)))
+        queued = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED)
+        db.execute(jobs.update().where(*queued).values(queue=queue_of(db, job)))
     elif found[0] is not None:
         return _apply(store, db, job, Status.FAILED, found[1], None, {"error": {"code": found[0], "message": found[1]}})
     return None

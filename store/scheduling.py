@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from store import fleet, lifecycle
 from store.database import NOW, Row
 from store.handle import Store
-from store.states import AUTO, CPU, CUDA, LIGHT, LIGHT_ACTIONS, Status
+from store.states import AUTO, CPU, CUDA, HOST, LIGHT, LIGHT_ACTIONS, QUEUES, Status
 from store.tables import jobs, projects
 
-_NOUNS = {CUDA: "GPU", CPU: "CPU slot", LIGHT: "slot for dataset checks and sweeps"}
+_NOUNS = {CUDA: "GPU", CPU: "CPU slot", HOST: "host slot", LIGHT: "slot for dataset checks and sweeps"}
 _BEST = (
     sa.select(jobs)
     .where(
@@ -108,22 +108,25 @@ class Cluster:
             return "No worker is running. Start one with `tuneyard worker`."
         if not any(worker.slots for worker in self.workers):  # A worker withdraws its slots only for this.
             return "Every worker's disk is full. Free some space under TUNEYARD_HOME."
-        queue = lifecycle.queue_of(job)
-        kind = queue if queue != AUTO else CUDA if self.most(CUDA) >= job.devices else CPU
-        if self.most(kind) < job.devices:
-            wanted = " or ".join(_amount(job.devices, k) for k in ((CUDA, CPU) if queue == AUTO else (kind,)))
+        queue = job.queue or lifecycle.queue_of(self._db, job)
+        possible = [kind for kind in _NOUNS if queue in QUEUES[kind]]
+        kinds = [kind for kind in possible if self.most(kind) >= job.devices]
+        if queue == AUTO and CUDA in kinds:
+            kinds = [CUDA]
+        if not kinds:
+            wanted = _amount(job.devices, possible)
             if not all(worker.slots for worker in self.workers):
                 return f"No worker with free disk space has {wanted}. Free some under TUNEYARD_HOME."
-            return f"No worker has {wanted}." + (" TUNEYARD_CPU_SLOTS gives a worker more." if kind == CPU else "")
+            return f"No worker has {wanted}." + (" TUNEYARD_CPU_SLOTS gives a worker more." if CPU in possible else "")
         if job.action not in LIGHT_ACTIONS and job.project_id in self._last_admitted:
             last = self._last_admitted[job.project_id]
             if last is None:
                 return f"The project is at its limit of running jobs, which is {self._limit}."
             if _rank(job) > _rank(last):
                 return f"The project may run {self._limit} at once, and its last place is kept for job {last.id}."
-        free = max(sum(slot.kind == kind and not slot.busy for slot in worker.slots) for worker in self.workers)
-        if free < job.devices:
-            return f"Waiting for {_amount(job.devices, kind)} to be free."
+        free = [Counter(slot.kind for slot in worker.slots if not slot.busy) for worker in self.workers]
+        if all(counts[kind] < job.devices for counts in free for kind in kinds):
+            return f"Waiting for {_amount(job.devices, kinds)} to be free."
         return "Waiting for its turn: jobs go in order of priority, then age."
 
 
@@ -133,7 +136,7 @@ def claim(store: Store, worker_id: str, worker_name: str, kind: str, free: Seque
     If the best job needs more slots than are free, the worker takes nothing, so that small jobs can't starve it. Only
     one worker holds back for a job, and any other that has room may still take it.
     """
-    queues = [LIGHT] if kind == LIGHT else [kind, AUTO]
+    queues = QUEUES[kind]
     with store.db.read() as db:
         if db.scalar(_ANY_READY, {"queues": queues}) is None:
             return None
@@ -182,5 +185,5 @@ def _rank(job: Row) -> tuple[int, int]:
     return -job.priority, job.seq
 
 
-def _amount(count: int, kind: str) -> str:
-    return f"a {_NOUNS[kind]}" if count == 1 else f"{count} {_NOUNS[kind]}s"
+def _amount(count: int, kinds: Sequence[str]) -> str:
+    return " or ".join(f"a {_NOUNS[kind]}" if count == 1 else f"{count} {_NOUNS[kind]}s" for kind in kinds)

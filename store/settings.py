@@ -79,6 +79,7 @@ class Settings(BaseSettings):
     offline: bool = False
 
     worker_name: str | None = None
+    require_gpu: bool | None = None
     cpu_slots: int | None = Field(None, ge=0, le=1024)
     light_slots: int = Field(2, ge=0, le=1024)
     threads: int | None = Field(None, ge=1)

@@ -45,5 +45,7 @@ MODEL_HOLDERS = (*MODEL_MAKERS, "export")
 AWAITING_TRIALS = "trials"
 """The stage of a sweep between its steps. Its `progress.step` then counts the trials that it has seen end."""
 
-CPU, CUDA, AUTO, LIGHT = "cpu", "cuda", "auto", "light"
-"""The queues. All but AUTO are also kinds of slot."""
+CPU, CUDA, AUTO, HOST, LIGHT = "cpu", "cuda", "auto", "host", "light"
+"""The queues. All but AUTO are also kinds of slot. HOST has the jobs that would leave a GPU idle."""
+QUEUES = {CPU: (CPU, AUTO, HOST), CUDA: (CUDA, AUTO), HOST: (HOST,), LIGHT: (LIGHT,)}
+"""Those that each kind of slot takes its jobs from."""

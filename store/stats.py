@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from store import fleet
 from store.database import NOW
 from store.handle import Store
-from store.states import AUTO, CHECK, CPU, CUDA, LIGHT, DatasetStatus, Status
+from store.states import AUTO, CHECK, QUEUES, DatasetStatus, Status
 from store.tables import blobs, datasets, jobs, webhook_deliveries
 
 
@@ -42,12 +42,12 @@ def gather(store: Store) -> Stats:
         return Stats(
             jobs=count(jobs.c.status, list(Status), jobs.c.action != CHECK),
             datasets=count(datasets.c.status, list(DatasetStatus)),
-            ready_jobs=count(jobs.c.queue, [AUTO, CPU, CUDA, LIGHT], ready),
+            ready_jobs=count(jobs.c.queue, [AUTO, *QUEUES], ready),
             oldest_ready_seconds=db.scalar(sa.select(NOW - sa.func.min(jobs.c.created_at)).where(ready)) or 0.0,
             crashes=int(db.scalar(sa.select(sa.func.sum(jobs.c.crashes))) or 0),
             workers=len(workers),
-            slots={kind: sum(slot.kind == kind for slot in slots) for kind in (CPU, CUDA, LIGHT)},
-            busy_slots={kind: sum(slot.kind == kind and slot.busy for slot in slots) for kind in (CPU, CUDA, LIGHT)},
+            slots={kind: sum(slot.kind == kind for slot in slots) for kind in QUEUES},
+            busy_slots={kind: sum(slot.kind == kind and slot.busy for slot in slots) for kind in QUEUES},
             blob_bytes=int(db.scalar(sa.select(sa.func.sum(blobs.c.size))) or 0),
             pending_webhooks=db.scalar(sa.select(sa.func.count()).select_from(webhook_deliveries)) or 0,
         )

@@ -159,7 +159,7 @@ jobs = sa.Table(
     sa.Column("time_limit_seconds", sa.Double),
     sa.Column("webhook_url", sa.Text),
     sa.Column("status", sa.Text, nullable=False),
-    # The value of `device` while a slot may claim the job, and otherwise null.
+    # The queue that `lifecycle.queue_of` gives while a slot may claim the job, and otherwise null.
     sa.Column("queue", sa.Text),
     sa.Column("requested", sa.Text),
     # The worker that keeps its free slots for this job, and their kind.

@@ -1,30 +1,42 @@
-"""What a worker has to run jobs on. Found without PyTorch, which the supervisor never imports."""
+"""A worker's slots, and their shares of its cores."""
 
-import ctypes
 import math
 import os
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from store.fleet import Slot
 from store.settings import Settings
-from store.states import CPU, CUDA, LIGHT
+from store.states import CPU, CUDA, HOST, LIGHT
 
 CGROUP = Path("/sys/fs/cgroup")
 CPUS = Path("/sys/devices/system/cpu")
 
 
-def find_slots(settings: Settings) -> list[Slot]:
-    """One slot for each GPU, or else one CPU slot, and the light ones for dataset checks."""
-    found = gpus()
-    cpus = settings.cpu_slots if settings.cpu_slots is not None else 0 if found else 1
-    threads = threads_of_a_slot(settings, len(found) + cpus)
+def find_slots(settings: Settings, gpus: Mapping[str, str]) -> list[Slot]:
+    """A slot and a host slot for each GPU, or else one CPU slot, and the light ones for dataset checks."""
+    cpus = settings.cpu_slots if settings.cpu_slots is not None else 0 if gpus else 1
+    threads = threads_of_a_slot(settings, len(gpus) + cpus)
+    share = f"{threads} thread{'s' * (threads > 1)}"
     return [
-        *(Slot(f"{CUDA}:{index}", name) for index, name in enumerate(found)),
-        *(Slot(f"{CPU}:{index}", f"{threads} thread{'s' * (threads > 1)}") for index in range(cpus)),
+        *(Slot(name, description) for name, description in gpus.items()),
+        *(Slot(f"{CPU}:{index}", share) for index in range(cpus)),
+        *(Slot(f"{HOST}:{index}", f"jobs that use no GPU, up to {share}") for index in range(len(gpus))),
         *(Slot(f"{LIGHT}:{index}", "dataset checks") for index in range(settings.light_slots)),
     ]
+
+
+def threads_of_a_job(share: int, kind: str, slots: Sequence[Slot], busy: Collection[str]) -> int:
+    """For each slot of a job that starts beside the `busy` ones.
+
+    A host slot has no cores of its own. It takes the share of an idle GPU, or else half of a busy one's, which leaves
+    the rest to that GPU's loader processes.
+    """
+    idle = Counter(slot.kind for slot in slots if slot.name not in busy)
+    borrowed = sum(slot.kind == HOST and slot.name in busy for slot in slots)
+    return max(1, share // 2) if kind == HOST and idle[CUDA] <= borrowed else share
 
 
 def threads_of_a_slot(settings: Settings, slots: int) -> int:
@@ -46,24 +58,3 @@ def cores() -> int:
             if quota > 0:
                 count = min(count, math.ceil(quota / period))
     return count
-
-
-def gpus() -> list[str]:
-    """The GPUs' names. They come from the driver, so CUDA_VISIBLE_DEVICES gives the same numbering as in PyTorch."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-        if version("torch").endswith("+cpu"):
-            return []
-    except (OSError, PackageNotFoundError):
-        return []
-    count = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)):
-        return []
-    names = []
-    for index in range(count.value):
-        device, name, memory = ctypes.c_int(), ctypes.create_string_buffer(256), ctypes.c_size_t()
-        driver.cuDeviceGet(ctypes.byref(device), index)
-        driver.cuDeviceGetName(name, len(name), device)
-        driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
-        names.append(f"{name.value.decode(errors='replace')}, {memory.value / 2**30:.0f} GiB")
-    return names

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from models.errors import Rejected
-from store.states import CPU
+from store.states import CPU, CUDA
 from workers import inputs, sweeps
 from workers.assignment import Assignment, Ending
 from workers.supervision import supervise
@@ -28,7 +28,7 @@ def run_job(work: Assignment) -> Ending:
             "offline": settings.offline,
             "publishers": settings.weight_publishers,
         },
-        "devices": [CPU if slot.startswith(CPU) else slot for slot in job.slots],
+        "devices": [slot if slot.startswith(CUDA) else CPU for slot in job.slots],
         "threads": work.threads * len(job.slots),
         "memory_kills": job.memory_kills,
         "overrides": job.overrides,

@@ -13,13 +13,14 @@ from store.attempts import Attempt
 from store.background import Repeater
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
-from store.states import LIGHT
+from store.states import CPU, CUDA, LIGHT
 from store.values import new_id
 from workers.broker import Consumer
 from workers.child import WarmServer
 from workers.conduct import conduct
-from workers.devices import find_slots, threads_of_a_slot
+from workers.devices import find_slots, threads_of_a_job, threads_of_a_slot
 from workers.disk import Disk
+from workers.gpus import find_gpus, unmet_need
 from workers.lease import Lease
 
 # A job's guard ends it after this share of a lease without a renewal, so before any other worker can be given it.
@@ -38,17 +39,19 @@ class Worker:
         settings = store.settings
         self.id = new_id()
         self.name = settings.worker_name or socket.gethostname()
-        self.slots = find_slots(settings)
-        if not self.slots:
-            raise Misconfigured("This worker has no slots. Raise TUNEYARD_CPU_SLOTS or TUNEYARD_LIGHT_SLOTS.")
         self._store = store
         self._version = version("tuneyard")
-        self._threads = threads_of_a_slot(settings, sum(slot.kind != LIGHT for slot in self.slots))
-        # Checks have a server of their own, so that they needn't wait for PyTorch to be imported.
-        modules = {slot.kind: "light" if slot.kind == LIGHT else "job" for slot in self.slots}
-        patience = _PATIENCE * settings.lease_seconds
-        servers = {module: WarmServer(f"workers.process.{module}", patience) for module in set(modules.values())}
-        self._servers = {kind: servers[module] for kind, module in modules.items()}
+        self._servers: dict[str, WarmServer] = {}
+        try:
+            if settings.cpu_slots != 0:  # Jobs are sure to run here, so PyTorch can load while the GPUs are probed.
+                self._server_for(CPU)
+            self.slots = self._find_slots()
+        except BaseException:
+            self._close_servers()
+            raise
+        # In the order of the slots, so that a host slot's job sees whether the GPUs have found work.
+        self._kinds = {slot.kind: self._server_for(slot.kind) for slot in self.slots}
+        self._threads = threads_of_a_slot(settings, sum(slot.kind in (CPU, CUDA) for slot in self.slots))
         self._lock = threading.Lock()
         self._running: dict[Lease, threading.Thread] = {}
         self._leave_at = math.inf
@@ -113,8 +116,25 @@ class Worker:
         except StoreError as error:
             log.warning("The worker could not sign off: %s", error.for_operator)
 
+    def _find_slots(self) -> list[fleet.Slot]:
+        settings, gpus = self._store.settings, find_gpus()
+        if need := unmet_need(settings, gpus):
+            raise Misconfigured(need)
+        for fault in gpus.faults:
+            log.warning("%s", fault)
+        if not (slots := find_slots(settings, gpus.usable)):
+            raise Misconfigured("This worker has no slots. Raise TUNEYARD_CPU_SLOTS or TUNEYARD_LIGHT_SLOTS.")
+        return slots
+
+    def _server_for(self, kind: str) -> WarmServer:
+        # Checks have a server of their own, so that they needn't wait for PyTorch to be imported.
+        module = "workers.process.light" if kind == LIGHT else "workers.process.job"
+        if module not in self._servers:
+            self._servers[module] = WarmServer(module, _PATIENCE * self._store.settings.lease_seconds)
+        return self._servers[module]
+
     def _close_servers(self) -> None:
-        for server in set(self._servers.values()):
+        for server in self._servers.values():
             server.close()
 
     def _wake(self) -> None:
@@ -136,7 +156,7 @@ class Worker:
                 lease.lost = True
 
     def _claim(self) -> None:
-        for kind in self._servers:
+        for kind in self._kinds:
             while self.alive and not self._disk.full and self._claim_one(kind):
                 pass
 
@@ -149,16 +169,17 @@ class Worker:
         if job is None:
             return False
         lease = Lease(Attempt(self._store, job))
-        thread = threading.Thread(target=self._conduct, args=(lease, kind), name=f"job {job.id}", daemon=True)
+        threads = threads_of_a_job(self._threads, kind, self.slots, busy)
+        thread = threading.Thread(target=self._conduct, args=(lease, kind, threads), name=f"job {job.id}", daemon=True)
         with self._lock:
             lease.leave_at = self._leave_at
             thread.start()
             self._running[lease] = thread
         return True
 
-    def _conduct(self, lease: Lease, kind: str) -> None:
+    def _conduct(self, lease: Lease, kind: str, threads: int) -> None:
         try:
-            conduct(lease, self._servers[kind], self._disk, self._threads)
+            conduct(lease, self._kinds[kind], self._disk, threads)
         finally:
             with self._lock:
                 del self._running[lease]

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from store import datasets, fleet, jobs, reconciler, stats, tables
 from tests.support.records import announce, claim, go_back, ready_dataset, submit, upload_dataset
 
@@ -35,6 +37,60 @@ def test_a_job_that_may_run_anywhere_waits_for_a_gpu_while_the_cluster_has_enoug
     assert drain(store, free=2) == [large]
     announce(store, "gpu", cuda=1, stopping=True)
     assert drain(store, free=2) == [small]
+
+
+@pytest.fixture
+def models(store, project, dataset):
+    """The ids of a training and of its export, which have both succeeded."""
+    trained = submit(store, project, dataset)
+    exported = submit(store, project, dataset, "export", parent_id=trained)
+    for _ in range(2):
+        claim(store).succeed({})
+    return {"train": trained, "export": exported}
+
+
+@pytest.mark.parametrize(
+    ("action", "parent", "baseline", "kind"),
+    [
+        ("export", "train", None, "host"),
+        ("convert", None, None, "host"),
+        ("infer", "export", None, "host"),
+        ("evaluate", "export", None, "host"),
+        ("evaluate", "export", "export", "host"),
+        ("evaluate", "export", "train", "cuda"),
+        ("evaluate", "train", "export", "cuda"),
+        ("infer", "train", None, "cuda"),
+        ("prune", "train", None, "cuda"),
+        ("train", None, None, "cuda"),
+    ],
+)
+def test_only_a_job_that_uses_a_gpu_holds_one(store, project, dataset, models, action, parent, baseline, kind):
+    links = {"parent_id": models.get(parent), "baseline_id": models.get(baseline)}
+    ids = [submit(store, project, dataset, action, device=device, **links) for device in ("auto", "cuda")]
+    assert drain(store, {"host": "cuda", "cuda": "host"}[kind]) == []
+    assert drain(store, kind) == ids
+
+
+def test_an_export_takes_a_host_slot_or_a_cpu_slot_whichever_is_free(store, project, dataset, models):
+    first, second, third = (submit(store, project, dataset, "export", parent_id=models["train"]) for _ in range(3))
+    announce(store, light=1)
+    assert reason(store, project, first).startswith("No worker has a CPU slot or a host slot.")
+    announce(store, cuda=1, host=1)
+    assert claim(store, "host").job.id == first
+    assert reason(store, project, second) == "Waiting for a host slot to be free."
+    announce(store, "other", cpu=1)
+    assert reason(store, project, second).startswith("Waiting for its turn")
+    assert claim(store, worker="other").job.id == second
+    assert reason(store, project, third) == "Waiting for a CPU slot or a host slot to be free."
+
+
+def test_an_export_that_release_0_1_queued_for_a_gpu_runs(store, project, dataset, models):
+    id = submit(store, project, dataset, "export", parent_id=models["train"], device="cuda")
+    with store.db.write() as db:
+        db.execute(tables.jobs.update().where(tables.jobs.c.id == id).values(queue="cuda"))
+    announce(store, cpu=1)
+    assert reason(store, project, id) == "No worker has a GPU."
+    assert drain(store, "cuda") == [id]
 
 
 def test_workers_that_claim_together_get_each_job_once(open_store, store, project, dataset):
@@ -185,8 +241,8 @@ def test_the_totals_count_what_is_there(store, project, dataset):
     go_back(store, tables.jobs.c.created_at, 10_000, submit(store, project, dataset, device="cuda"))
     totals = stats.gather(store)
     assert totals.jobs == {"queued": 2, "running": 1, "paused": 0, "succeeded": 0, "failed": 0, "cancelled": 0}
-    assert totals.ready_jobs == {"auto": 0, "cpu": 0, "cuda": 1, "light": 0}
-    assert (totals.slots, totals.busy_slots["cpu"]) == ({"cpu": 2, "cuda": 0, "light": 1}, 1)
+    assert totals.ready_jobs == {"auto": 0, "cpu": 0, "cuda": 1, "host": 0, "light": 0}
+    assert (totals.slots, totals.busy_slots["cpu"]) == ({"cpu": 2, "cuda": 0, "host": 0, "light": 1}, 1)
     assert (totals.crashes, totals.workers, totals.datasets["ready"]) == (1, 1, 1)
     assert totals.blob_bytes == len(b"an archive")
     assert 10_000 <= totals.oldest_ready_seconds < 11_000

@@ -16,6 +16,7 @@ from tests.support.pictures import zipped
 from tests.support.records import claim, upload_dataset
 from tests.support.servers import until
 from workers.disk import Disk
+from workers.gpus import Gpus
 from workers.worker import Worker
 
 ON_SQLITE = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
@@ -162,6 +163,6 @@ def test_a_worker_is_listed_while_it_runs(open_store):
 
 @ON_SQLITE
 def test_a_worker_without_slots_is_refused(open_store, monkeypatch):
-    monkeypatch.setattr("workers.devices.gpus", list)
+    monkeypatch.setattr("workers.worker.find_gpus", Gpus)
     with pytest.raises(Misconfigured, match="no slots"):
         Worker(open_store(cpu_slots=0, light_slots=0))

@@ -7,6 +7,8 @@ import pytest
 from store.settings import Settings
 from workers import devices
 
+HOST = "jobs that use no GPU, up to 4 threads"
+
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
@@ -45,13 +47,13 @@ def test_cores_are_physical_ones_within_the_quota(machine, files, cores):
         ([], {"cpu_slots": 3}, {"cpu:0": "2 threads", "cpu:1": "2 threads", "cpu:2": "2 threads"}),
         ([], {"threads": 1}, {"cpu:0": "1 thread"}),
         ([], {"cpu_slots": 0}, {}),
-        (["A", "B"], {}, {"cuda:0": "A", "cuda:1": "B"}),
-        (["A"], {"cpu_slots": 1}, {"cuda:0": "A", "cpu:0": "4 threads"}),
+        (["A", "B"], {}, {"cuda:0": "A", "cuda:1": "B", "host:0": HOST, "host:1": HOST}),
+        (["A"], {"cpu_slots": 1}, {"cuda:0": "A", "cpu:0": "4 threads", "host:0": HOST}),
     ],
 )
-def test_a_slot_for_each_gpu_or_else_one_for_the_cpu(machine, monkeypatch, gpus, settings, expected):
-    monkeypatch.setattr(devices, "gpus", lambda: gpus)
-    slots = devices.find_slots(Settings(light_slots=1, **settings))
+def test_a_slot_for_each_gpu_or_else_one_for_the_cpu(machine, gpus, settings, expected):
+    named = {f"cuda:{index}": name for index, name in enumerate(gpus)}
+    slots = devices.find_slots(Settings(light_slots=1, **settings), named)
     assert {slot.name: slot.description for slot in slots} == expected | {"light:0": "dataset checks"}
 
 
@@ -59,3 +61,18 @@ def test_a_slot_for_each_gpu_or_else_one_for_the_cpu(machine, monkeypatch, gpus,
 def test_a_plain_omp_num_threads_is_the_default_budget(machine, monkeypatch, value, threads):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     assert devices.threads_of_a_slot(Settings(), 1) == threads
+
+
+@pytest.mark.parametrize(
+    ("gpus", "kind", "busy", "threads"),
+    [
+        (1, "host", [], 16),
+        (1, "host", ["cuda:0"], 8),
+        (1, "cuda", ["host:0"], 16),
+        (2, "host", ["cuda:0", "light:0"], 16),
+        (2, "host", ["cuda:0", "host:0"], 8),
+    ],
+)
+def test_a_host_slot_takes_an_idle_gpus_cores_or_half_of_a_busy_ones(gpus, kind, busy, threads):
+    slots = devices.find_slots(Settings(), {f"cuda:{index}": "A" for index in range(gpus)})
+    assert devices.threads_of_a_job(16, kind, slots, busy) == threads

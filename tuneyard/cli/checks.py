@@ -17,12 +17,13 @@ from store.backends import Place
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
-from store.states import CUDA, LIGHT
+from store.states import CPU, CUDA, LIGHT
 from store.values import new_id
 from tuneyard.cli.verdicts import Verdict
 
 _LOW_DISK_BYTES = 5 * 2**30
-_LIBRARIES = "import torch, torchvision, timm, onnx, onnxruntime, onnxscript; print(torch.cuda.device_count())"
+# `models` comes first, because it switches the others' telemetry off.
+_LIBRARIES = "import models, torch, torchvision, timm, onnx, onnxruntime, onnxscript"
 
 
 def check_this_machine() -> Iterator[Verdict]:
@@ -151,21 +152,34 @@ def _training(settings: Settings) -> Iterator[Verdict]:
         message = "There is no torch, so this machine can't run jobs. For that, install Tuneyard with its dependencies."
         yield Verdict("libraries", "error" if settings.embedded else "warning", message)
         return
-    from workers.devices import find_slots
-
     # In a process of its own, because a library that doesn't fit this machine may crash on import.
-    trial = subprocess.run([sys.executable, "-c", _LIBRARIES], capture_output=True, text=True, errors="replace")
+    trial = subprocess.run([sys.executable, "-P", "-c", _LIBRARIES], capture_output=True, text=True, errors="replace")
     if trial.returncode:
         cause = trial.stderr.strip().rpartition("\n")[2] or f"exit status {trial.returncode}"
         yield Verdict("libraries", "error", f"They don't load: {cause}. Install Tuneyard again, in a new environment.")
         return
     yield Verdict("libraries", "ok", ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnx")))
-    slots = [slot for slot in find_slots(settings) if slot.kind != LIGHT]
-    if any(slot.kind == CUDA for slot in slots) and trial.stdout.split()[-1] == "0":
-        yield Verdict("devices", "error", "There is a GPU that torch can't use. Install a build that fits its driver.")
-    else:
-        yield Verdict("devices", "ok", ", ".join(f"{slot.name} ({slot.description})" for slot in slots) or "None.")
+    yield from _devices(settings)
     yield _weights(settings)
+
+
+def _devices(settings: Settings) -> Iterator[Verdict]:
+    from workers.devices import find_slots
+    from workers.gpus import find_gpus, probe, unmet_need
+
+    gpus = find_gpus()
+    if need := unmet_need(settings, gpus):
+        yield Verdict("devices", "error", need)
+        return
+    yield from (Verdict("devices", "warning", fault) for fault in gpus.faults)
+    slots = [slot for slot in find_slots(settings, gpus.usable) if slot.kind in (CUDA, CPU)]
+    if not slots:
+        yield Verdict("devices", "ok", "None.")
+    elif fault := probe(CPU):  # A GPU's worker computes on its CPU too.
+        yield Verdict("devices", "error", f"The CPU can't be used. {fault}")
+    else:
+        names = ", ".join(f"{slot.name} ({slot.description})" for slot in slots)
+        yield Verdict("devices", "ok", f"A test kernel ran on {names}.")
 
 
 def _weights(settings: Settings) -> Verdict:

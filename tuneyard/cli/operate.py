@@ -37,7 +37,7 @@ def serve(
 
 
 def worker(database_wait: DatabaseWait = 30) -> None:
-    """Run jobs, with one slot for each GPU or one CPU slot. On SIGTERM they are saved and handed back."""
+    """Run jobs, on each usable GPU or else on the CPU. On SIGTERM they are saved and handed back."""
     stop = _StopRequest()
     settings = _logging_settings()
     if settings.embedded:

@@ -1,5 +1,6 @@
 """The work of a job's process: one action of `models`."""
 
+import os
 from pathlib import Path
 
 from models import actions
@@ -10,6 +11,10 @@ preload = actions.preload
 
 
 def work(order: Json, reporter: Reporter) -> Json:
+    if set(order["devices"]) == {"cpu"}:
+        # PyTorch starts CUDA for small things wherever it sees a GPU. That takes memory on one that belongs to another
+        # job, and fails on one that the worker has skipped.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     layout = Layout(Path(order["folder"]))
     weights = order["weights"]
     request = JobRequest(
