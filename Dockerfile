@@ -1,5 +1,6 @@
 # docker build --target api --tag tuneyard-api:0.1.0 .
 # docker build --target worker --tag tuneyard-worker:0.1.0 .
+# docker build --target worker-gpu --tag tuneyard-worker-gpu:0.1.0 .
 
 FROM python:3.11-slim-bookworm AS base
 # tini passes signals on, and reaps the processes that a killed job leaves behind.
@@ -43,6 +44,13 @@ ARG PIP_EXTRA_INDEX_URL
 RUN python -c "import tomllib; print(*tomllib.load(open('/source/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /source/requirements.txt \
     && pip install --constraint /source/constraints.txt --requirement /source/requirements.txt
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# GKE mounts the driver under /usr/local/nvidia, and doesn't tell the dynamic linker.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH=$PATH:/usr/local/nvidia/bin
 USER 10001:10001
 CMD ["worker"]
+
+# The same, but it doesn't start without a GPU that it can use.
+FROM worker AS worker-gpu
+ENV TUNEYARD_REQUIRE_GPU=true

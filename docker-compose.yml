@@ -74,6 +74,12 @@ services:
   worker-gpu:
     <<: *worker
     profiles: [gpu]
+    build: {context: ., target: worker-gpu}
+    environment:
+      <<: *environment
+      TUNEYARD_REQUIRE_GPU: "true"
+    # Every GPU's loader processes pass their batches through it. Only what is in use takes memory.
+    shm_size: 32gb
     deploy:
       resources:
         reservations:

@@ -53,11 +53,13 @@ workerDefaults:
   gpus: 0
   # The time that a stopping worker has to save its jobs and hand them back.
   shutdownSeconds: 60
-  sharedMemory: 2Gi
+  # What these two leave out follows from a pool's GPUs. A pool's own `resources` are taken just as they are.
+  #                 requests       limits          sharedMemory
+  #   without GPUs  2 cores, 8Gi   4 cores, 16Gi   2Gi
+  #   for each GPU  2 cores, 8Gi   8 cores, 16Gi   4Gi
   # Without a CPU limit, a worker sizes its threads for the whole node.
-  resources:
-    requests: {cpu: "2", memory: 8Gi}
-    limits: {cpu: "4", memory: 16Gi}
+  resources: {}
+  sharedMemory: ""
   settings: {}
   runtimeClassName: ""
   nodeSelector: {}

@@ -80,6 +80,28 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
+{{/* A pool's `resources` as JSON, with the cores and memory that they leave out in proportion to its GPUs. */}}
+{{- define "tuneyard.workerResources" -}}
+{{- $gpus := int .gpus -}}
+{{- $given := .resources | default dict -}}
+{{- $limits := dict "cpu" (mul 8 $gpus | default 4 | toString) "memory" (printf "%dGi" (mul 16 (max 1 $gpus))) -}}
+{{- /* Beside a given limit a request stays small, since Kubernetes refuses one that is above its limit. */ -}}
+{{- $cores := mul 2 (ternary 1 (max 1 $gpus) (hasKey ($given.limits | default dict) "cpu")) -}}
+{{- $memory := mul 8 (ternary 1 (max 1 $gpus) (hasKey ($given.limits | default dict) "memory")) -}}
+{{- $resources := dict "limits" $limits "requests" (dict "cpu" (toString $cores) "memory" (printf "%dGi" $memory)) -}}
+{{- range $side, $amounts := $given -}}
+{{- if and (hasKey $resources $side) (kindIs "map" $amounts) -}}
+{{- range $name, $amount := $amounts -}}
+{{- $_ := set (get $resources $side) $name $amount -}}
+{{- if kindIs "invalid" $amount }}{{ $_ := unset (get $resources $side) $name }}{{ end -}}
+{{- end -}}
+{{- else -}}
+{{- $_ := set $resources $side $amounts -}}
+{{- end -}}
+{{- end -}}
+{{ toJson $resources }}
+{{- end }}
+
 {{/* The container that brings the schema up to date. Takes `root` and `image`. */}}
 {{- define "tuneyard.migrate" -}}
 - name: migrate

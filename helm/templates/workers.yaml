@@ -3,7 +3,15 @@
 {{- range $key, $value := $given }}
 {{- $_ := set $pool $key (deepCopy $value) }}
 {{- end }}
-{{- if $pool.gpus }}
+{{- $gpus := int $pool.gpus }}
+{{- if not (hasKey $given "resources") }}
+{{- $_ := set $pool "resources" (include "tuneyard.workerResources" $pool | fromJson) }}
+{{- end }}
+{{- $_ := set $pool "sharedMemory" ($pool.sharedMemory | default (printf "%dGi" (mul 4 $gpus | default 2))) }}
+{{- if $gpus }}
+{{- if not (or (hasKey $pool.settings "TUNEYARD_REQUIRE_GPU") (hasKey $.Values.settings "TUNEYARD_REQUIRE_GPU")) }}
+{{- $_ := set $pool.settings "TUNEYARD_REQUIRE_GPU" true }}
+{{- end }}
 {{- $_ := mergeOverwrite $pool.resources (dict "limits" (dict "nvidia.com/gpu" $pool.gpus)) }}
 {{- $_ = set $pool "tolerations" (append $pool.tolerations (dict "key" "nvidia.com/gpu" "operator" "Exists" "effect" "NoSchedule")) }}
 {{- end }}

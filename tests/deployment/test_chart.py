@@ -80,10 +80,37 @@ def test_a_pool_gets_its_own_gpus_grace_and_settings(tmp_path):
         "TUNEYARD_MAX_ENTRIES": "10000000",
         "TUNEYARD_DATA_ROOTS": '/a: "b"',
         "TUNEYARD_OFFLINE": "0",
+        "TUNEYARD_REQUIRE_GPU": "true",
         "TUNEYARD_SHUTDOWN_SECONDS": "120",
     }
     assert release.container("worker-cpu").environment["TUNEYARD_OFFLINE"] == "true"
     assert "p%40ss" not in release.text
+
+
+@pytest.mark.parametrize(
+    ("pool", "defaults", "requests", "limits", "shared"),
+    [
+        ({}, {}, ("2", "8Gi"), ("4", "16Gi"), "2Gi"),
+        ({"gpus": 1}, {}, ("2", "8Gi"), ("8", "16Gi"), "4Gi"),
+        ({"gpus": 4}, {}, ("8", "32Gi"), ("32", "64Gi"), "16Gi"),
+        ({"gpus": 4}, {"resources": {"limits": {"memory": "24Gi"}}}, ("8", "8Gi"), ("32", "24Gi"), "16Gi"),
+        ({}, {"resources": {"limits": {"cpu": None}}, "sharedMemory": "1Gi"}, ("2", "8Gi"), (None, "16Gi"), "1Gi"),
+        ({"gpus": 4, "resources": {"limits": {"cpu": 6}}, "sharedMemory": "3Gi"}, {}, (None, None), (6, None), "3Gi"),
+    ],
+)
+def test_a_pools_size_follows_its_gpus_unless_it_is_given(tmp_path, pool, defaults, requests, limits, shared):
+    pod = Release(tmp_path, {"workers": {"pool": pool}, "workerDefaults": defaults}).pod("worker-pool")
+    resources = pod["containers"][0]["resources"]
+    for side, amounts in (("requests", requests), ("limits", limits)):
+        assert tuple(resources.get(side, {}).get(name) for name in ("cpu", "memory")) == amounts
+    assert [volume["emptyDir"]["sizeLimit"] for volume in pod["volumes"] if volume["name"] == "shm"] == [shared]
+
+
+def test_only_a_gpu_pool_requires_a_gpu_and_it_may_be_excused(tmp_path):
+    pools = {"cpu": {}, "gpu": {"gpus": 1}, "excused": {"gpus": 1, "settings": {"TUNEYARD_REQUIRE_GPU": False}}}
+    release = Release(tmp_path, {"workers": pools})
+    found = [release.container(f"worker-{name}").environment.get("TUNEYARD_REQUIRE_GPU") for name in pools]
+    assert found == [None, "true", "false"]
 
 
 def test_each_service_selects_one_kind_of_pod_and_a_port_that_it_has(tmp_path):

@@ -22,6 +22,15 @@ def test_the_gpu_profile_adds_a_worker_with_gpus(tmp_path):
     assert worker["depends_on"]["migrate"]["condition"] == "service_completed_successfully"
 
 
+def test_only_the_gpu_worker_and_its_image_require_a_gpu(tmp_path):
+    services = compose_services(tmp_path, "--profile=gpu")
+    cpu, gpu = services["worker"], services["worker-gpu"]
+    assert gpu["environment"].items() - cpu["environment"].items() == {("TUNEYARD_REQUIRE_GPU", "true")}
+    cpu_image, gpu_image = (set(" ".join(stage(worker["build"]["target"])["ENV"]).split()) for worker in (cpu, gpu))
+    assert gpu_image - cpu_image == {"TUNEYARD_REQUIRE_GPU=true"}
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in cpu_image  # The chart runs this one on GPUs too.
+
+
 def test_the_env_file_must_have_a_password_and_may_have_settings(tmp_path):
     assert "put a password" in compose(tmp_path, env="", check=False).stderr
     services = compose_services(tmp_path, env="POSTGRES_PASSWORD=secret1\nTUNEYARD_OFFLINE=1\n")
@@ -30,11 +39,11 @@ def test_the_env_file_must_have_a_password_and_may_have_settings(tmp_path):
     assert [name for name, value in variables.items() if "secret1" in value] == ["TUNEYARD_DATABASE_URL"]
 
 
-@pytest.mark.parametrize("target", ["api", "worker"])
+@pytest.mark.parametrize("target", ["api", "worker", "worker-gpu"])
 def test_an_image_runs_unprivileged_what_compose_would_ask_of_it(tmp_path, target):
     instructions = stage(target)
     assert instructions["USER"][-1] == "10001:10001"
-    assert json.loads(instructions["CMD"][-1]) == compose_services(tmp_path)[target]["command"]
+    assert json.loads(instructions["CMD"][-1]) == compose_services(tmp_path, "--profile=gpu")[target]["command"]
 
 
 def test_the_build_context_has_every_package_and_no_other_folder():
