@@ -39,19 +39,13 @@ def first_card(
     classes = list(dict.fromkeys([*(earlier.classes if earlier else ()), *dataset.manifest.classes]))
     values = {key: value for key, value in request.spec.items() if key != "distill"}
     asked_for, parent = request.overrides or {}, earlier if request.action == "train" else None
-    choice = choose(
-        entry,
-        values,
-        asked_for,
-        parent and parent.spec,
-        device.memory() is not None,
-        patch_size(values["model"]["backbone"]) is not None,
-    )
+    has_gpu, is_transformer = device.memory() is not None, patch_size(values["model"]["backbone"]) is not None
+    choice = choose(entry, values, asked_for, parent.spec if parent else None, has_gpu, is_transformer)
     values = choice.spec
-    if earlier and parent:
-        spec = _inherited(earlier, values, choice.overrides)
-        asked = ModelCard(entry.name, spec, classes, earlier.details, pruned=earlier.pruned)
-        _check_pruned_shape(earlier, asked, list(choice.overrides.get("model", ())))
+    if parent:
+        spec = _inherited(parent, values, choice.overrides)
+        asked = ModelCard(entry.name, spec, classes, parent.details, pruned=parent.pruned)
+        _check_pruned_shape(parent, asked, list(choice.overrides.get("model", ())))
     else:
         if earlier and values["data"].get("tile") == "auto":  # A teacher must be shown the tiles that it learnt from.
             values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})

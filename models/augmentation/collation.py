@@ -1,7 +1,7 @@
 """Gathers what a batch's views need into a few arrays, on the host. It uses NumPy alone, and may run in any process."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from models.augmentation.draws import Augmented, Pane
 from models.augmentation.pictures import Picture, PictureCache
 from models.augmentation.warp import Layout
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 Parts = Mapping[str, np.ndarray | list[Picture]]
 """What a task gives for a pane."""
@@ -35,8 +36,7 @@ def collate(
 ) -> Collated:
     """For inputs of `size`. `pictures` reads the pictures, or says where each starts in the device's atlas."""
     panes = max(len(view.panes) for view in views)
-    given = [[part(pane) for pane in view.panes] if part else [{}] for part in (source, label) for view in views]
-    sources, labels = given[: len(views)], given[len(views) :]
+    sources, labels = _asked(source, views), _asked(label, views)
     grid = [_filled(list(view.panes), panes) for view in views]
     to_sample = np.array([[pane.matrix for pane in row] for row in grid]).reshape(len(views), panes, 2, 3)
     geometry = {
@@ -54,12 +54,16 @@ def collate(
                 geometry |= _sampled(name, listed.swapaxes(1, 2), to_sample, geometry["frames"], size, packer)
     if packer.pieces:
         geometry["atlas"] = packer.atlas()
-    stacked = {name: np.stack([row[0][name] for row in sources]) for name in _arrays(sources[0][0])}
+    stacked = {name: np.stack([_arrays(row[0])[name] for row in sources]) for name in _arrays(sources[0][0])}
     layout = Layout(size, upright=not (to_sample[..., 0, 1].any() or to_sample[..., 1, 0].any()))
     return Collated(stacked, _padded(labels, views) if label else {}, geometry, layout)
 
 
-def _filled(values: list, count: int) -> list:
+def _asked(task: Callable[[Pane], Parts] | None, views: list[Augmented]) -> list[list[Parts]]:
+    return [[task(pane) if task else {} for pane in view.panes] for view in views]
+
+
+def _filled(values: list[T], count: int) -> list[T]:
     """A view that is no mosaic repeats its pane, and no pixel lies in the repeats."""
     return values * (count // len(values))
 

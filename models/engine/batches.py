@@ -139,14 +139,14 @@ class Feed:
             return _Prepared(_tensors(given), {}, {}, {}, None)
         views = [as_augmented(item) for item in items]
         size = views[0].panes[0].view.size or getattr(examples.card.spec.data, "image_size", (1, 1))
-        *arrays, layout = collate(
+        sources, labels, geometry, layout = collate(
             views,
             examples.source if warped else None,
             examples.label if with_targets else None,
             size,
             self._atlas.starts if self._atlas else self._pictures,
         )
-        return _Prepared(*map(_tensors, (given, *arrays)), layout)
+        return _Prepared(_tensors(given), _tensors(sources), _tensors(labels), _tensors(geometry), layout)
 
     def _finished(self, prepared: _Prepared, items: Callable[[], list[Item]]) -> Batch:
         device, examples = self.device, self.examples

@@ -26,11 +26,13 @@ _USUAL_SAMPLES = 5000
 _FEWEST_EPOCHS = 3
 _MOST_CACHED_SAMPLES = 20_000
 """With more, a head learns soon enough with its backbone, and their features would fill the worker's disk."""
+_MOST_HEAD_LENGTHS = 4
+"""The head alone trains for at most this many times the steps that it needs."""
 _VALIDATIONS = 6
 
 
 def fitted(card: ModelCard, dataset: Dataset, device: Device, asked: Json, head_steps: int) -> ModelCard:
-    """The card's batch is the largest worth having. What the request `asked` for stays as it is."""
+    """The card's batch is the largest worth having, and a head needs `head_steps`. What was `asked` for stays."""
     spec, samples = card.spec, dataset.split("train")
     examples = load_pipeline(card.pipeline).examples(card, dataset)
     count = len(visited(examples, samples))
@@ -52,8 +54,14 @@ def fitted(card: ModelCard, dataset: Dataset, device: Device, asked: Json, head_
     settle("train.epochs", min(100_000, max(epochs, math.ceil(spec.train.min_steps / epoch_steps))))
     settle("train.validate_every", max(1, spec.train.epochs // _VALIDATIONS))
     if spec.train.head_epochs:
-        enough = math.ceil(head_steps / steps_per_epoch(spec, count, spec.train.head_batch_size))
-        settle("train.head_epochs", max(spec.train.head_epochs, enough) if count <= _MOST_CACHED_SAMPLES else 0)
+        size, epochs = spec.train.head_batch_size or spec.data.batch_size, spec.train.head_epochs
+        # A laptop's small batches would keep a GPU waiting through a large dataset.
+        while 2 * size <= spec.data.batch_size and epochs * steps_per_epoch(spec, count, size) > 2 * head_steps:
+            size *= 2
+        settle("train.head_batch_size", size)
+        epoch_steps = steps_per_epoch(spec, count, spec.train.head_batch_size)
+        epochs = max(min(epochs, _MOST_HEAD_LENGTHS * head_steps // epoch_steps), math.ceil(head_steps / epoch_steps))
+        settle("train.head_epochs", epochs if count <= _MOST_CACHED_SAMPLES else 0)
     return replace(card, spec=spec)
 
 

@@ -5,6 +5,7 @@ their targets vary in length and some of them visit the host.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -34,11 +35,11 @@ def graphed_encode(network: Network, inputs: Tensors, device: Device) -> Callabl
     learnt = _rehearsed(network, inputs, device)
     release_memory()
     with device.autocast():
-        arguments = ({name: tensor.clone() for name, tensor in inputs.items()},)
-        graphed = torch.cuda.make_graphed_callables(_Encoder(network), arguments, allow_unused_input=True)
+        arguments: Any = ({name: tensor.clone() for name, tensor in inputs.items()},)
+        graphed: Any = torch.cuda.make_graphed_callables(_Encoder(network), arguments, allow_unused_input=True)
 
     def encode(given: Tensors) -> Tensors:
-        outputs = graphed({name: given[name] for name in inputs})  # type: ignore[operator]
+        outputs = graphed({name: given[name] for name in inputs})
         return {name: output if name in learnt else output.detach() for name, output in outputs.items()}
 
     return encode

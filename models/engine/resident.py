@@ -1,10 +1,10 @@
 """Data that is loaded onto the device once, and stays there. Each kind is held whole, or not at all."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -29,14 +29,15 @@ def grouped(values: Iterable[T], size: int) -> Iterator[list[T]]:
 class Table:
     """A row for each view: its cached features, or its inputs."""
 
-    rows: dict[Hashable, int]
+    rows: dict[Any, int]
     columns: Tensors
 
     @classmethod
     def if_it_fits(
-        cls, keyed: dict[Hashable, T], load: Callable[[list[T]], Arrays], device: Device, meter: Meter
+        cls, keyed: dict[Any, T], load: Callable[[list[T]], Arrays], device: Device, meter: Meter
     ) -> Self | None:
-        values, columns = list(keyed.values()), {}
+        values = list(keyed.values())
+        columns: Tensors = {}
         for start in range(0, len(values), _ROWS_AT_ONCE):
             meter.tick(start, len(values))
             if not columns:

@@ -70,11 +70,19 @@ def test_a_batch_of_classes_keeps_two_whole_ones():
 
 
 @pytest.mark.parametrize(
-    ("samples", "epochs", "head_epochs"), [(24, 180, 200), (5000, 20, 20), (20_000, 10, 20), (45_000, 7, 0)]
+    ("samples", "epochs", "head_epochs"), [(24, 180, 200), (5000, 20, 20), (20_000, 10, 5), (45_000, 7, 0)]
 )
 def test_the_length_fits_the_dataset(colours, gpu, tmp_path, samples, epochs, head_epochs):
     train = chosen(grown(colours, tmp_path, samples), {"model": {"backbone": "test_resnet"}}).train
     assert (train.epochs, train.head_epochs) == (epochs, head_epochs)
+
+
+def test_a_large_datasets_head_learns_in_larger_batches(tmp_path, gpu):
+    yard = Yard(tmp_path / "yard", generated("fcos", tmp_path / "data"), "detection")
+    request = {"model": {"backbone": "test_resnet"}}
+    trains = [chosen(grown(yard, tmp_path, count), request, "fcos").train for count in (500, 1000, 16_000)]
+    # Fast has 8 epochs in batches of 4, and needs 550 steps.
+    assert [(train.head_batch_size, train.head_epochs) for train in trains] == [(4, 8), (8, 8), (32, 4)]
 
 
 def test_what_the_request_sets_stands(colours, gpu):
