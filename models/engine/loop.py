@@ -142,10 +142,8 @@ class Trainer:
             self._validate_if_due(phase, optimiser)
             if time.monotonic() - self._saved_at >= self._spec.train.checkpoint_seconds:
                 self._save()
-        samples, spent = (
-            (position.step - start) * sum(map(len, first)) * bench.team.size,
-            self._stepping_seconds() - spent,
-        )
+        samples = (position.step - start) * sum(map(len, first)) * bench.team.size
+        spent = self._stepping_seconds() - spent
         speed = round(samples / spent, 2) if samples and spent else None
         self.tuned = tuning.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
         tuning.undo()
