@@ -44,7 +44,7 @@ def test_an_installed_copy_trains_from_a_folder_that_has_its_own_models(package,
     source, environment, work = tmp_path / "source", tmp_path / "environment", tmp_path / "work"
     for name in PACKAGES:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", ".gitignore"):
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
     expected = files_of_packages(source)
 

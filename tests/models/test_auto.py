@@ -101,6 +101,13 @@ def test_a_backbones_rate_suits_its_kind(colours, gpu):
     assert trains[2].head_epochs == 0  # Random features are not worth caching.
 
 
+def test_fine_tuning_that_does_harm_leaves_the_heads_result(colours, gpu):
+    fast = colours.run("train", SMALL | {"preset": "fast", "train": {"epochs": 30}})
+    harmed = colours.run("train", SMALL | {"train": {"head_epochs": 30, "head_lr": 2e-3, "epochs": 2, "lr": 3}})
+    assert harmed.heard.curves["val_top1"][32] < harmed.metrics["top1"] == fast.metrics["top1"]
+    assert harmed.report["training"]["best_step"] == 30
+
+
 def test_the_choice_is_shown_and_outlives_the_device(colours, gpu):
     spec, checkpoints = SMALL | {"train": {"epochs": 6}}, colours.folder("checkpoints")
     unbroken = colours.run("train", spec)

@@ -16,11 +16,11 @@ def problem(request, action="train"):
 
 
 @pytest.mark.parametrize("entry", PIPELINES.values(), ids=list(PIPELINES))
-def test_every_pipeline_has_four_valid_presets_and_tiny_downloads_nothing(entry):
+def test_every_pipeline_has_five_valid_presets_and_tiny_downloads_nothing(entry):
     specs = {preset: complete_spec(entry, "train", {"preset": preset}).spec for preset in entry.presets}
-    assert set(specs) == {"fast", "accurate", "edge", "tiny"}
+    assert set(specs) == {"auto", "fast", "accurate", "edge", "tiny"}
     assert specs["tiny"]["model"]["weights"] is None
-    assert complete_spec(entry, "train", {}).spec == specs["fast"]
+    assert complete_spec(entry, "train", {}).spec == specs["auto"] == specs["fast"] | {"preset": "auto"}
     assert complete_spec(entry, "train", specs["edge"]).spec == specs["edge"]
 
 

@@ -9,7 +9,7 @@ def test_a_job_needs_only_an_action_and_a_dataset_and_shows_its_progress(http):
     reply = http.post("/v1/jobs", json={"action": "train", "dataset_id": http.dataset()})
     job = reply.json()
     assert (reply.status_code, reply.headers["Location"]) == (202, f"/v1/jobs/{job['id']}")
-    assert (job["pipeline"], job["spec"]["preset"], job["spec"]["model"]["frozen"]) == ("classification", "fast", True)
+    assert (job["pipeline"], job["spec"]["preset"], job["spec"]["model"]["frozen"]) == ("classification", "auto", True)
     assert (job["status"], job["attempt"], job["metrics"], job["progress"]["fraction"]) == ("queued", 0, {}, 0)
 
     attempt = records.claim(http.store)

@@ -40,7 +40,7 @@ def demo(
             with byte_bar("upload") as on_progress:
                 dataset = client.upload_dataset(pictures, "classification", on_progress=on_progress)
             follow_check(client, dataset)
-            steps = _train(client, dataset.id, "fast")
+            steps = _train(client, dataset.id, "auto")
             if steps[0].error and steps[0].error.code == "weights_unavailable":
                 note(
                     f"{steps[0].error.message}\nThe demo goes on with the tiny preset, which needs no download.",

@@ -22,7 +22,7 @@ def stepped(gradients, **train):
     """Nesterov's first step moves by 1.9 times the learning rate times the gradient."""
     network = Pair()
     spec = TrainSpec(optimizer="sgd", schedule="constant", warmup=0, **train)
-    optimiser = Optimiser(network, network.state_dict(), spec, Phase(False, 1.0, 0, 10), Device("cpu", 1))
+    optimiser = Optimiser(network, network.state_dict(), spec, Phase(False, 1.0, 4, 0, 0, 1, 10), Device("cpu", 1))
     network.backbone[0].grad, network.weight.grad = (torch.tensor([value]) for value in gradients)
     optimiser.step(0)
     return [network.backbone[0].item(), network.weight.item()], optimiser
@@ -46,7 +46,9 @@ def in_fp16(**train):
     network = Pair()
     nn.init.ones_(network.weight)
     spec = TrainSpec(schedule="constant", warmup=0, weight_decay=0, ema=0.9, **train)
-    return network, Optimiser(network, network.state_dict(), spec, Phase(False, 0.1, 0, 10), Device("cpu", 1, "fp16"))
+    return network, Optimiser(
+        network, network.state_dict(), spec, Phase(False, 0.1, 4, 0, 0, 1, 10), Device("cpu", 1, "fp16")
+    )
 
 
 def descend(network, optimiser, step, slope):

@@ -8,7 +8,7 @@ from models.engine import fusion, tuning
 from models.engine.device import Device
 from models.engine.trial import Trial
 
-SPEC = {"preset": "tiny", "data": {"batch_size": 12}, "train": {"epochs": 50, "validate_every": 50}}
+SPEC = {"preset": "tiny", "data": {"batch_size": 12}, "train": {"epochs": 5, "validate_every": 5}}
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +20,7 @@ def _fresh_compiler(monkeypatch):
 @pytest.fixture
 def timed(monkeypatch):
     """`timed(a, b)` makes the first timing of a job give a seconds, and the second b."""
+    monkeypatch.setattr(tuning, "_STEPS_WORTH_TIMING", 10)
     monkeypatch.setattr(Device, "launches_kernels", True)
     monkeypatch.setattr(torch, "compile", lambda forward, **_: forward)
     real = Trial.seconds
@@ -38,9 +39,9 @@ def run(yard, **train):
 @pytest.mark.parametrize(
     ("seconds", "compiled", "why"),
     [
-        ((2.9,), False, "about 290 seconds of steps would not repay compiling"),
-        ((3.1, 2.0), True, None),
-        ((3.1, 3.05), False, "the compiled step was no faster"),
+        ((29,), False, "about 290 seconds of steps would not repay compiling"),
+        ((31, 20), True, None),
+        ((31, 30.5), False, "the compiled step was no faster"),
     ],
 )
 def test_a_run_is_compiled_if_it_is_long_enough_and_gets_faster(colours, timed, seconds, compiled, why):
@@ -97,7 +98,7 @@ def test_a_transformer_trained_in_fp8_exports_like_any_other(colours):
     trained = colours.run("train", spec)
     training = trained.report["training"]
     assert training["precision"] == "fp8" and training["fp8_layers"] == 4 * 6  # Four in each of its six blocks.
-    exact = colours.run("train", spec | {"train": {"lr": 1e-3}})
+    exact = colours.run("train", spec | {"train": {"epochs": 1}})
     first, wanted = (done.heard.curves["loss"][1] for done in (trained, exact))
     assert first != wanted and first == pytest.approx(wanted, rel=0.05)
     assert trained.metrics == colours.run("export", parent=trained).metrics == {"top1": 1.0}

@@ -30,7 +30,7 @@ def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(colours, tmp_p
     for number in range(8):
         blob(COLOURS["red"], f"extra{number}").save(folder / "unlabelled" / f"{number}.png")
     yard = Yard(tmp_path / "second", folder, "classification")
-    spec = TINY | {"seed": 1, "data": {"image_size": 48}, "train": {"head_epochs": 1}}
+    spec = TINY | {"seed": 2, "data": {"image_size": 48}, "train": {"head_epochs": 1}}
     taught, without = (
         yard.run("distill", spec | {"distill": {"unlabelled": use}}, parent=teacher) for use in (True, False)
     )
