@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.datasets import trial_of, unpacked
 from benchmarks.harness import Json, weight_policy
 from benchmarks.targets import Verdicts, above, at_most
-from models.catalogue import PIPELINES
+from models.tasks import PIPELINES
 from tests.support.jobs import Yard
 
 _SMALL_DETR = {"model": {"encoder_layers": 2, "decoder_layers": 3, "queries": 100}, "data": {"image_size": [128, 160]}}
@@ -72,7 +72,7 @@ def main() -> None:
     if unknown := set(arguments.pipelines) - set(SHORTENED):
         parser.error(f"No pipeline is called {min(unknown)}.")
     for pipeline in arguments.pipelines or SHORTENED:
-        (spec, floor), primary = SHORTENED[pipeline], PIPELINES[pipeline].metrics[0]
+        (spec, floor), primary = SHORTENED[pipeline], PIPELINES[pipeline].metrics.primary
         with verdicts.trial(pipeline):
             run = measure(
                 pipeline, arguments.data, {} if arguments.whole else spec, arguments.device, arguments.threads

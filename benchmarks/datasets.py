@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.targets import Target, Verdicts, above, at_least, at_most
-from models.catalogue import PIPELINES
+from models.tasks import PIPELINES
 
 ARCHIVE = ".tar.gz"
 
@@ -32,7 +32,7 @@ class Trial:
 
     @property
     def task(self) -> str:
-        return PIPELINES[self.pipeline].task
+        return PIPELINES[self.pipeline].task.name
 
     def judge(self, verdicts: Verdicts, scores: Mapping[str, float | None], seconds: float) -> None:
         for score, target in self.targets.items():

@@ -23,12 +23,12 @@ from pycocotools.cocoeval import COCOeval
 
 from benchmarks.harness import FAST, Json, embedded_service, train_and_export
 from benchmarks.peers import Runner, judged, print_race, print_result, race_parser
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
 from models.data.images import load_rgb
 from models.data.manifest import Manifest, Sample
 from models.data.pixels import stretch
-from models.detection.answer import in_pixels
-from models.detection.boxes import Truth
+from models.tasks.detection.boxes import Truth
+from models.tasks.detection.postprocess import in_pixels
 
 Detections = list[tuple[list[float], float, int]]
 """One image's boxes in pixels, each with its score and the index of its class."""

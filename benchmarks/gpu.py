@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.harness import Json, embedded_service, report_of, succeeded
 from benchmarks.targets import Verdicts, left_at_defaults
-from models.validation import merged
+from models.core.validation import merged
 from tuneyard import Client, Job
 
 WHOLE_NETWORK = {"model": {"frozen": False}, "train": {"head_epochs": 0, "validate_every": 100_000}}

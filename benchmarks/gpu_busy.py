@@ -22,11 +22,11 @@ from benchmarks.datasets import Trial, trial_of, unpacked
 from benchmarks.gpu import WHOLE_NETWORK, gpu_parser, gpu_verdicts
 from benchmarks.harness import Json, weight_policy
 from benchmarks.targets import at_least
-from models.catalogue import PIPELINES
-from models.contract import Progress
+from models.core.contract import Progress
+from models.core.errors import Stopped
+from models.core.validation import merged
 from models.engine.device import release_memory
-from models.errors import Stopped
-from models.validation import merged
+from models.tasks import PIPELINES
 from tests.support.jobs import Recorder, Yard
 
 

@@ -18,7 +18,7 @@ from benchmarks.datasets import trial_of, unpacked
 from benchmarks.gpu import gpu_parser, gpu_verdicts, service_speed
 from benchmarks.plain_loop import images_per_second
 from benchmarks.targets import at_least
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
 from models.data.images import load_rgb
 from models.data.manifest import Sample
 from models.data.pixels import stretch

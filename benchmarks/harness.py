@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from models.contract import WeightPolicy
+from models.core.contract import WeightPolicy
 from store.settings import Settings
 from tests.support.pictures import class_folders
 from tests.support.service import Service

@@ -14,8 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.targets import Verdicts, at_most, left_at_defaults
-from models.catalogue import PIPELINES
-from models.validation import merged
+from models.core.validation import merged
+from models.tasks import PIPELINES
 from tests.support.boxes import detection_set
 from tests.support.jobs import Yard
 from tests.support.masks import segmentation_set
@@ -27,7 +27,7 @@ FLAT = at_most(1.1)
 
 
 def peak_megabytes(pipeline: str, images: int, spec: dict) -> int:
-    task = PIPELINES[pipeline].task
+    task = PIPELINES[pipeline].task.name
     with TemporaryDirectory() as scratch:
         folder = MAKERS[task](Path(scratch, "data"), images, images // 4, (320, 240))
         yard = Yard(Path(scratch, "yard"), folder, task)
@@ -37,7 +37,7 @@ def peak_megabytes(pipeline: str, images: int, spec: dict) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("pipeline", choices=[name for name, entry in PIPELINES.items() if entry.task in MAKERS])
+    parser.add_argument("pipeline", choices=[name for name, entry in PIPELINES.items() if entry.task.name in MAKERS])
     parser.add_argument("--images", type=int, default=60, help="training images of the smaller dataset")
     parser.add_argument("--spec", type=json.loads, default={}, help="JSON to lay over one frozen epoch of tiny")
     arguments = parser.parse_args()

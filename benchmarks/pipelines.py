@@ -19,13 +19,13 @@ import torch
 from benchmarks.datasets import Trial, chosen, unpacked
 from benchmarks.harness import Json, Result, embedded_service, report_of, succeeded, train_and_export, weight_policy
 from benchmarks.targets import Verdicts, at_least, at_most
-from models.catalogue import PIPELINES
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
 from models.data.images import load_rgb
-from models.data.matching.queries import reference_split
 from models.data.pixels import stretch
 from models.nets.backbones import build_backbone
 from models.nets.weights import WeightSource
+from models.tasks import PIPELINES
+from models.tasks.retrieval.queries import reference_split
 from tuneyard import Client
 
 

@@ -21,7 +21,7 @@ from models.engine.fusion import Fused
 from models.engine.model_file import build_network
 from models.engine.recompute import Recomputed
 from models.pipeline import Network
-from tests.support.boxes import card_of
+from tests.support.boxes import config_of
 
 ROUNDING = {"cpu": 1e-4, "cuda": 2e-3}
 """How far the same gradients may lie apart. A GPU multiplies in TF32, which keeps 10 bits, and sums in any order."""
@@ -37,7 +37,7 @@ def main() -> None:
     arguments = parser.parse_args()
     device = Device("cuda:0" if torch.cuda.is_available() else "cpu", torch.get_num_threads())
     settings = {"model": {"weights": None}, "data": {"image_size": arguments.size}, "train": {"head_epochs": 0}}
-    plain = build_network(card_of("classification", ["a", "b"], "accurate", **settings), None)
+    plain = build_network(config_of("classification", ["a", "b"], "accurate", **settings), None)
     device.adopt(plain)
     networks = {"plain": plain, "frugal": copy.deepcopy(plain)}
     images = 255 * torch.rand(arguments.batch, 3, arguments.size, arguments.size, device=device.torch)

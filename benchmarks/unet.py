@@ -11,18 +11,19 @@ from torch.nn import functional as F
 
 from benchmarks.harness import weight_policy
 from benchmarks.peers import Runner
-from models.card import ModelCard
+from models.core.config import ModelConfig
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
-from models.data.segmentation.masks import IGNORED, class_map, stored_values
 from models.data.views import typical_size
 from models.nets.backbones import fit_size
 from models.nets.backbones.base import Backbone
 from models.nets.weights import WeightSource
-from models.pipelines.segformer.answer import nearest
-from models.pipelines.segformer.evaluator import MeanIoU
-from models.pipelines.segformer.examples import MaskedImages
-from models.pipelines.segformer.spec import Spec
+from models.tasks import PIPELINES
+from models.tasks.segmentation.dataset import MaskedImages
+from models.tasks.segmentation.evaluator import MeanIoU
+from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
+from models.tasks.segmentation.postprocess import nearest
+from models.tasks.segmentation.segformer.spec import Spec
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 BATCH, LR, LARGEST_SIDE = 4, 1e-3, 512
@@ -37,11 +38,13 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
     torch.set_num_threads(int(os.environ.get("TUNEYARD_THREADS") or len(os.sched_getaffinity(0))))
     native = np.array(typical_size(dataset))
     size = fit_size("resnet18", tuple(native * min(1, LARGEST_SIDE / native.max())), requested=False)
-    card = ModelCard("segformer", Spec(data={"image_size": size, "tile": None}), dataset.manifest.classes)
-    examples, evaluator = MaskedImages(card, dataset), MeanIoU(card, dataset)
+    config = ModelConfig(
+        PIPELINES["segformer"], Spec(data={"image_size": size, "tile": None}), dataset.manifest.classes
+    )
+    examples, evaluator = MaskedImages(config, dataset), MeanIoU(config, dataset)
     file = WeightSource(weight_policy()).file(WEIGHTS)
     body = smp.Unet(
-        "tu-resnet18", encoder_weights=True, classes=len(card.classes), pretrained_cfg_overlay={"file": file}
+        "tu-resnet18", encoder_weights=True, classes=len(config.classes), pretrained_cfg_overlay={"file": file}
     )
     network = Backbone(body).to(memory_format=torch.channels_last)
     took = train(network, examples, seconds)
@@ -58,7 +61,7 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
 def example(examples: MaskedImages, sample: Sample, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
     """A whole image and its mask at the network's size, mirrored half of the time."""
     image = examples.inputs(sample, examples.views(sample)[0])["images"]
-    indices = {name: index for index, name in enumerate(examples.card.classes)}
+    indices = {name: index for index, name in enumerate(examples.config.classes)}
     numbers = stored_values(examples.dataset, sample)
     rows, columns = map(nearest, numbers.shape, image.shape[1:])
     mask = torch.from_numpy(class_map(numbers[rows][:, columns], sample.label, indices)).long()

@@ -1,6 +1,6 @@
 """The record that describes a pipeline, and the parts that it names.
 
-The loop, the scorer and the exporter use only what is here. `Examples`, `Evaluator`, `Presenter` and `Signature`
+The loop, the scorer and the exporter use only what is here. `TaskDataset`, `Evaluator`, `Visualizer` and `Signature`
 belong to a task, so pipelines of one task share them and differ in their `Network`.
 """
 
@@ -9,28 +9,21 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
-from models.augmentation.collation import Parts
-from models.augmentation.draws import Pane, Recipe
-from models.augmentation.warp import Warp
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.contract import Json, Metrics
-from models.data.dataset import Dataset
+from models.core.config import ModelConfig
+from models.core.contract import Json, Metrics
+from models.core.job_specs import Distilling
+from models.core.task import PipelineInfo
+from models.core.tensors import Tensors
+from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
-from models.data.pixels import stretch
-from models.job_specs import Distilling
+from models.data.task_dataset import TaskDataset
+from models.data.visualizer import Visualizer
 from models.nets.weights import WeightSource
-
-Tensors = dict[str, Tensor]
-Arrays = dict[str, np.ndarray]
 
 
 class Network(nn.Module, ABC):
@@ -74,108 +67,6 @@ class Network(nn.Module, ABC):
         return self.decode(self.head(self.encode(inputs)))
 
 
-class Examples(ABC):
-    """Turns samples into tensors. A view says which part of a sample: a tile, the crop around a box, a clip.
-
-    Predictions use `inputs`, which resizes as a bundle's predict.py does. Training has a half on the host, `source` and
-    `label`, and a half on the device, `augmented` and `targets`, which works on a whole batch. All of them depend on
-    nothing but the sample and the view, which is what makes resuming exact and features cacheable.
-    """
-
-    on_host: tuple[str, ...] = ()
-    """The arrays of `label` that stay on the CPU."""
-
-    def __init__(self, card: ModelCard, dataset: Dataset) -> None:
-        self.card = card
-        self.dataset = dataset
-        self.stretch = stretch
-        """How images are resized. An export replaces it, to see what another library's filter costs."""
-
-    @abstractmethod
-    def views(self, sample: Sample) -> list[Any]:
-        """The views that a prediction is made from. Usually there is one; sliding windows make several."""
-
-    @abstractmethod
-    def inputs(self, sample: Sample, view: Any) -> Arrays:
-        """The ONNX inputs, without the batch axis and of one shape for all samples. uint8 is later cast to float."""
-
-    @abstractmethod
-    def input_key(self, sample: Sample, view: Any) -> str:
-        """Text that covers everything that `inputs` and `source` depend on."""
-
-    @abstractmethod
-    def source(self, pane: Pane) -> Parts:
-        """What a view's inputs are made from: lists of pictures, and arrays of one shape for all samples."""
-
-    @abstractmethod
-    def augmented(self, batch: Warp) -> Tensors:
-        """The inputs of a training batch."""
-
-    @abstractmethod
-    def label(self, pane: Pane) -> Parts:
-        """What a view's targets are made from: scalars, lists of pictures, and tables with a row for each object.
-
-        Tables are padded, and the batch gains `valid`, which marks their real rows. It always gains `labelled`.
-        """
-
-    def targets(self, batch: Warp) -> Tensors:
-        """What `Network.losses` gets."""
-        return batch.labels
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        return Recipe.of(self.card.spec.data.augment)
-
-    def pick(self, sample: Sample, rng: np.random.Generator) -> Any:
-        """The view that one training step augments."""
-        return self.views(sample)[0]
-
-    def coverage(self, sample: Sample) -> Iterable[Any]:
-        """Views that between them need every picture that one from `pick` may need."""
-        return [self.pick(sample, np.random.default_rng(0))]
-
-    def favoured(self, sample: Sample) -> list[Any]:
-        """The unaugmented views that training on cached features draws from."""
-        return self.views(sample)
-
-    def visits(self, sample: Sample) -> int:
-        """How often a sample comes up in an epoch."""
-        return 1
-
-    def cautions(self) -> dict[str, str]:
-        """By code, warnings about what the resolved settings will do to the training data."""
-        return {}
-
-    def merge(self, sample: Sample, views: list[Any], outputs: list[Arrays]) -> Arrays:
-        """A sample's prediction in its own coordinates, from the final outputs (no batch axis) of its `views`."""
-        return outputs[0]
-
-    def references(self) -> list[Sample]:
-        """Samples that the others are compared with, such as a gallery. Every pass predicts them first."""
-        return []
-
-    def refer(self, outputs: Iterable[Arrays]) -> None:
-        """Take the final outputs for the one view of each of `references`, for `merge` to use in this pass."""
-        raise NotImplementedError
-
-    def kept(self) -> Json:
-        """What the model keeps of the references from the latest pass, in its card's `details`."""
-        return {}
-
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
-        """The files that a bundle needs to show a sample, by their names under `folder`, and predict.py's arguments."""
-        name = f"{folder}/sample{PurePosixPath(sample.key).suffix.lower()}"
-        return {name: self.dataset.path(sample.main)}, [name]
-
-    def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
-        """Named inputs that a dataset seldom has, such as an empty one. An export must match on them too."""
-        return {}
-
-    def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
-        """Indices into `samples` for one epoch. They are cut into equal steps, and neighbours share a batch."""
-        return rng.permutation(len(samples))
-
-
 @dataclass
 class Scores:
     metrics: Metrics
@@ -192,8 +83,8 @@ class Evaluator(ABC):
     class_means: tuple[str, ...] = ()
     """The metrics that are plain means over the classes."""
 
-    def __init__(self, card: ModelCard, dataset: Dataset) -> None:
-        self.card = card
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        self.config = config
         self.dataset = dataset
 
     @abstractmethod
@@ -226,44 +117,20 @@ class Evaluator(ABC):
         return None
 
 
-class Presenter(ABC):
-    """Shows merged predictions to people."""
-
-    def __init__(self, card: ModelCard, dataset: Dataset) -> None:
-        self.card = card
-        self.dataset = dataset
-
-    @abstractmethod
-    def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        """The sample's line of predictions.jsonl, apart from its `file` and `split`."""
-
-    @abstractmethod
-    def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        """The prediction as an RGB picture; `with_label` also shows the truth."""
-
-    def attachments(self, sample: Sample, prediction: Arrays) -> dict[str, bytes]:
-        """PNG files too large for a JSON line, by archive: {"masks": ...} goes into masks.zip as <key>.png."""
-        return {}
-
-    def documents(self) -> dict[str, Json]:
-        """JSON artifacts that cover all the samples that were described, by file name."""
-        return {}
-
-
-class Teaching(ABC):
+class Distiller(ABC):
     """How a trained model of a task teaches another. The student's classes begin with the teacher's."""
 
-    def __init__(self, teacher: ModelCard, student: ModelCard, settings: Distilling) -> None:
+    def __init__(self, teacher: ModelConfig, student: ModelConfig, settings: Distilling) -> None:
         self.teacher = teacher
         self.student = student
         self.settings = settings
 
     @abstractmethod
-    def lessons(self, teacher: Network, raw: Tensors) -> Tensors:
+    def teacher_targets(self, teacher: Network, raw: Tensors) -> Tensors:
         """What the student should learn of each sample, from the teacher's `head`."""
 
     @abstractmethod
-    def losses(self, student: Network, features: Tensors, lessons: Tensors, targets: Tensors) -> Tensors:
+    def losses(self, student: Network, features: Tensors, teacher_targets: Tensors, targets: Tensors) -> Tensors:
         """In place of `Network.losses`. The targets' `labelled` says which samples have any."""
 
 
@@ -301,16 +168,16 @@ class Signature:
 
 @dataclass(frozen=True)
 class Pipeline:
-    resolve: Callable[[ModelCard, Dataset], ModelCard]
+    resolve: Callable[[ModelConfig, Dataset], ModelConfig]
     """Fills in what depends on the data, and raises JobError for data that can't work. It must be deterministic."""
-    network: Callable[[ModelCard, WeightSource | None], Network]
+    network: Callable[[ModelConfig, WeightSource | None], Network]
     """Gets no weight source when stored weights are about to be loaded."""
-    examples: Callable[[ModelCard, Dataset], Examples]
-    evaluator: Callable[[ModelCard, Dataset], Evaluator]
-    presenter: Callable[[ModelCard, Dataset], Presenter]
-    signature: Callable[[ModelCard], Signature]
-    teaching: Callable[[ModelCard, ModelCard, Distilling], Teaching] | None = None
+    examples: Callable[[ModelConfig, Dataset], TaskDataset]
+    evaluator: Callable[[ModelConfig, Dataset], Evaluator]
+    visualizer: Callable[[ModelConfig, Dataset], Visualizer]
+    signature: Callable[[ModelConfig], Signature]
+    distiller: Callable[[ModelConfig, ModelConfig, Distilling], Distiller] | None = None
 
 
-def load_pipeline(name: str) -> Pipeline:
-    return pkgutil.resolve_name(PIPELINES[name].implementation)
+def load_pipeline(info: PipelineInfo) -> Pipeline:
+    return pkgutil.resolve_name(f"{info.package}.pipeline:PIPELINE")

@@ -8,7 +8,7 @@ import anyio
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
+from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.tasks import TASKS, complete_options
 from service.context import Caller
 from service.forms import FILE, Form, read_form

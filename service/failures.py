@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from models.errors import SpecError
-from models.validation import suggestion
+from models.core.errors import SpecError
+from models.core.validation import suggestion
 from service.problems import Problem, invalid
 from service.submission import JobIn, StepIn
 from store import errors

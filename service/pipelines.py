@@ -1,11 +1,10 @@
-"""What can be trained, read from the catalogue."""
+"""What can be trained, read from the registry of tasks."""
 
 from functools import cache
 
-from models.catalogue import PIPELINES, choose_pipeline
-from models.completion import complete_spec
-from models.tasks import TASKS
-from models.validation import suggestion
+from models.core.resolution import complete_spec
+from models.core.validation import suggestion
+from models.tasks import PIPELINES, choose_pipeline
 from service.problems import Problem
 from service.shapes import Json, Page, Reply, keyed_router
 
@@ -45,16 +44,15 @@ def get_pipeline(name: str) -> Pipeline:
 @cache
 def _described(name: str) -> Pipeline:
     entry = PIPELINES[name]
-    task = TASKS[entry.task]
     return Pipeline(
         name=name,
-        task=entry.task,
+        task=entry.task.name,
         summary=entry.summary,
-        default=choose_pipeline(entry.task, None) is entry,
-        formats=list(task.formats),
-        metrics=list(entry.metrics),
+        default=choose_pipeline(entry.task.name, None) is entry,
+        formats=list(entry.task.formats),
+        metrics=list(entry.metrics.names),
         actions=list(entry.actions),
         presets={preset: complete_spec(entry, "train", {"preset": preset}).spec for preset in entry.presets},
-        schemas={action: entry.schema(action) for action in entry.actions},
-        dataset_options=task.options.model_json_schema(),
+        schemas={action: spec.model_json_schema() for action, spec in entry.specs.items()},
+        dataset_options=entry.task.options.model_json_schema(),
     )

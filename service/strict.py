@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
-from models.validation import suggestion
+from models.core.validation import suggestion
 from service.problems import Problem, invalid
 
 MAX_INTEGER = 2**63 - 1

@@ -5,10 +5,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from models.catalogue import ACTIONS, MODEL_ACTIONS, PIPELINES, Entry, choose_pipeline
-from models.completion import complete_spec
-from models.errors import SpecError
-from models.validation import suggestion
+from models.core.errors import SpecError
+from models.core.resolution import complete_spec
+from models.core.task import PipelineInfo
+from models.core.validation import suggestion
+from models.tasks import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
 from service.problems import invalid
 from service.shapes import Json
 from store import aliases, datasets, jobs
@@ -96,8 +97,8 @@ class _Planner:
             raise SpecError([("pipeline", f"The parent's model is of {source.name}. Leave the pipeline out.")])
         name = step.pipeline or (source.name if source else None)
         dataset_id, task = self._dataset(step, parent, name)
-        if source and source.task != task:
-            raise SpecError([("dataset_id", f"This is a {task} dataset. Give one for {source.task}.")])
+        if source and source.task.name != task:
+            raise SpecError([("dataset_id", f"This is a {task} dataset. Give one for {source.task.name}.")])
         entry = choose_pipeline(task, name)
         inherited = (parent.model_spec or parent.spec) if parent and parent.action in MODEL_MAKERS else None
         completed = complete_spec(entry, step.action, step.spec or {}, inherited)
@@ -150,7 +151,7 @@ class _Planner:
     def _job(self, id: str) -> NewJob:
         return jobs.get(self._store, self._project_id, aliases.resolve(self._store, self._project_id, id))
 
-    def _baseline(self, spec: Json, entry: Entry) -> str:
+    def _baseline(self, spec: Json, entry: PipelineInfo) -> str:
         baseline = self._job(spec["baseline_id"])
         if baseline.action not in MODEL_HOLDERS or not baseline.pipeline:
             fault = f"The {baseline.action} job {baseline.id} has no model. Name the job that made or exported it."
@@ -186,4 +187,4 @@ class _Planner:
             raise SpecError([("dataset_id", "Is required. Give the id that POST /v1/datasets returned.")])
         if pipeline not in PIPELINES:
             raise SpecError([("pipeline", f"Unknown pipeline. {suggestion(pipeline, PIPELINES)}")])
-        return "", PIPELINES[pipeline].task
+        return "", PIPELINES[pipeline].task.name

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from models.errors import JobError
+from models.core.errors import JobError
 from store import roots
 from store.database import Row
 from store.errors import Invalid, LeaseLost

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from functools import partial
 
-from models.errors import DataError
+from models.core.errors import DataError
 from store import previews
 from store.blobs import Role
 from store.datasets import ARCHIVE

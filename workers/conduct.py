@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from models.errors import JobError
+from models.core.errors import JobError
 from store.errors import CorruptBlob, LeaseLost, StoreError, WrongKey, is_disk_full
 from store.states import CHECK, SWEEP
 from workers.assignment import Assignment, Ending

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from models.contract import MODEL_FILE, ONNX_FILE, TRAINED_ON_FILE, DatasetFiles
-from models.errors import JobError
+from models.core.contract import MODEL_FILE, ONNX_FILE, TRAINED_ON_FILE, DatasetFiles
+from models.core.errors import JobError
 from store import roots
 from store.blobs import Role
 from store.errors import CorruptBlob

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from models.errors import Rejected
+from models.core.errors import Rejected
 from store.states import CPU, CUDA
 from workers import inputs, sweeps
 from workers.assignment import Assignment, Ending

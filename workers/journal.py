@@ -4,7 +4,7 @@ import codecs
 import time
 from contextlib import suppress
 
-from models.contract import Json, Metrics
+from models.core.contract import Json, Metrics
 from store.attempts import Attempt, Report
 from store.errors import StorageFull, Unavailable
 

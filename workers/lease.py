@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from models.errors import JobError
+from models.core.errors import JobError
 from store.attempts import Attempt
 from store.errors import LeaseLost, StoreError, Unavailable
 from store.states import Request

@@ -5,8 +5,8 @@ import signal
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from models.contract import Json
-from models.errors import DataError, JobError, Rejected
+from models.core.contract import Json
+from models.core.errors import DataError, JobError, Rejected
 from store.errors import is_disk_full
 from store.states import MODEL_MAKERS
 from workers import memory, wire

@@ -5,11 +5,11 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from models.catalogue import PIPELINES
-from models.completion.space import value_at, with_values
-from models.contract import REPORT_FILE, SHARE_DONE, TRIAL_STOPPED, Json
-from models.errors import JobError, SpecError
-from models.validation import validated
+from models.core.contract import REPORT_FILE, SHARE_DONE, TRIAL_STOPPED, Json
+from models.core.errors import JobError, SpecError
+from models.core.resolution.space import with_values
+from models.core.validation import validated, value_at
+from models.tasks import PIPELINES
 from store import fleet, sweeps
 from store.blobs import Role
 from store.database import Row
@@ -29,8 +29,8 @@ def sweep_of(work: Assignment) -> Row:
 
 
 def standings(work: Assignment, sweep: Row) -> list[Json]:
-    """Each trial as `models.search.Trial` describes it, with its job's id."""
-    primary, key = PIPELINES[sweep.pipeline].metrics[0], (sweep.project_id, sweep.id)
+    """Each trial as `models.core.search.Trial` describes it, with its job's id."""
+    primary, key = PIPELINES[sweep.pipeline].metrics.primary, (sweep.project_id, sweep.id)
 
     def look(db: sa.Connection) -> list[Json]:
         rows, stopped = sweeps.trials(db, *key), sweeps.with_event(db, *key, TRIAL_STOPPED)

@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 from dataclasses import replace
 
-from models.catalogue import PIPELINES
-from models.contract import JobRequest, Metrics, Reporter
-from models.errors import JobError, Rejected
+from models.core.contract import JobRequest, Metrics, Reporter
+from models.core.errors import JobError, Rejected
+from models.tasks import PIPELINES
 
 _MOST_HALVINGS = 12
 
@@ -49,5 +49,5 @@ def preload() -> None:
     # PyTorch imports these on the first optimiser step and the first export.
     for lazy in ("torch._dynamo", "torch.onnx.utils", "torch.profiler", "huggingface_hub.file_download"):
         importlib.import_module(lazy)
-    for entry in PIPELINES.values():
-        pkgutil.resolve_name(entry.implementation)
+    for info in PIPELINES.values():
+        importlib.import_module(f"{info.package}.pipeline")

@@ -1,12 +1,11 @@
 """`convert`: a dataset in another format, as its task's converter writes it."""
 
 import json
-import pkgutil
 from collections.abc import Callable
 from zipfile import ZipFile
 
-from models.card import FORMAT_VERSION
-from models.contract import REPORT_FILE, JobRequest, Json, Metrics, Reporter
+from models.core.config import FORMAT_VERSION
+from models.core.contract import REPORT_FILE, JobRequest, Json, Metrics, Reporter
 from models.data.dataset import Dataset
 from models.tasks import TASKS
 
@@ -18,9 +17,8 @@ Writer = Callable[[Dataset, Json, ZipFile, Reporter], Json]
 def convert(request: JobRequest, reporter: Reporter) -> Metrics:
     reporter.resolved(request.spec)
     dataset = Dataset(request.dataset)
-    manifest, converter = dataset.manifest, TASKS[dataset.manifest.task].converter
-    assert converter
-    write: Writer = pkgutil.resolve_name(converter.writer)
+    manifest = dataset.manifest
+    write: Writer = TASKS[manifest.task].load("formats.convert").write
     with ZipFile(request.output / DATASET_FILE, "w", strict_timestamps=False) as archive:
         written = write(dataset, request.spec, archive, reporter)
     report = {

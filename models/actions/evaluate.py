@@ -8,16 +8,16 @@ import torch
 from models.actions.lineage import Lineage
 from models.actions.parent import Parent, open_model
 from models.actions.reports import draw_worst, score_section, write_report
-from models.contract import JobRequest, Json, Metrics, Reporter
+from models.core.contract import JobRequest, Json, Metrics, Reporter
+from models.core.errors import JobError, Rejected
+from models.core.job_specs import EvaluateSpec
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.engine.meter import Meter
+from models.engine.process_group import ProcessGroup
 from models.engine.scoring import Scored, score
-from models.engine.team import Team
-from models.errors import JobError, Rejected
-from models.job_specs import EvaluateSpec
-from models.judging.gates import judged, side_by_side
-from models.judging.resampling import Blocks, Bootstrap
+from models.evaluation.gates import judged, side_by_side
+from models.evaluation.resampling import Blocks, Bootstrap
 from models.pipeline import Evaluator, load_pipeline
 
 _NAMED = 20
@@ -29,8 +29,8 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
     split, samples = _samples(spec, dataset, reporter)
     reporter.resolved(request.spec | {"split": split})
     model = open_model(request.parent, request, reporter, dataset)
-    card = model.card
-    if unknown := [name for name in dataset.manifest.classes if name not in card.classes]:
+    config = model.config
+    if unknown := [name for name in dataset.manifest.classes if name not in config.classes]:
         names = ", ".join(unknown[:_NAMED]) + (", ..." if len(unknown) > _NAMED else "")
         reporter.event("unknown_classes", f"The model was not trained on these classes: {names}.", "warning")
     folders = {"model": request.parent} | ({"baseline": request.baseline} if request.baseline else {})
@@ -41,10 +41,13 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
         scored, judgement = _judge(model, baseline, spec, dataset, split, samples, reporter)
         body |= judgement
     else:
-        evaluator = load_pipeline(card.pipeline).evaluator(card, dataset)
-        scored = score(model.predictor, evaluator, samples, Team(), Meter(reporter, "scoring", (0.0, 1.0)))
+        evaluator = load_pipeline(config.pipeline).evaluator(config, dataset)
+        scored = score(model.predictor, evaluator, samples, ProcessGroup(), Meter(reporter, "scoring", (0.0, 1.0)))
     write_report(
-        request, card, dataset, score_section(scored, split) | draw_worst(request.output, card, dataset, scored) | body
+        request,
+        config,
+        dataset,
+        score_section(scored, split) | draw_worst(request.output, config, dataset, scored) | body,
     )
     if failed := [gate["message"] for gate in body.get("gates", ()) if not gate["passed"]]:
         count = f"{len(failed)} of {len(spec.gates)} gates failed."
@@ -83,21 +86,21 @@ def _judge(
     samples: list[Sample],
     reporter: Reporter,
 ) -> tuple[Scored, Json]:
-    known = set((baseline or model).card.classes)
-    shared = [name for name in model.card.classes if name in known]
+    known = set((baseline or model).config.classes)
+    shared = [name for name in model.config.classes if name in known]
     # A class that neither model knows is no more comparable than one that only one does.
-    partly = baseline is not None and len(shared) < len({*known, *model.card.classes, *dataset.manifest.classes})
+    partly = baseline is not None and len(shared) < len({*known, *model.config.classes, *dataset.manifest.classes})
 
     def scored(one: Parent, span: tuple[float, float]) -> tuple[Blocks, Scored]:
-        fresh: partial[Evaluator] = partial(load_pipeline(one.card.pipeline).evaluator, one.card, dataset)
+        fresh: partial[Evaluator] = partial(load_pipeline(one.config.pipeline).evaluator, one.config, dataset)
         blocks = Blocks(fresh, samples, set(shared) if partly else None)
         torch.set_num_threads(one.predictor.feed.device.threads)  # The other model's device may have changed them.
-        return blocks, score(one.predictor, blocks, samples, Team(), Meter(reporter, "scoring", span))
+        return blocks, score(one.predictor, blocks, samples, ProcessGroup(), Meter(reporter, "scoring", span))
 
     blocks, own = scored(model, (0.0, 0.45))
     their_blocks, theirs = scored(baseline, (0.45, 0.9)) if baseline else (None, None)
     bootstrap = Bootstrap(blocks, their_blocks, Meter(reporter, "bootstrap", (0.9, 1.0)).tick)
-    new = [name for name in model.card.classes if name not in known]
+    new = [name for name in model.config.classes if name not in known]
     body: Json = {
         "gates": [judged(gate, bootstrap, new) for gate in spec.gates],
         "intervals": {metric: bootstrap.estimate("model", (metric, None)).interval for metric in own.scores.metrics},
@@ -108,7 +111,7 @@ def _judge(
         body["comparison"] = {
             "classes": shared,
             "only_in_model": new,
-            "only_in_baseline": [name for name in baseline.card.classes if name not in set(shared)],
+            "only_in_baseline": [name for name in baseline.config.classes if name not in set(shared)],
             "metrics": side_by_side(bootstrap, None),
             "per_class": {name: found for name in shared if (found := side_by_side(bootstrap, name))},
         }

@@ -11,29 +11,32 @@ import torch
 from models.actions.lineage import Lineage
 from models.actions.parent import onnx_predictor
 from models.actions.reports import score_section, write_report
-from models.contract import MODEL_FILE, ONNX_FILE, JobRequest, Json, Metrics, Reporter
-from models.data.dataset import Dataset
+from models.core.contract import MODEL_FILE, ONNX_FILE, JobRequest, Json, Metrics, Reporter
+from models.core.errors import JobError
+from models.core.job_specs import ExportSpec
+from models.core.tensors import Tensors
+from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
 from models.data.views import with_image_size
 from models.engine.batches import Feed
 from models.engine.device import Device
-from models.engine.inheritance import carry
 from models.engine.meter import Meter
 from models.engine.model_file import Model, build_network, load_model
+from models.engine.process_group import ProcessGroup
 from models.engine.scoring import Predictor, Scored, score, torch_run
 from models.engine.stopwatch import Stopwatch
-from models.engine.team import Team
-from models.errors import JobError
-from models.export import opencv, proof
+from models.engine.transfer import transfer_weights
+from models.export import layout, opencv, proof
 from models.export.bundle import BUNDLE_FILE, write_bundle
 from models.export.graph import Graph
 from models.export.precision import reduced
 from models.export.runtime import LARGEST_BATCH, RUNTIME
 from models.export.writer import Writer, Written
-from models.job_specs import ExportSpec
 from models.nets.backbones import patch_size
-from models.pipeline import Arrays, Tensors, load_pipeline
+from models.pipeline import load_pipeline
 from models.tao.consumers import consumer_files
+from models.tao.layouts import tao_layout
+from models.tasks import PIPELINES
 
 TRACED_BATCH = 2
 CHECKED_BATCHES = (1, 3, 4)
@@ -63,17 +66,17 @@ class _Export:
             raise JobError("no_validation", f"{fault} {dataset.manifest.splits()}. Name a dataset with both.")
         if (request.parent / MODEL_FILE).stat().st_size > _LARGEST_FILE:
             raise JobError("export_failed", "The weights are over ONNX's limit of 2 GB a file. Use a smaller backbone.")
-        device, trained = Device("cpu", request.threads), load_model(request.parent / MODEL_FILE)
+        device, trained = Device("cpu", request.threads), load_model(request.parent / MODEL_FILE, PIPELINES)
         model = _resized(trained, spec.input_size) if spec.input_size else trained
-        self._pipeline = load_pipeline(model.card.pipeline)
-        self._feed = feed = Feed(self._pipeline.examples(model.card, dataset), device)
+        self._pipeline = load_pipeline(model.config.pipeline)
+        self._feed = feed = Feed(self._pipeline.examples(model.config, dataset), device)
         self._as_trained = model is trained and model.validation["dataset_sha256"] == dataset.sha256
         if not self._as_trained:
             # The file carries the references that it is scored against.
             Predictor(feed, torch_run(model.network, feed), LARGEST_BATCH).refer(Meter(reporter, "references", None))
-            model = replace(model, card=replace(model.card, details=model.card.details | feed.examples.kept()))
-        self._model, self._card = model, model.card
-        self._signature = self._pipeline.signature(model.card)
+            model = replace(model, config=replace(model.config, details=model.config.details | feed.examples.kept()))
+        self._model, self._config = model, model.config
+        self._signature = self._pipeline.signature(model.config)
         self._samples = _spread(self._val or dataset.split("all"), TRACED_BATCH + sum(CHECKED_BATCHES))
 
     def run(self) -> Metrics:
@@ -106,7 +109,7 @@ class _Export:
         self._bundle(writer, written)
         Lineage.of(request.parent, self._dataset).write(request.output)
         facts = {"verified_on": RUNTIME, **request.spec, **written.report, **body, "seconds": clock.seconds()}
-        write_report(request, self._card, self._dataset, facts | score_section(scored, "val"))
+        write_report(request, self._config, self._dataset, facts | score_section(scored, "val"))
         return scored.scores.metrics
 
     def _inputs(self, samples: list[Sample]) -> Tensors:
@@ -120,19 +123,30 @@ class _Export:
         edges = self._feed.examples.edge_cases(self._samples[0])
         for edge in edges.values():
             batches.append(self._feed.device.inputs({name: torch.tensor(array)[None] for name, array in edge.items()}))
-        writer = Writer(self._model, self._signature, self._spec, example, batches, self._request.threads)
+        writer = Writer(
+            self._model, self._signature, self._layout(example), self._spec, example, batches, self._request.threads
+        )
         return writer, {"traced_batch_size": TRACED_BATCH, "batch_sizes": CHECKED_BATCHES, "edge_cases": list(edges)}
 
+    @torch.no_grad()
+    def _layout(self, example: Tensors) -> layout.Layout:
+        network, signature = self._model.network, self._signature
+        if self._spec.layout == "tao":
+            return tao_layout(self._config, network, signature)
+        if not self._spec.postprocess:
+            return layout.unprocessed(network, signature, example)
+        return (layout.with_probabilities if self._spec.probabilities else layout.usual)(network, signature)
+
     def _score(self, written: Written, span: tuple[float, float], by_opencv: bool = False) -> Scored:
-        predictor = onnx_predictor(written.model, self._card, self._dataset, self._request)
+        predictor = onnx_predictor(written.model, self._config, self._dataset, self._request)
         if by_opencv:
             predictor.feed.examples.stretch = opencv.stretch
-        evaluator = self._pipeline.evaluator(self._card, self._dataset)
+        evaluator = self._pipeline.evaluator(self._config, self._dataset)
         with self._clock("scoring"):
-            return score(predictor, evaluator, self._val, Team(), Meter(self._reporter, "scoring", span))
+            return score(predictor, evaluator, self._val, ProcessGroup(), Meter(self._reporter, "scoring", span))
 
     def _against_training(self, scored: Scored, writer: Writer) -> Json:
-        name, validation = self._card.primary_metric, self._model.validation
+        name, validation = self._config.primary_metric, self._model.validation
         if validation["dataset_sha256"] != self._dataset.sha256:
             return {}
         trained, measured = validation["metrics"][name], scored.scores.metrics[name]
@@ -174,7 +188,7 @@ class _Export:
             graph, facts = reduced(graph, spec, fed(calibration, meter), chosen, self._request.threads, choosing)
         written = writer.write(graph, self._request.output / ONNX_FILE, exact=False)
         scored = self._score(written, (0.75, 0.9))
-        name, rows = self._card.primary_metric, body["comparison"]
+        name, rows = self._config.primary_metric, body["comparison"]
         rows[spec.precision] = self._row(written, scored)
         exact, got = (rows[precision]["metrics"][name] for precision in ("fp32", spec.precision))
         verdict = proof.compare_precisions(name, spec.precision, exact, got, spec.max_metric_drop)
@@ -203,23 +217,23 @@ class _Export:
         extras: dict[str, tuple[str | bytes, str]] = {
             f"{side}.onnx": (graph, _ADAPTERS[side]) for side, graph in writer.adapters.items()
         }
-        labels = writer.layout.labels or self._card.classes
+        labels = writer.layout.labels or self._config.classes
         if self._spec.layout == "tao":
             extras |= consumer_files(written.metadata, labels)
         write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, self._signature, examples, shown, extras)
 
 
 def _resized(model: Model, size: tuple[int, int]) -> Model:
-    if size == model.card.spec.data.image_size:
+    if size == model.config.spec.data.image_size:
         return model
-    card = with_image_size(model.card, size)
-    if (step := patch_size(card.spec.model.backbone)) and any(side % step for side in size):
+    config = with_image_size(model.config, size)
+    if (step := patch_size(config.spec.model.backbone)) and any(side % step for side in size):
         raise JobError("export_failed", f"This network takes sides that are multiples of {step}. Change input_size.")
-    network = build_network(card, None)
-    if lost := carry(model.network, network).new:
+    network = build_network(config, None)
+    if lost := transfer_weights(model.network, network).new:
         message = f"The shape of {lost[0]} depends on the input size. Leave out input_size, or train at that size."
         raise JobError("export_failed", message)
-    return Model(card, network.eval(), model.validation)
+    return Model(config, network.eval(), model.validation)
 
 
 def _spread(samples: list[Sample], count: int) -> list[Sample]:

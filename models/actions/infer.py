@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from models.actions.parent import open_model
 from models.actions.reports import write_report
-from models.contract import JobRequest, Metrics, Reporter
+from models.core.contract import JobRequest, Metrics, Reporter
+from models.core.errors import JobError
+from models.core.job_specs import InferSpec
 from models.data.dataset import Dataset
 from models.engine.meter import Meter
-from models.errors import JobError
-from models.job_specs import InferSpec
 from models.pipeline import load_pipeline
 
 
@@ -26,10 +26,10 @@ def infer(request: JobRequest, reporter: Reporter) -> Metrics:
     reporter.resolved(request.spec)
     assert request.parent
     parent = open_model(request.parent, request, reporter, dataset)
-    card = parent.card
+    config = parent.config
     if spec.threshold is not None:
-        card = replace(card, thresholds=dict.fromkeys(card.classes, spec.threshold))
-    presenter = load_pipeline(card.pipeline).presenter(card, dataset)
+        config = replace(config, thresholds=dict.fromkeys(config.classes, spec.threshold))
+    visualizer = load_pipeline(config.pipeline).visualizer(config, dataset)
     meter = Meter(reporter, "predicting", (0.0, 1.0))
     with ExitStack() as stack:
         lines = stack.enter_context((request.output / "predictions.jsonl").open("w", encoding="utf-8"))
@@ -42,15 +42,15 @@ def infer(request: JobRequest, reporter: Reporter) -> Metrics:
 
         for done, (sample, prediction) in enumerate(parent.predictor.predict(samples, meter)):
             meter.tick(done, len(samples))
-            row = {"file": sample.key, "split": sample.split, **presenter.describe(sample, prediction)}
+            row = {"file": sample.key, "split": sample.split, **visualizer.describe(sample, prediction)}
             lines.write(json.dumps(row) + "\n")
             # The whole key stays in the name, since a.jpg and a.png are different samples.
-            for archive, content in presenter.attachments(sample, prediction).items():
+            for archive, content in visualizer.attachments(sample, prediction).items():
                 attach(archive, f"{sample.key}.png", content)
             if done < spec.max_pictures:
-                presenter.draw(sample, prediction, False).save(picture := io.BytesIO(), "JPEG", quality=90)
+                visualizer.draw(sample, prediction, False).save(picture := io.BytesIO(), "JPEG", quality=90)
                 attach("pictures", f"{sample.key}.jpg", picture.getvalue())
-    for name, document in presenter.documents().items():
+    for name, document in visualizer.documents().items():
         (request.output / name).write_text(json.dumps(document), encoding="utf-8")
-    write_report(request, card, dataset, {"split": spec.split, "samples": len(samples), "runtime": parent.runtime})
+    write_report(request, config, dataset, {"split": spec.split, "samples": len(samples), "runtime": parent.runtime})
     return {}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from models.contract import MODEL_FILE, TRAINED_ON_FILE
+from models.core.contract import MODEL_FILE, TRAINED_ON_FILE
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.engine.tensor_files import read_document

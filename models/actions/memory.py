@@ -1,7 +1,7 @@
 """Tells the user when a job holds fewer samples at once than its spec says."""
 
 from models.actions import out_of_memory
-from models.contract import Reporter
+from models.core.contract import Reporter
 
 
 def note_halvings(reporter: Reporter, batch_size: int, halvings: int, training: bool) -> None:

@@ -5,8 +5,8 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-from models.card import FORMAT_VERSION, ModelCard
-from models.contract import REPORT_FILE, JobRequest, Json
+from models.core.config import FORMAT_VERSION, ModelConfig
+from models.core.contract import REPORT_FILE, JobRequest, Json
 from models.data.dataset import Dataset
 from models.engine.scoring import Scored
 from models.pipeline import load_pipeline
@@ -14,13 +14,13 @@ from models.pipeline import load_pipeline
 _LIBRARIES = ("tuneyard", "torch", "torchvision", "timm", "onnx", "onnxruntime", "numpy", "pillow")
 
 
-def write_report(request: JobRequest, card: ModelCard, dataset: Dataset, body: Json) -> None:
+def write_report(request: JobRequest, config: ModelConfig, dataset: Dataset, body: Json) -> None:
     report = {
         "format_version": FORMAT_VERSION,
         "action": request.action,
-        "task": card.task,
-        "pipeline": card.pipeline,
-        "classes": card.classes,
+        "task": config.pipeline.task.name,
+        "pipeline": config.pipeline.name,
+        "classes": config.classes,
         **body,
         "dataset": {"sha256": dataset.sha256, "splits": dataset.manifest.splits()},
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in _LIBRARIES}},
@@ -35,12 +35,12 @@ def score_section(scored: Scored, split: str) -> Json:
     return {"split": split, "samples": scored.samples, "metrics": scores.metrics, **scores.details, **thresholds}
 
 
-def draw_worst(folder: Path, card: ModelCard, dataset: Dataset, scored: Scored) -> Json:
-    presenter = load_pipeline(card.pipeline).presenter(card, dataset)
+def draw_worst(folder: Path, config: ModelConfig, dataset: Dataset, scored: Scored) -> Json:
+    visualizer = load_pipeline(config.pipeline).visualizer(config, dataset)
     worst = []
     for number, (sample, prediction) in enumerate(scored.worst, 1):
         name = f"worst_{number}.jpg"
-        presenter.draw(sample, prediction, True).save(folder / name, quality=90)
+        visualizer.draw(sample, prediction, True).save(folder / name, quality=90)
         worst.append({"file": sample.key, "picture": name})
     return {"worst": worst}
 

@@ -1,23 +1,23 @@
-"""What a training run starts from: its card, from the request and perhaps a parent or a teacher, and its weights."""
+"""What a training run starts from: its config, from the request and perhaps a parent or a teacher, and its weights."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from models.actions.lineage import Lineage
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.completion.auto import choose
-from models.contract import JobRequest, Json, Reporter
+from models.core.config import ModelConfig
+from models.core.contract import JobRequest, Json, Reporter
+from models.core.errors import JobError, SpecError
+from models.core.resolution.auto import choose
+from models.core.validation import merged, validated
 from models.data.dataset import Dataset
 from models.engine.device import Device
 from models.engine.fitting import fitted
-from models.engine.inheritance import carry
 from models.engine.model_file import Model
 from models.engine.plan import visited, with_enough_epochs
-from models.errors import JobError, SpecError
+from models.engine.transfer import transfer_weights
 from models.nets.backbones import patch_size
 from models.pipeline import Network, load_pipeline
-from models.validation import merged, validated
+from models.tasks import PIPELINES
 
 # The parent's values of these followed from its data and shape no weights, or only the end of a table.
 _RESOLVED_ANEW = (("data", "cached_views"), ("model", "max_length"))
@@ -25,9 +25,9 @@ _CHOOSE_THE_SIZE = ("tile", "size_range")
 _NAMED = 20
 
 
-def first_card(
-    request: JobRequest, dataset: Dataset, earlier: ModelCard | None, device: Device, reporter: Reporter
-) -> ModelCard:
+def first_config(
+    request: JobRequest, dataset: Dataset, earlier: ModelConfig | None, device: Device, reporter: Reporter
+) -> ModelConfig:
     """`earlier` is the parent or the teacher. Its classes keep their indices, and the dataset's others follow."""
     assert request.pipeline
     samples = dataset.split("train")
@@ -35,37 +35,38 @@ def first_card(
         raise JobError("no_training_data", "The dataset has no labelled samples in its train split. Add some.")
     if not dataset.split("val"):
         reporter.event("no_validation", "The dataset is too small for a val split, so nothing is scored.", "warning")
-    entry, pipeline = PIPELINES[request.pipeline], load_pipeline(request.pipeline)
+    info = PIPELINES[request.pipeline]
+    pipeline = load_pipeline(info)
     classes = list(dict.fromkeys([*(earlier.classes if earlier else ()), *dataset.manifest.classes]))
     values = {key: value for key, value in request.spec.items() if key != "distill"}
     asked_for, parent = request.overrides or {}, earlier if request.action == "train" else None
     has_gpu, is_transformer = device.memory() is not None, patch_size(values["model"]["backbone"]) is not None
-    choice = choose(entry, values, asked_for, parent.spec if parent else None, has_gpu, is_transformer)
+    choice = choose(info, values, asked_for, parent.spec if parent else None, has_gpu, is_transformer)
     values = choice.spec
     if parent:
         spec = _inherited(parent, values, choice.overrides)
-        asked = ModelCard(entry.name, spec, classes, parent.details, pruned=parent.pruned)
+        asked = ModelConfig(info, spec, classes, parent.details, pruned=parent.pruned)
         _check_pruned_shape(parent, asked, list(choice.overrides.get("model", ())))
     else:
         if earlier and values["data"].get("tile") == "auto":  # A teacher must be shown the tiles that it learnt from.
             values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})
-        asked = ModelCard(entry.name, entry.spec.model_validate(values), classes)
-    card = pipeline.resolve(asked, dataset)
+        asked = ModelConfig(info, info.spec.model_validate(values), classes)
+    config = pipeline.resolve(asked, dataset)
     if earlier and getattr(asked.spec.model, "max_length", 0) is None:  # A reader stays able to write what it could.
-        longest = max(getattr(each.spec.model, "max_length") for each in (card, earlier))  # noqa: B009
-        card = _with_model(card, {"max_length": longest})
-    size, wanted = (getattr(each.spec.data, "image_size", None) for each in (card, asked))
+        longest = max(getattr(each.spec.model, "max_length") for each in (config, earlier))  # noqa: B009
+        config = _with_model(config, {"max_length": longest})
+    size, wanted = (getattr(each.spec.data, "image_size", None) for each in (config, asked))
     if wanted and size != wanted:
         reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
-    examples = pipeline.examples(card, dataset)
+    examples = pipeline.examples(config, dataset)
     for code, message in examples.cautions().items():
         reporter.event(code, message, "warning")
     if choice.to_fit:
-        card = fitted(card, dataset, device, asked_for, entry.presets["fast"]["train"]["min_steps"])
-    return replace(card, spec=with_enough_epochs(card.spec, len(visited(examples, samples))))
+        config = fitted(config, dataset, device, asked_for, info.presets["fast"]["train"]["min_steps"])
+    return replace(config, spec=with_enough_epochs(config.spec, len(visited(examples, samples))))
 
 
-def _inherited(parent: ModelCard, submitted: Json, overrides: Json) -> object:
+def _inherited(parent: ModelConfig, submitted: Json, overrides: Json) -> object:
     """Only now is it known what the parent resolved, or which of a sweep's trials won."""
     values = parent.spec.model_dump(mode="json")
     stretched = (("train", "epochs"), ("train", "validate_every")) if parent.spec.train.min_steps else ()
@@ -81,13 +82,13 @@ def _inherited(parent: ModelCard, submitted: Json, overrides: Json) -> object:
         raise JobError("invalid_spec", f"The spec doesn't go with the parent's resolved one. {error}") from None
 
 
-def _with_model(card: ModelCard, changes: Json) -> ModelCard:
-    return replace(card, spec=card.spec.model_copy(update={"model": card.spec.model.model_copy(update=changes)}))
+def _with_model(config: ModelConfig, changes: Json) -> ModelConfig:
+    return replace(config, spec=config.spec.model_copy(update={"model": config.spec.model.model_copy(update=changes)}))
 
 
-def _check_pruned_shape(parent: ModelCard, asked: ModelCard, keys: list[str]) -> None:
-    def shapes(card: ModelCard) -> Json:
-        network = load_pipeline(card.pipeline).network(card, None)
+def _check_pruned_shape(parent: ModelConfig, asked: ModelConfig, keys: list[str]) -> None:
+    def shapes(config: ModelConfig) -> Json:
+        network = load_pipeline(config.pipeline).network(config, None)
         return {name: weight.shape for name, weight in network.named_parameters()}
 
     for key in keys if parent.pruned else ():
@@ -96,16 +97,16 @@ def _check_pruned_shape(parent: ModelCard, asked: ModelCard, keys: list[str]) ->
             raise JobError("invalid_spec", f"model.{key} would reshape layers that are pruned. Leave it out.")
 
 
-def start_from(parent: Model, card: ModelCard, network: Network, dataset: Dataset, lineage: Lineage) -> Json:
+def start_from(parent: Model, config: ModelConfig, network: Network, dataset: Dataset, lineage: Lineage) -> Json:
     """Give the network its parent's weights, and return the report of what has changed since."""
-    carried = carry(parent.network, network)
-    before, after = (dict(_flat(each.spec.model_dump(mode="json"))) for each in (parent.card, card))
+    transfer = transfer_weights(parent.network, network)
+    before, after = (dict(_flat(each.spec.model_dump(mode="json"))) for each in (parent.config, config))
     samples = dataset.split("train")
     unseen = sum(sample.main.sha256 not in lineage.hashes for sample in samples)
     return {
-        "classes_kept": parent.card.classes,
-        "classes_added": card.classes[len(parent.card.classes) :],
-        "classes_without_data": [name for name in parent.card.classes if name not in dataset.manifest.classes],
+        "classes_kept": parent.config.classes,
+        "classes_added": config.classes[len(parent.config.classes) :],
+        "classes_without_data": [name for name in parent.config.classes if name not in dataset.manifest.classes],
         "new_training_samples": unseen if lineage.complete else None,
         "same_dataset": parent.validation["dataset_sha256"] == dataset.sha256,
         "settings": {
@@ -113,7 +114,7 @@ def start_from(parent: Model, card: ModelCard, network: Network, dataset: Datase
             for key in sorted(before.keys() | after.keys())
             if before.get(key) != after.get(key)
         },
-        "weights": asdict(carried),
+        "weights": asdict(transfer),
         "parent_metrics": parent.validation["metrics"],
     }
 

@@ -15,11 +15,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
-from models.contract import DataLimits
+from models.core.contract import DataLimits
+from models.core.errors import DataError
 from models.data.code_pages import OF_ZIP_NAMES, guess_page
 from models.data.manifest import Finding
 from models.data.names import is_clutter, printable
-from models.errors import DataError
 
 _BLOCK = 2**20
 _MOST_FINDINGS = 1000

@@ -6,14 +6,6 @@ from models.data.manifest import Manifest, Sample
 from models.data.scan import Scan
 
 _IMBALANCE = 10
-_NOUNS = {
-    "classification": "images",
-    "detection": "boxes",
-    "segmentation": "images",
-    "video_classification": "videos",
-    "skeleton": "sequences",
-    "lidar": "boxes",
-}
 
 
 def classes_of(sample: Sample) -> list[str]:
@@ -24,10 +16,10 @@ def classes_of(sample: Sample) -> list[str]:
     return [*(item["class"] for item in label.get("objects", ())), *label.get("pixels", ()), *label.get("text", "")]
 
 
-def note_imbalance(scan: Scan, manifest: Manifest) -> None:
-    """Not for characters, which are uneven by nature, nor where batches are balanced and the reader says so."""
+def note_imbalance(scan: Scan, manifest: Manifest, noun: str | None) -> None:
+    """`noun` is what is counted. Without one, nothing is said."""
     counts = Counter(name for sample in manifest.samples if sample.split == "train" for name in classes_of(sample))
-    if counts and (noun := _NOUNS.get(manifest.task)):
+    if counts and noun:
         (largest, most), (smallest, fewest) = counts.most_common()[0], counts.most_common()[-1]
         if most >= _IMBALANCE * fewest:
             message = (

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
+from models.core.errors import DataError
 from models.data.class_tables import read_entries
 from models.data.scan import Scan
 from models.data.spelling import folded
 from models.data.text import as_typed
 from models.data.values import tidy
-from models.errors import DataError
 
 
 def names_by_number(scan: Scan, file: str, used: Collection[int]) -> dict[int, str]:

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from models.core.errors import DataError
 from models.data.documents import load_json
 from models.data.text import as_typed
 from models.data.values import tidy, whole
-from models.errors import DataError
 
 _HEADINGS = {
     "name": re.compile(r"(?:class|label|category)?[ _]?names?|class(?:es)?|labels?|category|categories"),

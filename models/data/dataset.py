@@ -4,11 +4,14 @@ import hashlib
 import threading
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
-from models.contract import DatasetFiles
+from models.core.contract import DatasetFiles
 from models.data.images import load_rgb
 from models.data.manifest import File, Manifest, Sample
+
+Arrays = dict[str, np.ndarray]
 
 
 class Dataset:

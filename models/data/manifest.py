@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from models.contract import Json, Severity
-from models.errors import JobError
+from models.core.contract import Json, Severity
+from models.core.errors import JobError
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "reference", "unlabelled")

@@ -15,13 +15,14 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.contract import DataLimits, Json, Severity
+from models.core.contract import DataLimits, Json, Severity
+from models.core.errors import DataError
+from models.core.task import VersionRules
 from models.data import images
-from models.data.borrowing import borrowed, version_wrapper
+from models.data.base_images import base_images, version_wrapper
 from models.data.manifest import File, Finding, Manifest, Sample
 from models.data.names import is_clutter, printable
 from models.data.text import decode_text
-from models.errors import DataError
 
 MAX_FINDINGS_OF_A_KIND = 1000
 MAX_TEXT_BYTES = 2 * 2**30
@@ -58,11 +59,13 @@ class Scan:
         on_progress: Callable[[float], None],
         scratch: Path | None = None,
         base: Manifest | None = None,
+        rules: VersionRules | None = None,
     ) -> None:
         self.base = base
         """The dataset that these files are a change to."""
+        self.rules = rules or VersionRules()
         self._known = {file.sha256: file for file in base.files()} if base else {}
-        self.borrowed: dict[str, File] = {}
+        self.base_images: dict[str, File] = {}
         """By name, the base's images that the labels here speak of. They have no bytes to read."""
         self.brought: dict[str, str] = {}
         """By hash, the path of each of the base's files that is here too."""
@@ -90,8 +93,8 @@ class Scan:
             if self._paths.setdefault(name, path) != path:
                 self.note("warning", "duplicate_name", name, "Two files differ only in how their names are encoded.")
         if base:
-            self.borrowed = borrowed(base, list(self._paths), self.text)
-            self._paths |= {name: (self.wrapper / name).as_posix() for name in self.borrowed}
+            self.base_images = base_images(base, self.rules, list(self._paths), self.text)
+            self._paths |= {name: (self.wrapper / name).as_posix() for name in self.base_images}
         self.names = sorted(self._paths)
         self.image_names = [name for name in self.names if images.has_image_suffix(name)]
 
@@ -153,8 +156,8 @@ class Scan:
 
     def unchanged(self, name: str) -> File | None:
         """What the base knows of a picture or a video with these very bytes, which then need no second check."""
-        if name in self.borrowed or not self._known:
-            return self.borrowed.get(name)
+        if name in self.base_images or not self._known:
+            return self.base_images.get(name)
         file = self.file(name)
         known = self._known.get(file.sha256)
         return replace(known, path=file.path) if known and known.width else None

@@ -8,10 +8,10 @@ from pathlib import PurePosixPath
 
 import regex
 
+from models.core.errors import DataError
+from models.core.task import DataOptions
 from models.data.manifest import Sample
 from models.data.scan import Reading, Scan
-from models.errors import DataError
-from models.tasks import DataOptions
 
 Group = Callable[[Sample], str | None]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from models.augmentation.draws import View
-from models.card import ModelCard
-from models.contract import Json
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.core.spec import Tile
+from models.data.augmentation.draws import View
 from models.data.manifest import Sample
-from models.data.views import ImageExamples, image_preprocess
+from models.data.views import ImageDataset, image_preprocess
 from models.data.windows import windows
-from models.spec import Tile
 
 _AROUND_AN_OBJECT = 0.75
 _MOST_VISITS = 8
@@ -25,8 +25,8 @@ def tiling(data: Any) -> Json:
     return {"tile": data.tile, "overlap": getattr(data, "overlap", 0)}
 
 
-def tiled_preprocess(card: ModelCard) -> Json:
-    return image_preprocess(card) | tiling(card.spec.data)
+def tiled_preprocess(config: ModelConfig) -> Json:
+    return image_preprocess(config) | tiling(config.spec.data)
 
 
 def seen_size(native: tuple[float, float], tile: tuple[int, int] | None) -> tuple[float, float]:
@@ -34,7 +34,7 @@ def seen_size(native: tuple[float, float], tile: tuple[int, int] | None) -> tupl
     return (min(native[0], tile[0]), min(native[1], tile[1])) if tile else native
 
 
-class TiledImages(ImageExamples):
+class TiledImageDataset(ImageDataset):
     """Where the spec asks for tiles, three quarters of what is trained on holds an object."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class TiledImages(ImageExamples):
 
     def favoured(self, sample: Sample) -> list[View]:
         views = self.views(sample)
-        if len(views) == 1 or not isinstance(self.card.spec.data.tile, Tile):
+        if len(views) == 1 or not isinstance(self.config.spec.data.tile, Tile):
             return views
         corners, points = np.array([view.window for view in views])[:, None], self._points(sample)
         full = np.any(np.all((points >= corners[..., :2]) & (points < corners[..., 2:]), 2), 1)
@@ -55,7 +55,7 @@ class TiledImages(ImageExamples):
         return [views[index] for index in sorted([*np.flatnonzero(full), *empty[:wanted]])]
 
     def visits(self, sample: Sample) -> int:
-        return min(len(self.favoured(sample)), _MOST_VISITS) if isinstance(self.card.spec.data.tile, Tile) else 1
+        return min(len(self.favoured(sample)), _MOST_VISITS) if isinstance(self.config.spec.data.tile, Tile) else 1
 
     def pick(self, sample: Sample, rng: np.random.Generator) -> View:
         _, _, width, height = self.views(sample)[0].window
@@ -69,7 +69,7 @@ class TiledImages(ImageExamples):
             return [0, 0]
         # Drawn beyond the edges and moved back, or few windows would hold the pixels there.
         corner = rng.integers(-sides // 2, full - sides // 2 + 1)
-        points = self._points(sample) if isinstance(self.card.spec.data.tile, Tile) else ()
+        points = self._points(sample) if isinstance(self.config.spec.data.tile, Tile) else ()
         if len(points) and rng.random() < _AROUND_AN_OBJECT:
             corner = points[rng.integers(len(points))] - sides * rng.uniform(0.1, 0.9, 2)
         return corner.clip(0, (full - sides).clip(min=0)).astype(int).tolist()
@@ -83,7 +83,7 @@ class TiledImages(ImageExamples):
         """The caution for things that are this many pixels across in the input, if that is under `least`."""
         if pixels >= least:
             return {}
-        size = "x".join(map(str, self.card.spec.data.image_size))
+        size = "x".join(map(str, self.config.spec.data.image_size))
         fix = 'Set data.tile, such as {"size": 512}, or' if not self._preprocess["tile"] else "Use smaller tiles, or"
         message = f"At {size}, {what} shrink to {pixels:.1f} pixels, and the network needs about {least}."
         return {"objects_too_small": f"{message} {fix} raise data.image_size."}
@@ -99,4 +99,4 @@ class TiledImages(ImageExamples):
 
     @cached_property
     def _preprocess(self) -> Json:
-        return tiled_preprocess(self.card)
+        return tiled_preprocess(self.config)

@@ -5,18 +5,16 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from models.contract import Json
+from models.core.contract import Json
+from models.core.errors import DataError
+from models.core.task import DataOptions, VersionRules
 from models.data.balance import classes_of
 from models.data.manifest import Manifest, Sample
 from models.data.scan import Reading, Scan
 from models.data.splits import assign_splits
-from models.errors import DataError
-from models.tasks import DataOptions
 
 _RETIRED = "retired_splits"
 """In a version's details, the splits of the samples that are gone, in case they come back."""
-_SHAPING = ("joints", "coordinates", "lights")
-_WITHOUT_NAMED_CLASSES = ("text_recognition", "re_identification")
 _NUMBERED = re.compile(r"(?:class_)?\d+")
 
 
@@ -61,7 +59,9 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     told = ", ".join(f"{counts[kind]} {kind}" for kind in ("added", "relabelled", "replaced", "removed", "unchanged"))
     scan.note("info", "version_changes", None, f"Samples: {told}; {len(merged)} in all.")
     present = {sample.main.sha256 for sample in merged if sample.label}
-    details = _details(base, reading) | {_RETIRED: {key: split for key, split in past.items() if key not in present}}
+    details = _details(base, reading, scan.rules) | {
+        _RETIRED: {key: split for key, split in past.items() if key not in present}
+    }
     version = Manifest(base.task, base.format, _classes(base, reading, merged), merged, details)
     _note_gaps(scan, base, placed if len(placed) == len(reading.samples) else [], version)
     return version
@@ -86,11 +86,9 @@ def _content(sample: Sample) -> object:
 def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest) -> None:
     """What the uploader probably didn't mean."""
     if added and not any(each.label or "unlabel" in each.main.path.lower() for each in added):
-        message = f"None of the {len(added)} new samples has a label."
-        if base.task == "classification":
-            message += " If they are a class, put them in a folder of its name inside the upload."
+        message = f"None of the {len(added)} new samples has a label. {scan.rules.unlabelled_advice}".strip()
         scan.note("warning", "nothing_labelled", None, message)
-    if base.task not in _WITHOUT_NAMED_CLASSES:
+    if scan.rules.named_classes:
         scored = {name for each in version.samples if each.split == "val" for name in classes_of(each)}
         for name in (name for name in version.classes if name not in base.classes and name not in scored):
             message = f"The new class '{name}' has no sample in val, so no score or gate measures it. Add some."
@@ -117,7 +115,7 @@ def _matches(key: str, pattern: str) -> bool:
 
 def _check_names(scan: Scan, base: Manifest, reading: Reading) -> None:
     new = [name for name in reading.classes if name not in base.classes]
-    if base.task in _WITHOUT_NAMED_CLASSES or not base.classes:
+    if not scan.rules.named_classes or not base.classes:
         return
     if new and all(map(_NUMBERED.fullmatch, new)) and not any(map(_NUMBERED.fullmatch, base.classes)):
         message = f"The base's classes have names, but the new labels have the number {new[0]} with no name."
@@ -136,21 +134,15 @@ def _classes(base: Manifest, reading: Reading, samples: list[Sample]) -> list[st
     return [name for name in dict.fromkeys([*base.classes, *reading.classes]) if name in have or name not in had]
 
 
-def _details(base: Manifest, reading: Reading) -> Json:
+def _details(base: Manifest, reading: Reading, rules: VersionRules) -> Json:
     """Where the two differ the base's stand, since models were trained by them."""
     details = reading.details | base.details
     for key, new in reading.details.items():
         old = details[key]
-        if key in _SHAPING and new != old:
+        if key in rules.fixed_details and new != old:
             raise DataError(
                 "differs_from_base", f"The base has {key} {old}, and the new files {new}. Make a new dataset."
             )
-        if key == "people":
-            details[key] = max(old, new)
-        elif key == "category_ids":
-            ids = details[key] = dict(old)
-            for name, number in new.items():
-                ids.setdefault(name, max(ids.values()) + 1 if number in ids.values() else number)
-        elif key in ("colours", "widths"):
-            details[key] = new | old
+        if key in rules.merged_details:
+            details[key] = rules.merged_details[key](old, new)
     return details

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.augmentation.collation import Parts
-from models.augmentation.draws import Pane, View
-from models.augmentation.pictures import Picture, packed
-from models.augmentation.warp import Warp
-from models.card import ModelCard
-from models.contract import Json
-from models.data.dataset import Dataset
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.core.spec import MOST_VIEWS
+from models.core.tensors import Tensors
+from models.data.augmentation.collation import Parts
+from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.pictures import Picture, packed
+from models.data.augmentation.warp import Warp
+from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
-from models.pipeline import Arrays, Examples, Tensors
-from models.spec import MOST_VIEWS
+from models.data.task_dataset import TaskDataset
 
 IMAGES_INPUT = {"images": "RGB from 0 to 255, as [batch, 3, height, width]. The graph normalises it."}
 
@@ -26,10 +27,10 @@ def whole(sample: Sample) -> View:
     return View((0, 0, sample.main.width, sample.main.height))
 
 
-def picture_size(card: ModelCard, pane: Pane, file: File | None) -> tuple[int, int]:
+def picture_size(config: ModelConfig, pane: Pane, file: File | None) -> tuple[int, int]:
     """For a picture of a pane's whole sample. It is never larger than its `file`, since that would add no detail."""
     view, main = pane.view, pane.sample.main
-    (height, width), (left, top, right, bottom) = view.size or card.spec.data.image_size, view.window
+    (height, width), (left, top, right, bottom) = view.size or config.spec.data.image_size, view.window
     height = round(main.height * pane.detail * height / (bottom - top))
     width = round(main.width * pane.detail * width * view.fills / (right - left))
     if file:
@@ -37,9 +38,9 @@ def picture_size(card: ModelCard, pane: Pane, file: File | None) -> tuple[int, i
     return max(2, height), max(2, width)
 
 
-def whole_picture(card: ModelCard, pane: Pane, file: File, load: Callable[[], Image.Image]) -> Picture:
+def whole_picture(config: ModelConfig, pane: Pane, file: File, load: Callable[[], Image.Image]) -> Picture:
     """The picture of one of a sample's image files, which need not have the size of the main one."""
-    size = picture_size(card, pane, file)
+    size = picture_size(config, pane, file)
     return Picture(file.sha256, whole(pane.sample).window, size, lambda: packed(load(), size))
 
 
@@ -54,17 +55,17 @@ def cached_views(data: Any, samples: int) -> int:
     return data.cached_views or (min(max(1, data.view_budget // samples), MOST_VIEWS) if data.augment else 1)
 
 
-def with_image_size(card: ModelCard, size: tuple[int, int]) -> ModelCard:
-    data = card.spec.data.model_copy(update={"image_size": size})
-    return replace(card, spec=card.spec.model_copy(update={"data": data}))
+def with_image_size(config: ModelConfig, size: tuple[int, int]) -> ModelConfig:
+    data = config.spec.data.model_copy(update={"image_size": size})
+    return replace(config, spec=config.spec.model_copy(update={"data": data}))
 
 
-def image_preprocess(card: ModelCard) -> Json:
-    height, width = card.spec.data.image_size
+def image_preprocess(config: ModelConfig) -> Json:
+    height, width = config.spec.data.image_size
     return {
         "height": height,
         "width": width,
-        "resize": card.spec.data.resize,
+        "resize": config.spec.data.resize,
         "interpolation": "bilinear",
         "antialias": True,
         "channels": "RGB",
@@ -73,7 +74,7 @@ def image_preprocess(card: ModelCard) -> Json:
     }
 
 
-class ImageExamples(Examples):
+class ImageDataset(TaskDataset):
     """For pipelines whose one input is `images`. A task adds its `label`."""
 
     def views(self, sample: Sample) -> list[Any]:
@@ -81,14 +82,14 @@ class ImageExamples(Examples):
 
     def inputs(self, sample: Sample, view: View) -> Arrays:
         region = self.dataset.region(sample, view.window)
-        return {"images": np.ascontiguousarray(self.stretch(region, *self.card.spec.data.image_size))}
+        return {"images": np.ascontiguousarray(self.stretch(region, *self.config.spec.data.image_size))}
 
     def input_key(self, sample: Sample, view: View) -> str:
-        return f"{sample.main.sha256} {view} {image_preprocess(self.card)}"
+        return f"{sample.main.sha256} {view} {image_preprocess(self.config)}"
 
     def source(self, pane: Pane) -> Parts:
         sample = pane.sample
-        return {"images": [whole_picture(self.card, pane, sample.main, lambda: self.dataset.picture(sample))]}
+        return {"images": [whole_picture(self.config, pane, sample.main, lambda: self.dataset.picture(sample))]}
 
     def augmented(self, batch: Warp) -> Tensors:
         return {"images": batch.mixed(batch.restyled(batch.images("images")))}

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
-from models.augmentation.collation import collate
-from models.augmentation.draws import Augmented, Pane
-from models.augmentation.pictures import Picture, PictureCache
-from models.augmentation.warp import Layout, Warp
+from models.core.tensors import Tensors
+from models.data.augmentation.collation import collate
+from models.data.augmentation.draws import Augmented, Pane
+from models.data.augmentation.pictures import Picture, PictureCache
+from models.data.augmentation.warp import Layout, Warp
+from models.data.dataset import Arrays
+from models.data.task_dataset import TaskDataset
 from models.engine.device import Device
 from models.engine.loading import Loader
 from models.engine.meter import Meter
 from models.engine.plan import Item
 from models.engine.resident import Atlas, Table
-from models.pipeline import Arrays, Examples, Tensors
 
 _PIXELS_WORTH_THREADS = 2**20
 _WORKERS_WITHOUT_DECODING = 2
@@ -55,7 +57,12 @@ class Feed:
     """
 
     def __init__(
-        self, examples: Examples, device: Device, workers: int = 0, features: Features | None = None, threads: int = 0
+        self,
+        examples: TaskDataset,
+        device: Device,
+        workers: int = 0,
+        features: Features | None = None,
+        threads: int = 0,
     ) -> None:
         """`threads` may decode a large batch together; 0 takes the device's."""
         self.examples = examples
@@ -138,7 +145,7 @@ class Feed:
         if not (warped or with_targets):
             return _Prepared(_tensors(given), {}, {}, {}, None)
         views = [as_augmented(item) for item in items]
-        size = views[0].panes[0].view.size or getattr(examples.card.spec.data, "image_size", (1, 1))
+        size = views[0].panes[0].view.size or getattr(examples.config.spec.data, "image_size", (1, 1))
         sources, labels, geometry, layout = collate(
             views,
             examples.source if warped else None,

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from models.card import FORMAT_VERSION
-from models.contract import Json, Reporter
+from models.core.config import FORMAT_VERSION
+from models.core.contract import Json, Reporter
+from models.core.errors import JobError
+from models.core.tensors import Tensors
 from models.engine.tensor_files import read_document, read_tensors, write_tensors
-from models.errors import JobError
-from models.pipeline import Tensors
 
 LATEST = "latest.safetensors"
 BEST = "best.safetensors"
@@ -33,8 +33,8 @@ class Position:
 
 @dataclass
 class Checkpoint:
-    card: Json
-    """The resolved card, so that a run keeps its settings when an upgrade changes the defaults."""
+    config: Json
+    """The resolved config, so that a run keeps its settings when an upgrade changes the defaults."""
     position: Position
     frozen_weights: str | None
     """The fingerprint of the weights that are left out."""
@@ -58,7 +58,7 @@ class Checkpoints:
         tensors = _under("weights", checkpoint.weights) | _under("optimiser", checkpoint.optimiser)
         document = {
             "format_version": FORMAT_VERSION,
-            "card": checkpoint.card,
+            "card": checkpoint.config,
             "position": asdict(checkpoint.position),
             "frozen_weights": checkpoint.frozen_weights,
             "scaler": checkpoint.scaler,

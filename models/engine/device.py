@@ -7,9 +7,9 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 from torch import Tensor, nn
 
+from models.core.errors import JobError
+from models.core.tensors import Tensors
 from models.engine.float8 import require_float8
-from models.errors import JobError
-from models.pipeline import Tensors
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _SHARE_FOR_DATA = 0.35

@@ -13,17 +13,19 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from models.augmentation.draws import Augmented
+from models.core.tensors import Tensors
+from models.data.augmentation.draws import Augmented
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.int8_layers import Int8Layers
 from models.engine.meter import Meter
 from models.engine.plan import Item
+from models.engine.process_group import ProcessGroup
 from models.engine.resident import grouped
-from models.engine.team import Team
 from models.engine.tensor_files import write_tensors
-from models.pipeline import Arrays, Network, Tensors
+from models.pipeline import Network
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,7 @@ class FeatureCache:
     """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision."""
 
     def __init__(self, folder: Path, network: Network, feed: Feed, device: Device, halvings: int) -> None:
-        wanted = feed.examples.card.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
+        wanted = feed.examples.config.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
         self._network = network
         self._feed = feed
         self._device = device
@@ -62,10 +64,10 @@ class FeatureCache:
         """Whether the features of training samples come from int8 products."""
         return self._int8 is not None
 
-    def fill(self, items: list[Item], team: Team, meter: Meter) -> tuple[int, int]:
+    def fill(self, items: list[Item], group: ProcessGroup, meter: Meter) -> tuple[int, int]:
         """Compute what is missing. The leader learns how many entries were computed, and how many were there."""
         distinct = list({self._path(item): item for item in items}.items())
-        missing = [item for path, item in distinct[team.rank :: team.size] if not _touch(path)]
+        missing = [item for path, item in distinct[group.rank :: group.size] if not _touch(path)]
         size = self._batch_size(missing[0][0]) if missing else 1
         kinds = [list(grouped(alike, size)) for _, alike in groupby(sorted(missing, key=self._kind), self._kind)]
         done = 0
@@ -73,8 +75,8 @@ class FeatureCache:
             with closing(self._computed(groups, size)) as batches:
                 for _ in batches:
                     meter.tick(done := done + 1, sum(map(len, kinds)))
-        computed = sum(team.gather(len(missing)))
-        team.wait()
+        computed = sum(group.gather(len(missing)))
+        group.wait()
         return computed, len(distinct) - computed
 
     def stored(self, item: Item) -> Arrays | None:

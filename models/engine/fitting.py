@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from models.card import ModelCard
-from models.completion.space import value_at
-from models.contract import Json
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.core.validation import merged, nested, value_at
 from models.data.dataset import Dataset
 from models.engine.batches import Feed
 from models.engine.device import Device
@@ -13,7 +13,6 @@ from models.engine.model_file import build_network
 from models.engine.plan import Plan, steps_per_epoch, visited
 from models.engine.recompute import saved_bytes
 from models.pipeline import load_pipeline
-from models.validation import merged, nested
 
 _SHARE_FOR_A_STEP = 0.35
 """Of the GPU's memory. The rest is for resident data, validation, and kernels' own work space."""
@@ -31,10 +30,10 @@ _MOST_HEAD_LENGTHS = 4
 _VALIDATIONS = 6
 
 
-def fitted(card: ModelCard, dataset: Dataset, device: Device, asked: Json, head_steps: int) -> ModelCard:
-    """The card's batch is the largest worth having, and a head needs `head_steps`. What was `asked` for stays."""
-    spec, samples = card.spec, dataset.split("train")
-    examples = load_pipeline(card.pipeline).examples(card, dataset)
+def fitted(config: ModelConfig, dataset: Dataset, device: Device, asked: Json, head_steps: int) -> ModelConfig:
+    """The config's batch is the largest worth having, and a head needs `head_steps`. What was `asked` for stays."""
+    spec, samples = config.spec, dataset.split("train")
+    examples = load_pipeline(config.pipeline).examples(config, dataset)
     count = len(visited(examples, samples))
     values = spec.model_dump(mode="json")
 
@@ -45,7 +44,7 @@ def fitted(card: ModelCard, dataset: Dataset, device: Device, asked: Json, head_
             spec = type(spec).model_validate(values)
 
     if value_at(asked, "data.batch_size") is None:
-        usual, fits = spec.data.batch_size, _largest_batch(card, Feed(examples, device), device)
+        usual, fits = spec.data.batch_size, _largest_batch(config, Feed(examples, device), device)
         settle("data.batch_size", batch_size(usual, fits, 2 * getattr(spec.data, "images_per_class", 1)))
         # Gradients are accumulated over the smaller batches, so that the learning rate still suits the step.
         settle("train.accumulate", spec.train.accumulate * usual // spec.data.batch_size)
@@ -62,7 +61,7 @@ def fitted(card: ModelCard, dataset: Dataset, device: Device, asked: Json, head_
         epoch_steps = steps_per_epoch(spec, count, spec.train.head_batch_size)
         epochs = max(min(epochs, _MOST_HEAD_LENGTHS * head_steps // epoch_steps), math.ceil(head_steps / epoch_steps))
         settle("train.head_epochs", epochs if count <= _MOST_CACHED_SAMPLES else 0)
-    return replace(card, spec=spec)
+    return replace(config, spec=spec)
 
 
 def batch_size(usual: int, fits: int, least: int) -> int:
@@ -72,12 +71,12 @@ def batch_size(usual: int, fits: int, least: int) -> int:
     return usual
 
 
-def _largest_batch(card: ModelCard, feed: Feed, device: Device) -> int:
+def _largest_batch(config: ModelConfig, feed: Feed, device: Device) -> int:
     """From what a real step of two samples saves for its backward pass. No pretrained weights are needed for that."""
-    memory, network = device.memory(), build_network(card, None)
+    memory, network = device.memory(), build_network(config, None)
     assert memory
     device.adopt(network)
-    plan = Plan(card.spec, feed.examples, feed.examples.dataset.split("train"))
+    plan = Plan(config.spec, feed.examples, feed.examples.dataset.split("train"))
     phase = plan.phases[-1]
     turns = next(plan.turns(phase, phase.first_step, 0))[:2]
     inputs, targets = feed.load(plan.items(phase, turns), with_targets=True)
@@ -86,5 +85,5 @@ def _largest_batch(card: ModelCard, feed: Feed, device: Device) -> int:
     weights = _BYTES_A_PARAMETER * sum(parameter.numel() for parameter in network.parameters())
     # Under autocast each weight's cast is saved too, once for the whole batch.
     casts = 0 if device.precision == "fp32" else weights * 2 // _BYTES_A_PARAMETER
-    each = _PEAK_OVER_SAVED * max(saved - casts, saved / 4) * card.spec.train.activation_memory / len(turns)
+    each = _PEAK_OVER_SAVED * max(saved - casts, saved / 4) * config.spec.train.activation_memory / len(turns)
     return int((_SHARE_FOR_A_STEP * memory - weights) / max(1, each))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from models.errors import JobError
+from models.core.errors import JobError
 
 _HOPPER = (9, 0)
 _TILE = 16

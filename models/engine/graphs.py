@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from models.core.tensors import Tensors
 from models.engine.device import Device, release_memory
-from models.pipeline import Network, Tensors
+from models.pipeline import Network
 
 
 class _Encoder(nn.Module):

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from models.errors import LoaderStalled
+from models.core.errors import LoaderStalled
 
 PATIENCE_SECONDS = 600.0
 

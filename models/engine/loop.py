@@ -12,9 +12,13 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from models.contract import SHARE_DONE, TRIAL_STOPPED, Json
+from models.core.contract import SHARE_DONE, TRIAL_STOPPED, Json
+from models.core.errors import JobError, Stopped
+from models.core.tensors import Tensors
 from models.engine.batches import Batch, Feed
 from models.engine.checkpoints import Checkpoint, Checkpoints, Position
+from models.engine.compile_policy import CompilePolicy
+from models.engine.context import TrainContext
 from models.engine.losses import LossWatch, diverged
 from models.engine.meter import Meter
 from models.engine.objective import Objective, TrainingBatches
@@ -23,10 +27,6 @@ from models.engine.plan import Phase, Plan, Turn, in_parts
 from models.engine.resident import grouped
 from models.engine.scoring import Scored
 from models.engine.step import Forward, total
-from models.engine.tuning import Tuning
-from models.engine.workbench import Workbench
-from models.errors import JobError, Stopped
-from models.pipeline import Tensors
 
 log = logging.getLogger(__name__)
 _CALIBRATION_ITEMS = 2048
@@ -37,31 +37,36 @@ _STEPS_AHEAD = 8
 
 class Trainer:
     def __init__(
-        self, bench: Workbench, objective: Objective, checkpoints: Checkpoints, resumed: Checkpoint | None, fresh: bool
+        self,
+        context: TrainContext,
+        objective: Objective,
+        checkpoints: Checkpoints,
+        resumed: Checkpoint | None,
+        fresh: bool,
     ) -> None:
         """`fresh` says that the head is untrained, so that it may still be fitted to the features' statistics."""
-        self._bench = bench
+        self._context = context
         self._objective = objective
         self._fresh = fresh and not resumed
-        self._clock = bench.stopwatch
+        self._clock = context.stopwatch
         self.tuned: Json = {}
         """How the last phase's steps were run, and how fast."""
-        self._spec = spec = bench.card.spec
+        self._spec = spec = context.config.spec
         self._checkpoints = checkpoints
         self._resumed = resumed
-        self._plan = Plan(spec, bench.examples, objective.samples())
-        self._val = bench.dataset.split("val")
-        self._watch = LossWatch(bench.reporter, self._plan.steps, lag=_STEPS_AHEAD if bench.device.is_cuda else 0)
-        self._trainable = [parameter for parameter in bench.network.backbone.parameters() if parameter.requires_grad]
+        self._plan = Plan(spec, context.examples, objective.samples())
+        self._val = context.dataset.split("val")
+        self._watch = LossWatch(context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0)
+        self._trainable = [parameter for parameter in context.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
-            self._frozen_weights = bench.cache.weights if spec.model.frozen else None
+            self._frozen_weights = context.cache.weights if spec.model.frozen else None
         self._optimiser: Optimiser | None = None
         self._val_feed: Feed
         self._best: Tensors = {}
         self.position = Position()
         if resumed:
             self._restore(resumed)
-        self.position.halvings = bench.request.memory_kills
+        self.position.halvings = context.request.memory_kills
         self._saved_at, self._saved_step = time.monotonic(), self.position.step
 
     @property
@@ -73,14 +78,14 @@ class Trainer:
         """Train to the end, leave the best weights in the network, and return their scores on the val split."""
         try:
             with self._clock("features"):
-                meter = Meter(self._bench.reporter, "training", (self._prepare_features(), _TRAINED))
+                meter = Meter(self._context.reporter, "training", (self._prepare_features(), _TRAINED))
             with ExitStack() as feeds:
                 for phase in self._plan.phases:
                     if self.position.step <= phase.end:
                         feeds.close()
                         self._run_phase(phase, self._load_data(phase, feeds), meter)
                 with self._clock("validation"), self._weights_of(self._best):
-                    scored = self._bench.score(self._val, self._val_feed, (_TRAINED, 1.0))
+                    scored = self._context.score(self._val, self._val_feed, (_TRAINED, 1.0))
         except Stopped:
             self._save()
             raise
@@ -89,46 +94,50 @@ class Trainer:
 
     def _prepare_features(self) -> float:
         """Cache the features that are still needed, and return the share of the job that this stands for."""
-        bench, first = self._bench, self._plan.phases[0]
+        context, first = self._context, self._plan.phases[0]
         share = 0.5 if self._spec.model.frozen else 0.05 if first.cached else 0.0
         if first.cached and self.position.step <= first.end:
             items = self._plan.cached_items()
-            bench.cache_features(items + bench.items(self._val + bench.examples.references()), (0.0, share))
+            context.cache_features(items + context.items(self._val + context.examples.references()), (0.0, share))
             self._objective.prepare(items)
             if self._fresh:
-                feed = bench.feed(cached=True)
+                feed = context.feed(cached=True)
                 groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._held_at_once(first))
                 with torch.no_grad():
-                    bench.network.calibrate(feed.load(group)[0] for group in groups)
+                    context.network.calibrate(feed.load(group)[0] for group in groups)
         return share
 
     def _load_data(self, phase: Phase, feeds: ExitStack) -> TrainingBatches:
         with self._clock("loading"):
             data = feeds.enter_context(closing(self._objective.batches(self._plan, phase)))
             self._val_feed = feeds.enter_context(
-                closing(self._bench.feed_for_repeated_scoring(self._val, phase.cached))
+                closing(self._context.feed_for_repeated_scoring(self._val, phase.cached))
             )
         return data
 
     def _run_phase(self, phase: Phase, data: TrainingBatches, meter: Meter) -> None:
-        bench, position = self._bench, self.position
+        context, position = self._context, self.position
         for parameter in self._trainable:
             parameter.requires_grad_(not phase.cached)
-        self._optimiser = optimiser = Optimiser(bench.network, self._weights(), self._spec.train, phase, bench.device)
+        self._optimiser = optimiser = Optimiser(
+            context.network, self._weights(), self._spec.train, phase, context.device
+        )
         if self._resumed and position.step > phase.first_step:
             optimiser.restore(self._resumed.optimiser, self._resumed.scaler)
             self._resumed = None
 
         def steps_from(step: int) -> Iterator[list[list[Turn]]]:
-            planned = self._plan.turns(phase, step, bench.team.rank)
+            planned = self._plan.turns(phase, step, context.group.rank)
             return (in_parts(turns, self._held_at_once(phase)) for turns in planned)
 
         first, start, spent = next(steps_from(phase.first_step)), position.step, self._stepping_seconds()
-        forward = Forward(bench.network.train(), self._objective.losses, phase.cached)
-        tuning = Tuning(bench, phase, forward, partial(data.one, first[0]), partial(self._begin, phase.first_step))
+        forward = Forward(context.network.train(), self._objective.losses, phase.cached)
+        policy = CompilePolicy(
+            context, phase, forward, partial(data.one, first[0]), partial(self._begin, phase.first_step)
+        )
         with self._clock("tuning"), self._weights_of(self._weights()):
-            tuning.choose(phase.end - start, len(first))
-            module = self._shared_by_ranks(forward, tuning)
+            policy.choose(phase.end - start, len(first))
+            module = self._shared_by_ranks(forward, policy)
         steps, ahead = tee(steps_from(start))
         batches = data.each(chain.from_iterable(ahead))
         self._validate_if_due(phase, optimiser)
@@ -136,30 +145,30 @@ class Trainer:
             if position.stopped_early:
                 break
             with self._clock("steps"):
-                tuning.before_step()
+                policy.before_step()
                 self._step(module, optimiser, parts, batches)
             meter.tick(position.step, self._plan.steps, position.step, self.epoch)
             self._validate_if_due(phase, optimiser)
             if time.monotonic() - self._saved_at >= self._spec.train.checkpoint_seconds:
                 self._save()
-        samples = (position.step - start) * sum(map(len, first)) * bench.team.size
+        samples = (position.step - start) * sum(map(len, first)) * context.group.size
         spent = self._stepping_seconds() - spent
         speed = round(samples / spent, 2) if samples and spent else None
-        self.tuned = tuning.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
-        tuning.undo()
+        self.tuned = policy.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
+        policy.undo()
 
     def _held_at_once(self, phase: Phase) -> int:
-        return max(1, phase.batch_size >> self._bench.request.memory_kills)
+        return max(1, phase.batch_size >> self._context.request.memory_kills)
 
     def _stepping_seconds(self) -> float:
         seconds = self._clock.seconds()
         return sum(seconds.get(activity, 0) for activity in ("data", "teacher", "steps"))
 
-    def _shared_by_ranks(self, forward: Forward, tuning: Tuning) -> nn.Module:
+    def _shared_by_ranks(self, forward: Forward, policy: CompilePolicy) -> nn.Module:
         """DistributedDataParallel waits for every gradient. Those that never come are found once, not in every step."""
-        if self._bench.team.size == 1:
+        if self._context.group.size == 1:
             return forward
-        unused = tuning.trial.unused()
+        unused = policy.trial.unused()
         for parameter in unused:
             parameter.requires_grad_(False)
         module = DistributedDataParallel(forward)
@@ -168,16 +177,16 @@ class Trainer:
         return module
 
     def _begin(self, step: int) -> None:
-        bench = self._bench
-        seed = int(np.random.SeedSequence([self._spec.seed, step, bench.team.rank]).generate_state(1)[0])
+        context = self._context
+        seed = int(np.random.SeedSequence([self._spec.seed, step, context.group.rank]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
-        if bench.device.is_cuda:
+        if context.device.is_cuda:
             torch.cuda.manual_seed(seed)
-        if not bench.network.training:
-            bench.network.train()
+        if not context.network.training:
+            context.network.train()
 
     def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Turn]], batches: Iterator[Batch]) -> None:
-        bench, step = self._bench, self.position.step
+        context, step = self._context, self.position.step
         self._begin(step)
         totals: Tensors = {}
         for part in parts:
@@ -186,7 +195,7 @@ class Trainer:
             with self._clock("data"):
                 batch = next(batches)
             with module.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with bench.device.autocast():
+                with context.device.autocast():
                     losses = module(*batch)
                 optimiser.scaler.scale(share * total(losses)).backward()
             for name, loss in losses.items():
@@ -196,17 +205,17 @@ class Trainer:
         self._watch.add(self.position.step, self.epoch, lr, totals)
 
     def _validate_if_due(self, phase: Phase, optimiser: Optimiser) -> None:
-        bench, position, train = self._bench, self.position, self._spec.train
+        context, position, train = self._context, self.position, self._spec.train
         every = train.validate_every * phase.epoch_steps if phase is self._plan.phases[-1] else phase.steps
         due = position.step == phase.end or (position.step - phase.first_step) % every == 0
         if not due or position.validated_step == position.step:
             return
-        primary = bench.card.primary_metric
+        primary = context.config.primary_metric
         with self._clock("steps"):  # On a GPU, this is where they are waited for.
             self._check_finite()
         with self._clock("validation"), self._weights_of(optimiser.average):
-            bench.team.share(bench.network.buffers())
-            metrics = bench.team.announce(bench.score(self._val, self._val_feed, None).scores.metrics)
+            context.group.broadcast(context.network.buffers())
+            metrics = context.group.broadcast_object(context.score(self._val, self._val_feed, None).scores.metrics)
             score, best = metrics[primary], position.best_score
             # Of equal scores the later one wins: it has trained for longer.
             if score is None or best is None or score >= best:
@@ -214,29 +223,29 @@ class Trainer:
                 position.best_step, position.best_score = position.step, score
         position.stale = position.stale + 1 if score is not None and best is not None and score <= best else 0
         position.validated_step = position.step
-        bench.reporter.curve(position.step, self.epoch, {f"val_{name}": value for name, value in metrics.items()})
+        context.reporter.curve(position.step, self.epoch, {f"val_{name}": value for name, value in metrics.items()})
         shown = "undefined" if score is None else f"{score:.4f}"
         log.info("Epoch %d, step %d of %d: %s %s", self.epoch, position.step, self._plan.steps, primary, shown)
         if position.step < phase.end:
             self._stop_if_hopeless(score)
 
     def _stop_if_hopeless(self, score: float | None) -> None:
-        bench, position, patience = self._bench, self.position, self._spec.train.patience
-        stopped, primary = f"Stopped after epoch {self.epoch}", bench.card.primary_metric
+        context, position, patience = self._context, self.position, self._spec.train.patience
+        stopped, primary = f"Stopped after epoch {self.epoch}", context.config.primary_metric
         if patience and position.stale >= patience:
             position.stopped_early = True
-            bench.reporter.event(
+            context.reporter.event(
                 "stopped_early", f"{stopped}: {primary} did not improve in {position.stale} validations."
             )
-        elif (number := bench.request.trial) is not None and score is not None:
-            from models.search import falls_behind  # Only trials pay for importing Optuna.
+        elif (number := context.request.trial) is not None and score is not None:
+            from models.core.search import falls_behind
 
             position.scores.append((position.step / self._plan.steps, score))
-            bench.reporter.curve(position.step, self.epoch, {SHARE_DONE: position.scores[-1][0]})
-            behind = bench.team.leads and falls_behind(bench.reporter.trials(), number, position.scores)
-            if bench.team.announce(behind):
+            context.reporter.curve(position.step, self.epoch, {SHARE_DONE: position.scores[-1][0]})
+            behind = context.group.is_main and falls_behind(context.reporter.trials(), number, position.scores)
+            if context.group.broadcast_object(behind):
                 position.stopped_early = True
-                bench.reporter.event(TRIAL_STOPPED, f"{stopped}: other trials had a better {primary} by now.")
+                context.reporter.event(TRIAL_STOPPED, f"{stopped}: other trials had a better {primary} by now.")
 
     def _check_finite(self) -> None:
         self._watch.check()
@@ -248,7 +257,7 @@ class Trainer:
 
     def _weights(self) -> Tensors:
         """The live tensors that training can change."""
-        state, frozen = self._bench.network.state_dict(), self._spec.model.frozen
+        state, frozen = self._context.network.state_dict(), self._spec.model.frozen
         return {name: tensor for name, tensor in state.items() if not (frozen and name.startswith("backbone."))}
 
     def _load(self, weights: Tensors) -> None:
@@ -275,13 +284,13 @@ class Trainer:
         self._load(checkpoint.weights)
         self.position = checkpoint.position
         self._best = {name: tensor.clone() for name, tensor in checkpoint.best.items()}
-        self._bench.reporter.event("resumed", f"Resumed from the checkpoint of step {self.position.step}.")
+        self._context.reporter.event("resumed", f"Resumed from the checkpoint of step {self.position.step}.")
 
     def _save(self) -> None:
-        if self._bench.team.leads and self._optimiser and self.position.step > self._saved_step:
+        if self._context.group.is_main and self._optimiser and self.position.step > self._saved_step:
             self._watch.check()
-            card, (optimiser, scaler) = self._bench.card.to_json(), self._optimiser.state()
+            config, (optimiser, scaler) = self._context.config.to_json(), self._optimiser.state()
             state = self._frozen_weights, self._weights(), optimiser, scaler, self._best
             with self._clock("checkpoints"):
-                self._checkpoints.save(Checkpoint(card, self.position, *state))
+                self._checkpoints.save(Checkpoint(config, self.position, *state))
         self._saved_at, self._saved_step = time.monotonic(), self.position.step

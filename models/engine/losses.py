@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.contract import Reporter
-from models.errors import JobError
-from models.pipeline import Tensors
+from models.core.contract import Reporter
+from models.core.errors import JobError
+from models.core.tensors import Tensors
 
 _CURVE_POINTS = 200
 

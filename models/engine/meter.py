@@ -2,8 +2,8 @@
 
 import time
 
-from models.contract import Progress, Reporter
-from models.errors import Stopped
+from models.core.contract import Progress, Reporter
+from models.core.errors import Stopped
 
 
 class Meter:

@@ -6,14 +6,14 @@ from itertools import tee
 
 import torch
 
-from models.augmentation.draws import Pane
+from models.core.job_specs import Distilling
+from models.core.tensors import Tensors
+from models.data.augmentation.draws import Pane
 from models.data.manifest import Sample
 from models.engine.batches import Batch, Feed, as_augmented
+from models.engine.context import TrainContext
 from models.engine.meter import Meter
 from models.engine.plan import Item, Phase, Plan, Turn
-from models.engine.workbench import Workbench
-from models.job_specs import Distilling
-from models.pipeline import Tensors
 
 _TAUGHT = "teacher/"
 
@@ -21,18 +21,18 @@ _TAUGHT = "teacher/"
 class TrainingBatches:
     """One phase's batches for one network."""
 
-    def __init__(self, bench: Workbench, plan: Plan, phase: Phase, with_targets: bool) -> None:
+    def __init__(self, context: TrainContext, plan: Plan, phase: Phase, with_targets: bool) -> None:
         self._draw: Callable[[list[Turn]], list[Item]] = partial(plan.items, phase)
         self._with_targets = with_targets
-        self.feed: Feed = bench.feed(phase.cached)
-        meter, items = Meter(bench.reporter, "loading", None), plan.cached_items() if phase.cached else []
+        self.feed: Feed = context.feed(phase.cached)
+        meter, items = Meter(context.reporter, "loading", None), plan.cached_items() if phase.cached else []
 
         def cached_panes() -> Iterator[Pane]:
             return (as_augmented(item).panes[0] for item in items)
 
         self.feed.hold(items, meter)
         self.feed.hold_pictures(
-            cached_panes if phase.cached else plan.coverage, with_targets, bench.request.cache, meter
+            cached_panes if phase.cached else plan.coverage, with_targets, context.request.cache, meter
         )
 
     def one(self, turns: list[Turn]) -> Batch:
@@ -46,61 +46,70 @@ class TrainingBatches:
 
 
 class Objective:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
+    def __init__(self, context: TrainContext) -> None:
+        self._context = context
 
     def samples(self) -> list[Sample]:
-        return self._bench.dataset.split("train")
+        return self._context.dataset.split("train")
 
     def prepare(self, items: list[Item]) -> None:
         """Hear which views the epochs on cached features will use."""
 
     def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
-        return TrainingBatches(self._bench, plan, phase, with_targets=True)
+        return TrainingBatches(self._context, plan, phase, with_targets=True)
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        return self._bench.network.losses(features, targets)
+        return self._context.network.losses(features, targets)
 
 
 class Distillation(Objective):
     """The teacher sees every view that the student does, at its own input size."""
 
-    def __init__(self, bench: Workbench, teacher: Workbench, settings: Distilling) -> None:
-        super().__init__(bench)
-        assert bench.pipeline.teaching
-        self._teaching = bench.pipeline.teaching(teacher.card, bench.card, settings)
+    def __init__(self, context: TrainContext, teacher: TrainContext, settings: Distilling) -> None:
+        super().__init__(context)
+        assert context.pipeline.distiller
+        self._teaching = context.pipeline.distiller(teacher.config, context.config, settings)
         self._teacher, self._settings = teacher, settings
         teacher.network.eval().requires_grad_(False)
-        teacher.examples.recipe = bench.examples.recipe
+        teacher.examples.recipe = context.examples.recipe
 
     def samples(self) -> list[Sample]:
-        return super().samples() + (self._bench.dataset.split("unlabelled") if self._settings.unlabelled else [])
+        return super().samples() + (self._context.dataset.split("unlabelled") if self._settings.unlabelled else [])
 
     def prepare(self, items: list[Item]) -> None:
         self._teacher.cache_features(items, None)
 
     def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
         shown = TrainingBatches(self._teacher, plan, phase, with_targets=False)
-        return _TaughtBatches(self._bench, plan, phase, shown, partial(self._lessons, phase.cached))
+        return _TaughtBatches(self._context, plan, phase, shown, partial(self._lessons, phase.cached))
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        lessons = {name.removeprefix(_TAUGHT): value for name, value in targets.items() if name.startswith(_TAUGHT)}
+        teacher_targets = {
+            name.removeprefix(_TAUGHT): value for name, value in targets.items() if name.startswith(_TAUGHT)
+        }
         own = {name: value for name, value in targets.items() if not name.startswith(_TAUGHT)}
-        return self._teaching.losses(self._bench.network, features, lessons, own)
+        return self._teaching.losses(self._context.network, features, teacher_targets, own)
 
     def _lessons(self, cached: bool, given: Tensors) -> Tensors:
         network = self._teacher.network
-        with self._teacher.stopwatch("teacher"), torch.no_grad(), self._bench.device.autocast():
-            lessons = self._teaching.lessons(network, network.head(given if cached else network.encode(given)))
-        return {_TAUGHT + name: value for name, value in lessons.items()}
+        with self._teacher.stopwatch("teacher"), torch.no_grad(), self._context.device.autocast():
+            teacher_targets = self._teaching.teacher_targets(
+                network, network.head(given if cached else network.encode(given))
+            )
+        return {_TAUGHT + name: value for name, value in teacher_targets.items()}
 
 
 class _TaughtBatches(TrainingBatches):
     def __init__(
-        self, bench: Workbench, plan: Plan, phase: Phase, shown: TrainingBatches, lessons: Callable[[Tensors], Tensors]
+        self,
+        context: TrainContext,
+        plan: Plan,
+        phase: Phase,
+        shown: TrainingBatches,
+        teacher_targets: Callable[[Tensors], Tensors],
     ) -> None:
-        super().__init__(bench, plan, phase, with_targets=True)
-        self._shown, self._lessons = shown, lessons
+        super().__init__(context, plan, phase, with_targets=True)
+        self._shown, self._lessons = shown, teacher_targets
 
     def one(self, turns: list[Turn]) -> Batch:
         return self._joined(super().one(turns), self._shown.one(turns))

@@ -5,12 +5,13 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from models.contract import Json
+from models.core.contract import Json
+from models.core.spec import TrainSpec
+from models.core.tensors import Tensors
 from models.engine.device import Device
 from models.engine.plan import Phase
 from models.engine.schedule import lr_factor
-from models.pipeline import Network, Tensors
-from models.spec import TrainSpec
+from models.pipeline import Network
 
 
 class Optimiser:

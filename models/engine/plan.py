@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from models.augmentation.draws import Pane, draw
+from models.core.spec import Spec
+from models.data.augmentation.draws import Pane, draw
 from models.data.manifest import Sample
-from models.pipeline import Examples
-from models.spec import Spec
+from models.data.task_dataset import TaskDataset
 
 T = TypeVar("T")
 Item = tuple[Sample, Any]
@@ -56,7 +56,7 @@ def steps_per_epoch(spec: Spec, samples: int, batch_size: int | None = None) -> 
     return math.ceil(samples / ((batch_size or spec.data.batch_size) * spec.train.accumulate * spec.train.devices))
 
 
-def visited(examples: Examples, samples: list[Sample]) -> list[Sample]:
+def visited(examples: TaskDataset, samples: list[Sample]) -> list[Sample]:
     """Each sample as often as an epoch has it."""
     return [sample for sample in samples for _ in range(examples.visits(sample))]
 
@@ -71,7 +71,7 @@ def with_enough_epochs(spec: Spec, samples: int) -> Spec:
 
 
 class Plan:
-    def __init__(self, spec: Spec, examples: Examples, samples: list[Sample]) -> None:
+    def __init__(self, spec: Spec, examples: TaskDataset, samples: list[Sample]) -> None:
         self._spec = spec
         self._examples = examples
         self._distinct = samples

@@ -16,12 +16,12 @@ from typing import Any, cast
 import torch
 import torch.distributed as dist
 
-from models.contract import JobRequest, Json, Metrics, Reporter
+from models.core.contract import JobRequest, Json, Metrics, Reporter
+from models.core.errors import JobError, LoaderStalled, RankDied, Stopped
 from models.engine.device import is_out_of_memory
-from models.engine.team import Team
-from models.errors import JobError, LoaderStalled, RankDied, Stopped
+from models.engine.process_group import ProcessGroup
 
-Work = Callable[[JobRequest, Reporter, Team], Metrics]
+Work = Callable[[JobRequest, Reporter, ProcessGroup], Metrics]
 
 # The other ranks sit in a collective while the leader downloads weights or stores a checkpoint.
 _PATIENCE = timedelta(hours=2)
@@ -30,7 +30,7 @@ _PATIENCE = timedelta(hours=2)
 def run_on_devices(work: Work, request: JobRequest, reporter: Reporter) -> Metrics:
     """Call `work` once for each device, and return what the leader returns."""
     if len(request.devices) == 1:
-        return work(request, reporter, Team())
+        return work(request, reporter, ProcessGroup())
     context = multiprocessing.get_context("spawn")
     stop = context.RawValue("b", 0)
     ranks: dict[Any, Any] = {}
@@ -38,8 +38,8 @@ def run_on_devices(work: Work, request: JobRequest, reporter: Reporter) -> Metri
         try:
             for rank in range(len(request.devices)):
                 ours, theirs = context.Pipe()
-                team = Team(rank, len(request.devices))
-                process = context.Process(target=_rank, args=(work, request, team, theirs, stop, Path(folder)))
+                group = ProcessGroup(rank, len(request.devices))
+                process = context.Process(target=_rank, args=(work, request, group, theirs, stop, Path(folder)))
                 process.start()
                 theirs.close()
                 ranks[ours] = process
@@ -86,11 +86,11 @@ def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
 class _RemoteReporter:
     """Sends the leader's reports to the process that holds the real reporter, and drops the other ranks'."""
 
-    def __init__(self, pipe: Connection, stop: Any, leads: bool) -> None:
-        self._pipe, self._stop, self._leads = pipe, stop, leads
+    def __init__(self, pipe: Connection, stop: Any, is_main: bool) -> None:
+        self._pipe, self._stop, self._is_main = pipe, stop, is_main
 
     def __getattr__(self, kind: str) -> Callable[..., None]:
-        return lambda *arguments: self._pipe.send((kind, arguments)) if self._leads else None
+        return lambda *arguments: self._pipe.send((kind, arguments)) if self._is_main else None
 
     def checkpoint(self, files: list[Path]) -> None:
         self._pipe.send(("checkpoint", (files,)))
@@ -101,33 +101,33 @@ class _RemoteReporter:
         return self._pipe.recv()
 
     def should_stop(self) -> bool:
-        return self._leads and bool(self._stop.value)
+        return self._is_main and bool(self._stop.value)
 
     def put_nowait(self, record: logging.LogRecord) -> None:
         self.log(record)
 
 
-def _rank(work: Work, request: JobRequest, team: Team, pipe: Connection, stop: Any, folder: Path) -> None:
-    reporter = _RemoteReporter(pipe, stop, team.leads)
+def _rank(work: Work, request: JobRequest, group: ProcessGroup, pipe: Connection, stop: Any, folder: Path) -> None:
+    reporter = _RemoteReporter(pipe, stop, group.is_main)
     logging.getLogger("models").addHandler(logging.handlers.QueueHandler(reporter))
     logging.getLogger("models").setLevel(logging.INFO)
     # All ranks are on this machine, so their ports need not be open to any other.
     for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         os.environ.setdefault(variable, "lo0" if sys.platform == "darwin" else "lo")
     try:
-        device = torch.device(request.devices[team.rank])
+        device = torch.device(request.devices[group.rank])
         if device.type == "cuda":
             torch.cuda.set_device(device)
         backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, (folder / "ranks").as_uri(), _PATIENCE, team.size, team.rank)
-        metrics = work(request, cast(Reporter, reporter), team)
-        if team.leads:
+        dist.init_process_group(backend, (folder / "ranks").as_uri(), _PATIENCE, group.size, group.rank)
+        metrics = work(request, cast(Reporter, reporter), group)
+        if group.is_main:
             pipe.send(("return", (metrics,)))
     except (JobError, LoaderStalled, Stopped, OSError) as error:
         pipe.send(("raise", (error,)))
     except Exception as error:
         kind = MemoryError if is_out_of_memory(error) else RuntimeError
-        pipe.send(("raise", (kind(f"Rank {team.rank} failed:\n{traceback.format_exc()}"),)))
+        pipe.send(("raise", (kind(f"Rank {group.rank} failed:\n{traceback.format_exc()}"),)))
     # Staying alive until killed keeps the other ranks from reporting a broken connection as the cause.
     wait([pipe])
     os._exit(1)

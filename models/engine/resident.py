@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.augmentation.pictures import Picture, PictureCache
+from models.core.tensors import Tensors
+from models.data.augmentation.pictures import Picture, PictureCache
+from models.data.dataset import Arrays
 from models.engine.device import Device
 from models.engine.meter import Meter
-from models.pipeline import Arrays, Tensors
 
 T = TypeVar("T")
 _ROWS_AT_ONCE = 64

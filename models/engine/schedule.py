@@ -2,7 +2,7 @@
 
 import math
 
-from models.spec import TrainSpec
+from models.core.spec import TrainSpec
 
 
 def lr_factor(train: TrainSpec, step: int, steps: int) -> float:

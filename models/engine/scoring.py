@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import torch
 
+from models.core.tensors import Tensors
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.engine.batches import Feed
 from models.engine.meter import Meter
+from models.engine.process_group import ProcessGroup
 from models.engine.resident import grouped
-from models.engine.team import Team
-from models.pipeline import Arrays, Evaluator, Network, Scores, Tensors
+from models.pipeline import Evaluator, Network, Scores
 
 WORST_KEPT = 8
 Run = Callable[[Tensors], Arrays]
@@ -70,14 +72,16 @@ class Scored:
     """The worst predictions, worst first."""
 
 
-def score(predictor: Predictor, evaluator: Evaluator, samples: list[Sample], team: Team, meter: Meter) -> Scored:
+def score(
+    predictor: Predictor, evaluator: Evaluator, samples: list[Sample], group: ProcessGroup, meter: Meter
+) -> Scored:
     """Ranks share the predicting, and the leader counts each sample exactly once. Only its result has meaning."""
-    mine = predictor.predict(samples[team.rank :: team.size], meter)
+    mine = predictor.predict(samples[group.rank :: group.size], meter)
     worst: list[tuple[float, int, Sample, Arrays]] = []
     counted = 0
-    for _ in range(0, len(samples), team.size):
+    for _ in range(0, len(samples), group.size):
         meter.tick(counted, len(samples))
-        for sample, prediction in filter(None, team.gather(next(mine, None))):
+        for sample, prediction in filter(None, group.gather(next(mine, None))):
             counted += 1
             if (badness := evaluator.update(sample, prediction)) > 0:
                 keep = heapq.heappush if len(worst) < WORST_KEPT else heapq.heappushpop

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from models.pipeline import Network, Tensors
+from models.core.tensors import Tensors
+from models.pipeline import Network
 
 
 class Forward(nn.Module):

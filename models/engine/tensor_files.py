@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from models.contract import Json
+from models.core.contract import Json
 
 # One key only: safetensors writes several in a random order, and equal models should be equal files.
 _KEY = "tuneyard"

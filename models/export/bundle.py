@@ -12,8 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
-from models.pipeline import Arrays, Examples, Signature
+from models.data.task_dataset import TaskDataset
+from models.pipeline import Signature
 
 BUNDLE_FILE = "bundle.zip"
 _HEADER = '''"""Runs the model in this folder: python predict.py FILE...
@@ -43,7 +45,7 @@ def write_bundle(
     model: Path,
     labels: list[str],
     signature: Signature,
-    examples: Examples,
+    examples: TaskDataset,
     samples: list[tuple[Sample, Arrays, Arrays]],
     extras: Mapping[str, tuple[str | bytes, str]],
 ) -> None:

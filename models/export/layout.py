@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from torch import Tensor
 from torch.nn import functional as F
 
-from models.pipeline import Network, Signature, Tensors
+from models.core.tensors import Tensors
+from models.pipeline import Network, Signature
 
 Convert = Callable[[Tensors], Tensors]
 

@@ -6,24 +6,24 @@ from collections.abc import Iterable
 
 import onnx
 
-from models.card import ModelCard
-from models.contract import Json
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.core.job_specs import ExportSpec
 from models.export.layout import Layout
 from models.export.runtime import ADAPTER_KEYS, METADATA_KEY
-from models.job_specs import ExportSpec
 from models.pipeline import Signature
 
 
 def describe(
     file: onnx.ModelProto,
-    card: ModelCard,
+    config: ModelConfig,
     signature: Signature,
     layout: Layout,
     spec: ExportSpec,
     adapters: dict[str, bytes],
 ) -> Json:
-    """Write the card and the meaning of every tensor into the file, and return them."""
-    metadata = card.to_json() | {
+    """Write the config and the meaning of every tensor into the file, and return them."""
+    metadata = config.to_json() | {
         "preprocess": signature.preprocess | layout.normalisation,
         "export": {key: getattr(spec, key) for key in ("precision", "layout", "target", "postprocess")},
         "inputs": _tensors(file.graph.input, layout.inputs),

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from models.contract import Json
+from models.core.contract import Json
+from models.core.errors import JobError, Stopped
+from models.data.dataset import Arrays
 from models.engine.device import is_out_of_memory
 from models.engine.scoring import split_rows
-from models.errors import JobError, Stopped
 from models.export.tracing import PROBE
-from models.pipeline import Arrays, Signature
+from models.pipeline import Signature
 
 RELATIVE_TOLERANCE = 1e-3
 """Of a tensor's largest magnitude. Reordered float32 arithmetic drifts by about a hundredth of this."""

@@ -11,9 +11,9 @@ import numpy as np
 import onnxruntime
 from torch import Tensor
 
-from models.contract import Json
+from models.core.contract import Json
+from models.data.dataset import Arrays
 from models.export.graph import Graph
-from models.pipeline import Arrays
 
 METADATA_KEY = "tuneyard"
 ADAPTER_KEYS = {"before": "tuneyard.before", "after": "tuneyard.after"}

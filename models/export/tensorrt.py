@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import NodeProto
 
-from models.contract import Json
-from models.errors import JobError
+from models.core.contract import Json
+from models.core.errors import JobError
 from models.export.graph import Graph, setting
 
 DOCUMENTED_IN = "TensorRT 10.15"

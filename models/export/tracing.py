@@ -15,12 +15,13 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from models.core.errors import JobError
+from models.core.tensors import Tensors
 from models.engine.device import is_out_of_memory
-from models.errors import JobError
 from models.export.folding import folded
 from models.export.graph import Graph
 from models.export.layout import Convert, Layout
-from models.pipeline import Network, Signature, Tensors
+from models.pipeline import Network, Signature
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def probed(network: Network, signature: Signature, layout: Layout) -> Traced:
     return Traced(network, named, layout.inputs, layout.free_size)
 
 
-class Skeletons:
+class GraphCache:
     """Traced graphs without their weights. Next week's model of the same shape needs no tracing."""
 
     def __init__(self, cache: Path, network: Network, settings: object) -> None:
@@ -94,13 +95,13 @@ class Skeletons:
         self.reused = False
 
 
-def trace(module: Traced, example: Tensors, opset: int, skeletons: Skeletons | None = None) -> Graph:
+def trace(module: Traced, example: Tensors, opset: int, graph_cache: GraphCache | None = None) -> Graph:
     """The graph, with a dynamic batch. Whether it is right is for the proof to say."""
-    if (skeleton := skeletons.load() if skeletons else None) is None:
+    if (skeleton := graph_cache.load() if graph_cache else None) is None:
         skeleton = _skeleton(module, {name: example[name].contiguous() for name in module.inputs}, opset)
         # The second tracer's graphs hold their weights.
-        if skeletons and not skeleton.graph.initializer:
-            skeletons.save(skeleton)
+        if graph_cache and not skeleton.graph.initializer:
+            graph_cache.save(skeleton)
     graph = Graph.of(skeleton)
     weights = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
     inputs = [value for value in graph.inputs if value.name in module.inputs]

@@ -8,16 +8,17 @@ import onnx
 import torch
 from torch.nn import functional as F
 
-from models.contract import Json
+from models.core.contract import Json
+from models.core.errors import JobError
+from models.core.job_specs import USUAL_OPSET, ExportSpec
+from models.core.tensors import Tensors
+from models.data.dataset import Arrays
 from models.engine.model_file import Model
-from models.errors import JobError
 from models.export import layout, proof, tensorrt, tracing
 from models.export.graph import Graph
 from models.export.metadata import describe
 from models.export.runtime import ADAPTED, OnnxModel, Session
-from models.job_specs import USUAL_OPSET, ExportSpec
-from models.pipeline import Arrays, Signature, Tensors
-from models.tao.layouts import tao_layout
+from models.pipeline import Signature
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Writer:
         self,
         model: Model,
         signature: Signature,
+        file_layout: layout.Layout,
         spec: ExportSpec,
         example: Tensors,
         batches: list[Tensors],
@@ -40,9 +42,8 @@ class Writer:
         """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs."""
         self._model, self._signature, self._spec, self._threads = model, signature, spec, threads
         self._example, self._batches = example, batches
-        network = model.network
+        self.layout, network = file_layout, model.network
         with torch.no_grad():
-            self.layout = self._layout()
             self._module = tracing.probed(network, signature, self.layout)
             self._fed = [self.layout.fed(batch) for batch in batches]
             if self.layout.free_size:
@@ -56,27 +57,27 @@ class Writer:
 
     def traced(self, cache: Path, anew: bool = False) -> tuple[Graph, Json]:
         """The float32 graph with its probes, and how closely those match."""
-        card = self._model.card
+        config = self._model.config
         shaping = self._spec.model_dump(include={"layout", "postprocess", "probabilities"})
         # TAO's layouts hold thresholds and category ids.
-        facts = (card.thresholds, self.layout.labels) if self._spec.layout == "tao" else None
+        facts = (config.thresholds, self.layout.labels) if self._spec.layout == "tao" else None
         shapes = {name: tensor.shape for name, tensor in self._example.items()}
-        settings = [card.spec.model, self._signature.preprocess, shapes, shaping, facts, self._spec.written_opset]
-        skeletons = tracing.Skeletons(cache, self._model.network, settings)
+        settings = [config.spec.model, self._signature.preprocess, shapes, shaping, facts, self._spec.written_opset]
+        graph_cache = tracing.GraphCache(cache, self._model.network, settings)
         if anew:
-            skeletons.forget()
+            graph_cache.forget()
         while True:
-            graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, skeletons)
+            graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, graph_cache)
             try:
                 with proof.failures_as_mismatch("onnxruntime could not run the graph"):
                     got = list(map(Session(graph, self._threads), self._fed))
                 return graph, {
                     "continuous": proof.compare_continuous(self._given, got),
-                    "graph_reused": skeletons.reused,
+                    "graph_reused": graph_cache.reused,
                 }
             except JobError:
-                stale = skeletons.reused
-                skeletons.forget()
+                stale = graph_cache.reused
+                graph_cache.forget()
                 if not stale:
                     raise
 
@@ -90,7 +91,7 @@ class Writer:
             )
             graph = replace(graph, inputs=inputs, outputs=outputs)
         file = graph.to_proto()
-        metadata = describe(file, self._model.card, self._signature, self.layout, spec, self.adapters)
+        metadata = describe(file, self._model.config, self._signature, self.layout, spec, self.adapters)
         content = file.SerializeToString()
         del file
         path.write_bytes(content)
@@ -105,14 +106,6 @@ class Writer:
         else:
             proof.check_reduced(self._signature, self._expected, got)
         return Written(exported, metadata, report)
-
-    def _layout(self) -> layout.Layout:
-        network, signature = self._model.network, self._signature
-        if self._spec.layout == "tao":
-            return tao_layout(self._model.card, network, signature)
-        if not self._spec.postprocess:
-            return layout.unprocessed(network, signature, self._example)
-        return (layout.with_probabilities if self._spec.probabilities else layout.usual)(network, signature)
 
     def _adapters(self) -> dict[str, bytes]:
         steps = {}

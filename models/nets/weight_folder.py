@@ -8,7 +8,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from models.contract import WeightPolicy
+from models.core.contract import WeightPolicy
 from models.nets.weights import WEIGHTS_FILE, WeightSource
 
 _RECORD = "tuneyard.json"
@@ -20,7 +20,7 @@ class Held:
     size: int
     sha256: str
     licence: str | None
-    """As the publisher's model card states it."""
+    """As the publisher's model config states it."""
     intact: bool | None
     """Whether the hash is the one that was pulled. None for a file that was put there by hand."""
 
@@ -64,7 +64,7 @@ def _hash(path: Path) -> str:
 
 def _licence(name: str, offline: bool) -> str | None:
     try:
-        card = huggingface_hub.hf_hub_download(name, "README.md", local_files_only=offline)
-        return (huggingface_hub.metadata_load(card) or {}).get("license")
+        config = huggingface_hub.hf_hub_download(name, "README.md", local_files_only=offline)
+        return (huggingface_hub.metadata_load(config) or {}).get("license")
     except Exception:  # The hub's client passes on the errors of whichever HTTP library it uses.
         return None

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import huggingface_hub
 
-from models.contract import WeightPolicy
-from models.errors import JobError
+from models.core.contract import WeightPolicy
+from models.core.errors import JobError
 
 log = logging.getLogger(__name__)
 WEIGHTS_FILE = "model.safetensors"

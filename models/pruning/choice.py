@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from models.job_specs import PruneSpec
+from models.core.job_specs import PruneSpec
 
 
 def doomed(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[np.ndarray]:

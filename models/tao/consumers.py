@@ -3,7 +3,7 @@
 import json
 from statistics import fmean
 
-from models.contract import ONNX_FILE, Json
+from models.core.contract import ONNX_FILE, Json
 
 _DYNAMIC_BATCH = 8
 _TRITON_TYPES = {"float32": "TYPE_FP32", "int64": "TYPE_INT64", "int32": "TYPE_INT32"}

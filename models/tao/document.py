@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from models.core.cipher import NVIDIA_CIPHER
+from models.core.errors import SpecError
 from models.data.code_pages import OF_TEXT
 from models.data.documents import load_yaml
 from models.data.text import decode_text
-from models.errors import SpecError
-from models.tao.cipher import NVIDIA_CIPHER
 
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d{1,3}")

@@ -2,16 +2,16 @@
 
 from fnmatch import fnmatchcase
 
-from models.catalogue import PIPELINES, Entry
-from models.completion import complete_spec
-from models.contract import Json
-from models.errors import SpecError
-from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
+from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
+from models.core.contract import Json
+from models.core.errors import SpecError
+from models.core.resolution import complete_spec
+from models.core.task import PipelineInfo
+from models.core.validation import merged, nested, suggestion
 from models.tao.document import Document, Setting, Unmappable
 from models.tao.rules import EVERYWHERE, Rule
 from models.tao.tables import RULES
-from models.tasks import complete_options
-from models.validation import merged, nested, suggestion
+from models.tasks import PIPELINES, complete_options
 
 _COMMANDS = {"classification_pyt": "classification", "metric_learning_recognition": "ml_recog"}
 _OTHERS = ("export", "prune", "infer", "convert", "options")
@@ -67,16 +67,16 @@ def _assembled(mapped: list[Json]) -> Json:
     return parts
 
 
-def _refused(entry: Entry, mapped: list[Json]) -> tuple[Json, str] | None:
+def _refused(info: PipelineInfo, mapped: list[Json]) -> tuple[Json, str] | None:
     """A mapping that our own checks don't pass, with their reason."""
     parts = _assembled(mapped)
     trained = None
     for part, values in parts.items():
         try:
             if part == "options":
-                complete_options(entry.task, None, values)
+                complete_options(info.task.name, None, values)
             else:
-                completed = complete_spec(entry, "train" if part == "spec" else part, values, trained)
+                completed = complete_spec(info, "train" if part == "spec" else part, values, trained)
                 trained = trained or completed.spec
         except SpecError as error:
             field, why = error.problems[0]

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from models.card import ModelCard
-from models.data.inspection import PASS
-from models.detection.outputs import rows
-from models.errors import JobError
+from models.core.config import ModelConfig
+from models.core.errors import JobError
+from models.core.tensors import Tensors
 from models.export.layout import Layout
-from models.pipeline import Network, Signature, Tensors
-from models.pipelines.optical_inspection.answer import EVEN_THRESHOLD
+from models.pipeline import Network, Signature
+from models.tasks.detection.outputs import rows
+from models.tasks.inspection.formats import PASS
+from models.tasks.inspection.postprocess import EVEN_THRESHOLD
 
 Scaling = tuple[tuple[float, ...], tuple[float, ...]]
 """Each channel's mean and deviation, on a scale of 0 to 255."""
@@ -28,8 +29,8 @@ _MOST_CATEGORY_ID = 10_000
 _INSPECTION_MARGIN = 2.0
 
 
-def tao_layout(card: ModelCard, network: Network, signature: Signature) -> Layout:
-    return _LAYOUTS[card.pipeline](card, network, signature)
+def tao_layout(config: ModelConfig, network: Network, signature: Signature) -> Layout:
+    return _LAYOUTS[config.pipeline.name](config, network, signature)
 
 
 def _constants(scaling: Scaling, like: Tensor) -> tuple[Tensor, ...]:
@@ -66,14 +67,14 @@ def _of_images(
     )
 
 
-def _classification(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _classification(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     return _of_images({"images": "input_1"}, _IMAGENET, signature.outputs, lambda _, raw: network.decode(raw), None)
 
 
-def _detr(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _detr(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     """TAO uses a category's id as the index of its logit. Classes without ids are counted from 1."""
-    ids = card.details["category_ids"]
-    places = [ids.get(name, -1) for name in card.classes]
+    ids = config.details["category_ids"]
+    places = [ids.get(name, -1) for name in config.classes]
     if min(places) < 0 or max(places) > _MOST_CATEGORY_ID:
         places = list(range(1, len(places) + 1))
     sources = [places.index(place) if place in places else len(places) for place in range(max(places) + 1)]
@@ -89,11 +90,11 @@ def _detr(card: ModelCard, network: Network, signature: Signature) -> Layout:
         "pred_logits": "Before the sigmoid, as [batch, queries, ids]. labels.txt names each category id, from 0.",
         "pred_boxes": "Centre x, centre y, width and height from 0 to 1, as [batch, queries, 4].",
     }
-    labels = [[*card.classes, "unused"][source] for source in sources]
+    labels = [[*config.classes, "unused"][source] for source in sources]
     return replace(_of_images({"images": "inputs"}, _IMAGENET, outputs, emit, after), labels=labels)
 
 
-def _segformer(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _segformer(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     return _of_images(
         {"images": "input"},
         _IMAGENET,
@@ -103,7 +104,7 @@ def _segformer(card: ModelCard, network: Network, signature: Signature) -> Layou
     )
 
 
-def _ocdnet(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _ocdnet(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     layout = _of_images(
         {"images": "input"},
         _TEXT,
@@ -113,11 +114,11 @@ def _ocdnet(card: ModelCard, network: Network, signature: Signature) -> Layout:
         bgr=True,
     )
     # Deformable layers and other backbones are traced for one size.
-    model = card.spec.model
+    model = config.spec.model
     return replace(layout, free_size="resnet" in model.backbone and not model.deformable)
 
 
-def _ocrnet(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _ocrnet(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     """TAO reads one grey channel, and has one more step than a quarter of the width. That step is a certain blank."""
 
     def before(given: Tensors) -> Tensors:
@@ -139,7 +140,7 @@ def _ocrnet(card: ModelCard, network: Network, signature: Signature) -> Layout:
     )
 
 
-def _embedding(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _embedding(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     return _of_images(
         {"images": "input"},
         _MATCHING,
@@ -149,9 +150,9 @@ def _embedding(card: ModelCard, network: Network, signature: Signature) -> Layou
     )
 
 
-def _inspection(card: ModelCard, network: Any, signature: Signature) -> Layout:
+def _inspection(config: ModelConfig, network: Any, signature: Signature) -> Layout:
     """Each side's embedding in the cell where they differ most, scaled so that TAO's usual margin is the threshold."""
-    threshold = min(max(card.thresholds.get(PASS, EVEN_THRESHOLD), 1e-6), 1 - 1e-6)
+    threshold = min(max(config.thresholds.get(PASS, EVEN_THRESHOLD), 1e-6), 1 - 1e-6)
     scale = _INSPECTION_MARGIN / (threshold / (1 - threshold) * network.margin / 2)
 
     def emit(features: Tensors, raw: Tensors) -> Tensors:
@@ -179,9 +180,9 @@ def _of_logits(network: Network, inputs: dict[str, str], before: Any, restore: A
     )
 
 
-def _action(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _action(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     streams = {"rgb": ("input_rgb", _IMAGENET), "flow": ("input_of", _FLOW)}
-    used, flat = {own: streams[own] for own in signature.inputs}, card.spec.model.temporal == "2d"
+    used, flat = {own: streams[own] for own in signature.inputs}, config.spec.model.temporal == "2d"
 
     def before(given: Tensors) -> Tensors:
         clips = {tao: _normalised(given[own], scaling) for own, (tao, scaling) in used.items()}
@@ -202,16 +203,16 @@ def _action(card: ModelCard, network: Network, signature: Signature) -> Layout:
     return _of_logits(network, inputs, before, restore)
 
 
-def _pose(card: ModelCard, network: Network, signature: Signature) -> Layout:
+def _pose(config: ModelConfig, network: Network, signature: Signature) -> Layout:
     inputs = {"input": signature.inputs["skeletons"]}
     return _of_logits(
         network, inputs, lambda given: {"input": given["skeletons"]}, lambda given: {"skeletons": given["input"]}
     )
 
 
-def _pointpillars(card: ModelCard, network: Any, signature: Signature) -> Layout:
+def _pointpillars(config: ModelConfig, network: Any, signature: Signature) -> Layout:
     """TAO has a row for every anchor, of which the first `num_boxes` count."""
-    model = card.spec.model
+    model = config.spec.model
     if model.max_detections > network.anchors.count:
         raise JobError("export_failed", "TAO's layout has a row for each anchor. Lower model.max_detections to that.")
 
@@ -235,7 +236,7 @@ def _pointpillars(card: ModelCard, network: Any, signature: Signature) -> Layout
     return Layout(signature.inputs, outputs, emit, after=after)
 
 
-_LAYOUTS: dict[str, Callable[[ModelCard, Any, Signature], Layout]] = {
+_LAYOUTS: dict[str, Callable[[ModelConfig, Any, Signature], Layout]] = {
     "classification": _classification,
     "dino": _detr,
     "deformable_detr": _detr,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from models.contract import Json
+from models.core.contract import Json
 from models.tao.document import Document, Unmappable
 
 Convert = Callable[[Any, Document], Json]

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from models.contract import Json
+from models.core.contract import Json
 from models.tao.document import Document, Unmappable
 from models.tao.rules import Rule, backbone, clipping, one_of, optimiser, rule, schedule, share_of, size, skip, to
 

@@ -6,7 +6,7 @@ from benchmarks.datasets import TRIALS, chosen
 from benchmarks.gpu_busy import covered
 from benchmarks.pipelines import judge
 from benchmarks.targets import Verdicts, above, at_least, at_most, below, exactly
-from models.catalogue import PIPELINES
+from models.tasks import PIPELINES
 
 
 def exit_status(verdicts):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from models.catalogue import PIPELINES
+from models.core.errors import Stopped
 from models.data.dataset import Dataset
-from models.errors import Stopped
+from models.tasks import PIPELINES
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 
@@ -19,7 +19,7 @@ VISIT_THE_HOST = ("dino", "deformable_detr", "ocrnet")
 
 
 def yard_of(name, home):
-    return Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task)
+    return Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def colours(tmp_path):
 
 @pytest.mark.parametrize("name", PIPELINES)
 def test_a_pipeline_trains_resumes_evaluates_infers_and_exports(name, tmp_path):
-    yard, primary = yard_of(name, tmp_path), PIPELINES[name].metrics[0]
+    yard, primary = yard_of(name, tmp_path), PIPELINES[name].metrics.primary
     spec = {"preset": "tiny", "train": {"min_steps": 140, "validate_every": 4}}
     job = ON_THE_GPU | {"pipeline": name, "checkpoints": yard.folder("checkpoints")}
     with pytest.raises(Stopped):

@@ -15,7 +15,8 @@ from alembic import command
 from alembic.config import Config
 
 import migrations
-from models.card import ModelCard
+from models.core.config import ModelConfig
+from models.tasks import PIPELINES
 from store import jobs, projects, schema
 from store.handle import Store
 from store.settings import Settings
@@ -43,7 +44,7 @@ def test_its_specs_mean_what_they_did():
                 "details": {},
                 "thresholds": {},
             }
-            read = ModelCard.from_json(stored).to_json()["spec"]
+            read = ModelConfig.from_json(stored, PIPELINES).to_json()["spec"]
             assert contains(read, spec)
             assert not read["data"]["int8_features"]
 

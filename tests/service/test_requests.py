@@ -2,7 +2,7 @@
 
 import pytest
 
-from models.catalogue import PIPELINES
+from models.tasks import PIPELINES
 from tests.support.api import refusal
 
 JSON = {"Content-Type": "application/json"}

@@ -6,9 +6,9 @@ import random
 import torch
 from PIL import Image, ImageDraw
 
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.completion import complete_spec
+from models.core.config import ModelConfig
+from models.core.resolution import complete_spec
+from models.tasks import PIPELINES
 from tests.support.pictures import COLOURS
 
 CATEGORY_IDS = {"blue": 3, "green": 17, "red": 90}
@@ -50,12 +50,12 @@ def detection_set(root, train=8, val=4, size=(96, 72), ids=CATEGORY_IDS):
     return root
 
 
-def card_of(pipeline, classes, preset="tiny", model=None, **sections):
-    """A model's card without a dataset. With `tiny`, its network can be built."""
+def config_of(pipeline, classes, preset="tiny", model=None, **sections):
+    """A model's config without a dataset. With `tiny`, its network can be built."""
     entry = PIPELINES[pipeline]
-    model = ({"max_detections": 100} if preset == "tiny" and entry.task == "detection" else {}) | (model or {})
+    model = ({"max_detections": 100} if preset == "tiny" and entry.task.name == "detection" else {}) | (model or {})
     spec = complete_spec(entry, "train", {"preset": preset, "model": model, **sections}).spec
-    return ModelCard(pipeline, entry.spec.model_validate(spec), classes)
+    return ModelConfig(PIPELINES[pipeline], entry.spec.model_validate(spec), classes)
 
 
 def target(boxes, labels=None, ignore=()):

@@ -2,7 +2,7 @@
 
 import pkgutil
 
-from models.catalogue import PIPELINES
+from models.tasks import PIPELINES
 
 # By pipeline or else by task. Each function takes a folder, fills it with a train and a val split, and returns it.
 _MAKERS = {
@@ -22,4 +22,4 @@ _MAKERS = {
 
 
 def generated(pipeline, folder):
-    return pkgutil.resolve_name(_MAKERS.get(pipeline) or _MAKERS[PIPELINES[pipeline].task])(folder)
+    return pkgutil.resolve_name(_MAKERS.get(pipeline) or _MAKERS[PIPELINES[pipeline].task.name])(folder)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from models import actions
-from models.catalogue import choose_pipeline
-from models.completion import complete_spec
-from models.contract import DatasetFiles, JobRequest, WeightPolicy
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
+from models.core.contract import DatasetFiles, JobRequest, WeightPolicy
+from models.core.resolution import complete_spec
+from models.tasks import choose_pipeline
 
 
 @dataclass

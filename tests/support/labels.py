@@ -5,7 +5,7 @@ import zlib
 
 from PIL import Image
 
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
 
 PICTURE = object()
 """Stands for a 100x50 image whose colour comes from its path."""

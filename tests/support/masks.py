@@ -5,10 +5,10 @@ import random
 import numpy as np
 from PIL import Image, ImageDraw
 
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.completion import complete_spec
+from models.core.config import ModelConfig
+from models.core.resolution import complete_spec
 from models.data.dataset import Dataset
+from models.tasks import PIPELINES
 from tests.support.pictures import COLOURS
 
 CLASSES = ["background", *COLOURS]
@@ -53,9 +53,9 @@ def mask_set(root, masks, classes):
 
 
 def resolved(yard, spec=None):
-    """The card that segformer makes of a request, and the yard's dataset."""
-    from models.pipelines.segformer.resolve import resolve  # The service's tests use this module without torch.
+    """The config that segformer makes of a request, and the yard's dataset."""
+    from models.tasks.segmentation.segformer.resolve import resolve
 
     entry, dataset = PIPELINES["segformer"], Dataset(yard.dataset)
     asked = entry.spec.model_validate(complete_spec(entry, "train", spec or {}).spec)
-    return resolve(ModelCard("segformer", asked, dataset.manifest.classes), dataset), dataset
+    return resolve(ModelConfig(PIPELINES["segformer"], asked, dataset.manifest.classes), dataset), dataset

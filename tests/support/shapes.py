@@ -4,9 +4,9 @@ import random
 
 from PIL import Image, ImageDraw
 
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.completion import complete_spec
+from models.core.config import ModelConfig
+from models.core.resolution import complete_spec
+from models.tasks import PIPELINES
 from tests.support.labels import coco, write
 from tests.support.pictures import COLOURS
 
@@ -34,8 +34,8 @@ def shape_set(root, train=8, val=4, masks=True):
     return write(root, files)
 
 
-def mal_card(**sections):
+def mal_config(**sections):
     entry = PIPELINES["mal"]
-    return ModelCard(
+    return ModelConfig(
         "mal", entry.spec.model_validate(complete_spec(entry, "train", {"preset": "tiny", **sections}).spec), []
     )

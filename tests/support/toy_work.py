@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from models.errors import JobError, LoaderStalled, Stopped
+from models.core.errors import JobError, LoaderStalled, Stopped
 
 
 def preload():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models.augmentation.draws import Augmented, Pane, View, draw
+from models.data.augmentation.draws import Augmented, Pane, View, draw
 from models.engine.batches import Feed
 from models.engine.device import Device
 

@@ -12,11 +12,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from models.catalogue import choose_pipeline
-from models.data.check import check_dataset
-from models.data.label_pictures import SIDE, Painter
-from models.data.previews import draw_previews
-from models.tasks import TASKS
+from models.actions.check import check_dataset
+from models.actions.previews import draw_previews
+from models.tasks import TASKS, choose_pipeline
+from models.tasks.label_pictures import SIDE, Painter
 from tests.support.api import refusal, serving
 from tests.support.datasets import generated
 from tests.support.needs import ROOT

@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from models.errors import JobError
+from models.core.errors import JobError
 from store import outputs
 from tests.support import records
 from tests.support.needs import ROOT

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from tempfile import TemporaryFile
 
-from models.spec import ModelSpec
+from models.core.spec import ModelSpec
 from store import blobs, fleet, projects, schema
 from store.backends import Place
 from store.errors import Misconfigured, StoreError
@@ -183,8 +183,8 @@ def _devices(settings: Settings) -> Iterator[Verdict]:
 
 
 def _weights(settings: Settings) -> Verdict:
-    from models.contract import WeightPolicy
-    from models.errors import JobError
+    from models.core.contract import WeightPolicy
+    from models.core.errors import JobError
     from models.nets.weights import WeightSource
 
     if settings.weights_dir and not settings.weights_dir.is_dir():

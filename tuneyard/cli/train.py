@@ -59,7 +59,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Upload a dataset, train on it, export the model to ONNX and download it."""
-    from models.tao.cipher import NVIDIA_CIPHER, is_nvidia_model
+    from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 
     for file in (file for file in (source, spec_file, tao_spec) if file and is_nvidia_model(file.name)):
         raise TuneyardError(f"{file}: {NVIDIA_CIPHER}")

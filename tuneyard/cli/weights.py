@@ -36,8 +36,8 @@ def pull(
 ) -> None:
     """Download weights. Copy the folder to the site, and set TUNEYARD_WEIGHTS_DIR and TUNEYARD_OFFLINE there."""
     settings, target = load_settings(), _folder(folder)
-    from models.contract import WeightPolicy
-    from models.errors import JobError
+    from models.core.contract import WeightPolicy
+    from models.core.errors import JobError
     from models.nets import weight_folder
 
     policy, found, faults = WeightPolicy(None, settings.offline, settings.weight_publishers), {}, []
@@ -73,9 +73,9 @@ def _folder(given: Path | None) -> Path:
 
 
 def _backbones_of(presets: list[str]) -> list[str]:
-    from models.catalogue import PIPELINES
-    from models.completion import complete_spec
-    from models.errors import SpecError
+    from models.core.errors import SpecError
+    from models.core.resolution import complete_spec
+    from models.tasks import PIPELINES
 
     try:
         specs = [
@@ -89,7 +89,7 @@ def _backbones_of(presets: list[str]) -> list[str]:
 def _hub_name(name: str) -> str:
     if _HUB_NAME.fullmatch(name):
         return name
-    from models.errors import JobError
+    from models.core.errors import JobError
     from models.nets.backbones import usual_weights
 
     if (found := usual_weights(name)) is None:

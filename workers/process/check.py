@@ -1,25 +1,24 @@
 """The work of a check's process: unpack, read and decode a dataset, draw its previews, and list its files."""
 
 import json
-import pkgutil
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from models.contract import DataLimits, Json, Progress, Reporter
+from models.actions.check import Checked, check_dataset
+from models.actions.previews import Base, draw_previews
+from models.core.contract import DataLimits, Json, Progress, Reporter
 from models.data.archives import unpack
-from models.data.check import Checked, check_dataset
 from models.data.manifest import File, Manifest
-from models.data.previews import Base, draw_previews
 from models.tasks import TASKS
 from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
 
 
 def preload() -> None:
     for task in TASKS.values():
-        pkgutil.resolve_name(task.reader)
+        task.load("formats")
 
 
 def work(order: Json, reporter: Reporter) -> Json:

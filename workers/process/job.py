@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from models import actions
-from models.contract import DatasetFiles, JobRequest, Json, Reporter, WeightPolicy
+from models.core.contract import DatasetFiles, JobRequest, Json, Reporter, WeightPolicy
 from workers.layout import Layout
 
 preload = actions.preload

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from models.contract import Json, Progress, Reporter, Severity
-from models.errors import JobError, LoaderStalled, RankDied, Rejected, Stopped
+from models.core.contract import Json, Progress, Reporter, Severity
+from models.core.errors import JobError, LoaderStalled, RankDied, Rejected, Stopped
 from workers import wire
 from workers.process.guard import StopFlag
 

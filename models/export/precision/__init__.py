@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
-from models.contract import Json
+from models.core.contract import Json
+from models.core.errors import JobError
+from models.core.job_specs import ExportSpec
+from models.data.dataset import Arrays
 from models.engine.meter import Meter
-from models.errors import JobError
 from models.export.graph import Graph
 from models.export.precision import half, qdq
 from models.export.precision.ranges import observe, products, weighted_layers
 from models.export.runtime import Session
 from models.export.tracing import PROBE
-from models.job_specs import ExportSpec
-from models.pipeline import Arrays
 
 log = logging.getLogger(__name__)
 

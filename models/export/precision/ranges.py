@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import NodeProto
 
+from models.data.dataset import Arrays
 from models.export.graph import Graph, setting
 from models.export.runtime import Session
-from models.pipeline import Arrays
 
 
 @dataclass(frozen=True)

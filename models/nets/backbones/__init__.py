@@ -4,14 +4,14 @@ import difflib
 
 import torch
 
-from models.errors import JobError
+from models.core.errors import JobError
+from models.core.spec import ModelSpec
 from models.nets.backbones.base import Backbone, Family, Output, Request
 from models.nets.backbones.dinov2 import DINOV2
 from models.nets.backbones.fan import FANS
 from models.nets.backbones.mit import MIT
 from models.nets.backbones.timm_family import TIMM
 from models.nets.weights import WeightSource, unavailable
-from models.spec import ModelSpec
 
 __all__ = ["Backbone", "build_backbone", "fit_size", "patch_size", "usual_weights"]
 

@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models.contract import DataLimits
+from models.core.contract import DataLimits
+from models.core.errors import DataError
 from models.data.archives import unpack
-from models.errors import DataError
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 

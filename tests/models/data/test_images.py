@@ -3,8 +3,8 @@ import pytest
 import torch
 from PIL import Image
 
-from models.contract import DataLimits
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
+from models.core.contract import DataLimits
 from models.data.images import load_rgb
 from models.data.pixels import stretch
 from models.data.text import decode_text

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from models.data.check import check_dataset
+from models.actions.check import check_dataset
 from tests.support.labels import PICTURE, coco, found, refusal, splits, write
 
 NAMES = ["cat", "café cup", "dog"]

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from models.actions.check import check_dataset
 from models.data import images
-from models.data.check import check_dataset
 from tests.support.boxes import detection_set, scene
 from tests.support.datasets import generated
 from tests.support.masks import masked_scene, segmentation_set

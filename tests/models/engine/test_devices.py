@@ -8,9 +8,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from models.core.errors import RankDied, Stopped
+from models.core.validation import merged
 from models.engine.device import is_out_of_memory
-from models.errors import RankDied, Stopped
-from models.validation import merged
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 

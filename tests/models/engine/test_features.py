@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.validation import merged
+from models.core.validation import merged
 from tests.support.jobs import Yard
 from tests.support.pictures import COLOURS, blob, class_folders
 

@@ -6,13 +6,13 @@ import pytest
 import torch
 from torch import nn
 
+from models.core.errors import JobError
+from models.core.spec import ModelSpec
 from models.engine.float8 import Float8Layers, require_float8
 from models.engine.recompute import Recomputed
-from models.errors import JobError
 from models.nets.backbones import build_backbone
-from models.pipelines.ocrnet.network import TextReader
-from models.spec import ModelSpec
-from tests.support.cards import tiny_card
+from models.tasks.text_recognition.ocrnet.network import TextReader
+from tests.support.configs import tiny_config
 
 CPU = torch.device("cpu")
 
@@ -69,7 +69,7 @@ def test_outside_training_and_after_undo_the_model_is_an_ordinary_one():
 
 def test_only_trainable_layers_of_whole_tiles_in_transformer_blocks_are_taken():
     model = {"decoder": "attention", "max_length": 4, "rectifier": True}
-    network = TextReader(tiny_card("ocrnet", model=model), None)
+    network = TextReader(tiny_config("ocrnet", model=model), None)
     network.attention.classify[1] = nn.Linear(32, 16)
     block = network.attention.layers[0]
     block.recall.requires_grad_(False)

@@ -2,12 +2,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.classifying.evaluator import Accuracy
+from models.core.errors import JobError, Stopped
+from models.core.validation import merged
 from models.engine.losses import LossWatch
-from models.errors import JobError, Stopped
 from models.pipeline import Scores
-from models.pipelines.classification.network import Classifier
-from models.validation import merged
+from models.tasks.classification.classification.network import Classifier
+from models.tasks.classification.evaluator import Accuracy
 from tests.support.jobs import Recorder
 
 # 24 samples in batches of 8: three steps an epoch.

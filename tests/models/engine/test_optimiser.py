@@ -2,11 +2,11 @@ import pytest
 import torch
 from torch import nn
 
+from models.core.spec import TrainSpec
 from models.engine.device import Device
 from models.engine.optimiser import Optimiser
 from models.engine.plan import Phase
 from models.pipeline import Network
-from models.spec import TrainSpec
 
 
 class Pair(Network):

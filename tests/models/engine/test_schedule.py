@@ -2,9 +2,9 @@ import math
 
 import pytest
 
+from models.core.spec import Spec, TrainSpec
 from models.engine.plan import in_parts, with_enough_epochs
 from models.engine.schedule import lr_factor
-from models.spec import Spec, TrainSpec
 
 
 def factors(steps, **train):

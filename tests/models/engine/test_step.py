@@ -9,20 +9,20 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from models.card import ModelCard
-from models.catalogue import PIPELINES
-from models.completion import complete_spec
+from models.core.config import ModelConfig
+from models.core.errors import LoaderStalled, Stopped
+from models.core.resolution import complete_spec
+from models.core.validation import merged
 from models.data.dataset import Dataset
-from models.data.views import ImageExamples
+from models.data.views import ImageDataset
 from models.engine import device as devices
 from models.engine import loading
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.model_file import build_network
 from models.engine.plan import Plan
-from models.errors import LoaderStalled, Stopped
 from models.pipeline import load_pipeline
-from models.validation import merged
+from models.tasks import PIPELINES
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 from tests.support.operators import Operators
@@ -35,7 +35,7 @@ NEVER_FROZEN = ("pose_classification", "pointpillars")
 def case(request, tmp_path_factory):
     """With 64 training samples, so that batches of 4 and of 16 are full."""
     name, home = request.param, tmp_path_factory.mktemp(request.param)
-    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task)
+    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
     samples = yard.checked.manifest.samples
     train, others = ([each for each in samples if (each.split == "train") == wanted] for wanted in (True, False))
     copies = [replace(train[number % len(train)], key=f"copy {number}") for number in range(64)]
@@ -86,12 +86,15 @@ def test_a_step_has_no_more_operators_for_a_larger_batch_and_hardly_visits_the_h
 def test_a_step_runs_on_a_device_that_has_no_values(case):
     """The meta device refuses to give a value, and to mix its tensors with the CPU's."""
     name, yard = case
-    entry, pipeline, dataset = PIPELINES[name], load_pipeline(name), Dataset(yard.dataset)
+    entry, pipeline, dataset = PIPELINES[name], load_pipeline(PIPELINES[name]), Dataset(yard.dataset)
     spec = entry.spec.model_validate(complete_spec(entry, "train", augmented(name)).spec)
-    card, device = pipeline.resolve(ModelCard(name, spec, dataset.manifest.classes), dataset), Device("meta", 1)
-    network, examples = build_network(card, None), pipeline.examples(card, dataset)
+    config, device = (
+        pipeline.resolve(ModelConfig(PIPELINES[name], spec, dataset.manifest.classes), dataset),
+        Device("meta", 1),
+    )
+    network, examples = build_network(config, None), pipeline.examples(config, dataset)
     device.adopt(network)
-    plan = Plan(card.spec, examples, dataset.split("train"))
+    plan = Plan(config.spec, examples, dataset.split("train"))
     (phase,) = plan.phases
     inputs, targets = Feed(examples, device).load(plan.items(phase, next(plan.turns(phase, 0, 0))), with_targets=True)
     assert [key for key, tensor in (inputs | targets).items() if not tensor.is_meta] == list(examples.on_host)
@@ -140,8 +143,8 @@ def test_loaders_start_once_and_end_with_the_job(colours, monkeypatch):
 
 def test_a_loader_that_stalls_ends_the_attempt(colours, monkeypatch):
     monkeypatch.setattr(loading, "PATIENCE_SECONDS", 0.5)
-    monkeypatch.setattr(ImageExamples, "pick", lambda *arguments: time.sleep(3))
-    monkeypatch.setattr(ImageExamples, "coverage", ImageExamples.views)
+    monkeypatch.setattr(ImageDataset, "pick", lambda *arguments: time.sleep(3))
+    monkeypatch.setattr(ImageDataset, "coverage", ImageDataset.views)
     with pytest.raises(LoaderStalled, match=r"no batch for 0\.5 seconds"):
         colours.run("train", {"preset": "tiny", "data": {"workers": 1}})
 
@@ -153,8 +156,8 @@ def test_every_step_has_one_batch_size_and_every_sample_its_turn(colours):
         "data": {"batch_size": 5},
         "train": {"epochs": 2, "head_epochs": 1, "head_batch_size": 2},
     }
-    card = ModelCard(entry.name, entry.spec.model_validate(complete_spec(entry, "train", request).spec), [])
-    plan = Plan(card.spec, load_pipeline(entry.name).examples(card, dataset), dataset.split("train"))
+    config = ModelConfig(entry, entry.spec.model_validate(complete_spec(entry, "train", request).spec), [])
+    plan = Plan(config.spec, load_pipeline(entry).examples(config, dataset), dataset.split("train"))
     head, whole = ([*plan.turns(phase, phase.first_step, 0)] for phase in plan.phases)
     assert ([len(turns) for turns in head], [len(turns) for turns in whole]) == ([2] * 12, [5] * 10)
     assert {turn.sample for turns in whole[:5] for turn in turns} == set(range(24))

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from PIL import Image
 
-from models.errors import JobError
+from models.core.errors import JobError
 from tests.support.boxes import detection_set
 from tests.support.datasets import generated
 from tests.support.jobs import Yard

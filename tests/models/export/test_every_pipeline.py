@@ -5,9 +5,8 @@ import zipfile
 import onnx
 import pytest
 
-from models.catalogue import PIPELINES
-from models.completion.limits import least_opset
-from models.errors import SpecError
+from models.core.errors import SpecError
+from models.tasks import PIPELINES
 from tests.support.bundles import check_bundle
 from tests.support.datasets import generated
 from tests.support.jobs import Yard
@@ -32,7 +31,7 @@ TAO = {
 @pytest.fixture(scope="module", params=list(PIPELINES))
 def export(request, tmp_path_factory):
     name, home = request.param, tmp_path_factory.mktemp(request.param)
-    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task)
+    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
     trained = yard.run("train", {"preset": "tiny", "train": {"epochs": 3}}, pipeline=name)
 
     def run(**spec):
@@ -62,7 +61,7 @@ def test_taos_layout(export, tmp_path):
 
 
 def test_a_raw_fixed_batch_at_the_lowest_opset(export, tmp_path):
-    opset, _ = least_opset(export.entry, "fp32", {})
+    opset, _ = export.entry.export.least_opset("fp32", {})
     done, file = export(opset=opset, postprocess=False, batch_size=3, opencv_score=False)
     assert [(entry.domain, entry.version) for entry in file.opset_import] == [("", opset)]
     assert file.ir_version == (7 if opset == 14 else 8)

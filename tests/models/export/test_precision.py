@@ -5,14 +5,14 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from models.core.errors import JobError
+from models.core.job_specs import ExportSpec
 from models.engine.meter import Meter
-from models.errors import JobError
 from models.export import precision, tensorrt
 from models.export.graph import Graph
 from models.export.precision import qdq
 from models.export.precision.ranges import observe
 from models.export.runtime import Session
-from models.job_specs import ExportSpec
 from tests.support.jobs import Recorder, Yard
 from tests.support.pictures import class_folders
 

@@ -1,0 +1,81 @@
+"""The dataset check: from an unpacked folder to a manifest and findings. It does not import torch."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
+from models.core.contract import DataLimits, Json
+from models.core.errors import DataError
+from models.data.balance import note_imbalance
+from models.data.manifest import Finding, Manifest, Sample
+from models.data.scan import Reader, Reading, Scan
+from models.data.splits import assign_splits, note_groups
+from models.data.versions import next_version
+from models.tasks import TASKS
+
+
+@dataclass(frozen=True)
+class Checked:
+    manifest: Manifest | None
+    """None if the dataset is invalid. The first finding is then an error that gives the cause."""
+    findings: list[Finding]
+    locate: Callable[[str], Path] = Path
+    """From a `File.path` to its bytes. Those taken out of a container, such as LMDB, last as long as this object."""
+    brought: dict[str, str] = field(default_factory=dict)
+    """By hash, the path of each of the base's files that a version's folder has too."""
+
+
+def check_dataset(
+    folder: Path,
+    task: str,
+    format: str | None = None,
+    options: Json | None = None,
+    limits: DataLimits | None = None,
+    on_progress: Callable[[float], None] = lambda fraction: None,
+    scratch: Path | None = None,
+    base: Manifest | None = None,
+) -> Checked:
+    """Read a dataset and decode every file. What has to be unpacked goes under `scratch`, never into `folder`.
+
+    With a `base`, the folder holds changes to that, and may be empty if samples are only removed.
+    """
+    kind = TASKS[task]
+    settings = kind.options.model_validate(options or {})
+    read: Reader = kind.load("formats").read
+    scan = None
+    try:
+        scan = Scan(folder, limits or DataLimits(), settings.skip_corrupt, on_progress, scratch, base, kind.versions)
+        if not scan.names and not (base and settings.remove):
+            raise DataError("no_usable_data", "The dataset holds no files. Pack the folder that has the data.")
+        if scan.names and all(map(is_nvidia_model, scan.names)):
+            raise DataError("not_supported", NVIDIA_CIPHER, scan.names[0])
+        reading = read(scan, format, settings) if scan.names else Reading("", [], [])
+        if scan.names and not reading.samples:
+            raise DataError("no_usable_data", f"No usable {task} sample was found. The other findings say why.")
+        if base:
+            manifest = next_version(scan, base, reading, settings)
+        else:
+            samples = assign_splits(scan, reading, settings)
+            manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
+        note_groups(scan, manifest.samples, settings.group_by)
+    except DataError as error:
+        return Checked(
+            None, [Finding("error", error.code, error.file, error.message), *(scan.findings() if scan else [])]
+        )
+    _note_leaks(scan, manifest.samples, reading.origin)
+    note_imbalance(scan, manifest, kind.counted)
+    return Checked(manifest, scan.findings(), scan.locate, scan.brought)
+
+
+def _note_leaks(scan: Scan, samples: list[Sample], origin: Callable[[Sample], str]) -> None:
+    trained = defaultdict(list)
+    for sample in samples:
+        if sample.split == "train":
+            trained[origin(sample)].append(sample.key)
+    for sample in samples:
+        if sample.split in ("val", "test") and origin(sample) in trained:
+            twin = trained[origin(sample)][0]
+            message = f"The same file is in train as {twin}, which flatters the {sample.split} score. Remove one."
+            scan.note("warning", "split_leak", sample.key, message)

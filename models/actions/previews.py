@@ -1,0 +1,100 @@
+"""Chooses the few samples that show what a dataset is like, and writes their pictures. It does not import torch."""
+
+import hashlib
+import json
+import shutil
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from models.core.contract import Json
+from models.data.balance import classes_of
+from models.data.manifest import SPLITS, File, Manifest, Sample
+from models.tasks.label_pictures import Painter
+
+MOST_PREVIEWS = 12
+_MOST_FAILURES = 24
+_MOST_SECONDS = 20
+
+
+class Base(NamedTuple):
+    """What there is of a version's base. Its files are elsewhere."""
+
+    manifest: Manifest
+    previews: Path
+
+
+def draw_previews(
+    manifest: Manifest, locate: Callable[[str], Path], folder: Path, base: Base | None = None
+) -> list[Json]:
+    """Fill `folder` with JPEG files, and describe each. A sample that can't be drawn makes way for another."""
+    painter = Painter(manifest.task, manifest.classes, lambda file: locate(file.path))
+    earlier = {sample.key: sample for sample in base.manifest.samples} if base else {}
+    reusable = {path.name: path for path in base.previews.glob("*.jpg")} if base else {}
+    deadline, failures = time.monotonic() + _MOST_SECONDS, 0
+
+    def draw(sample: Sample) -> bool:
+        nonlocal failures
+        path = folder / _picture_name(sample)
+        try:
+            if path.name in reusable:
+                shutil.copyfile(reusable[path.name], path)
+            elif base and not all(_holds(locate(file.path), file) for file in sample.files.values()):
+                return False
+            else:
+                painter.draw(sample).save(path, quality=85)
+        except Exception as error:  # Decoders raise many types, and a picture is never worth a dataset.
+            print(f"No preview of {sample.key!a}: {error!a}")
+            failures += 1
+            return False
+        return True
+
+    # What a version brings comes before what it inherits.
+    ordered = sorted(manifest.samples, key=lambda sample: earlier.get(sample.key) == sample)
+    chosen = _spread(ordered, draw, lambda: failures < _MOST_FAILURES and time.monotonic() < deadline)
+    return [
+        {
+            "key": sample.key,
+            "split": sample.split,
+            "classes": list(dict.fromkeys(classes_of(sample))),
+            "picture": _picture_name(sample),
+        }
+        for sample in sorted(chosen, key=lambda sample: (SPLITS.index(sample.split), sample.key))
+    ]
+
+
+def _spread(samples: list[Sample], take: Callable[[Sample], bool], may_go_on: Callable[[], bool]) -> list[Sample]:
+    """Each turn goes to the class and split that have been shown least. A sample stands for its rarest class."""
+    counts = Counter(name for sample in samples for name in classes_of(sample))
+    groups: dict[tuple[str, str], list[Sample]] = defaultdict(list)
+    for sample in samples:
+        groups[min(classes_of(sample), key=counts.__getitem__, default=""), sample.split].append(sample)
+    queues: dict[tuple[str, str], Iterator[Sample]] = {group: iter(members) for group, members in groups.items()}
+    classes: Counter[str] = Counter()
+    splits: Counter[str] = Counter()
+    chosen: list[Sample] = []
+    while queues and len(chosen) < MOST_PREVIEWS:
+        for group in sorted(queues, key=lambda group: (classes[group[0]], splits[group[1]])):
+            if found := next((sample for sample in queues[group] if may_go_on() and take(sample)), None):
+                chosen.append(found)
+                classes[group[0]] += 1
+                splits[group[1]] += 1
+                break
+            del queues[group]
+    return chosen
+
+
+def _picture_name(sample: Sample) -> str:
+    """It follows from the files and the label, so a base's picture of this name is still true of the sample."""
+    shown = json.dumps([[file.sha256 for file in sample.files.values()], sample.label], sort_keys=True)
+    return f"{hashlib.sha256(shown.encode()).hexdigest()[:24]}.jpg"
+
+
+def _holds(path: Path, file: File) -> bool:
+    """An upload may have another file at the path that a base's file had."""
+    if not path.is_file() or path.stat().st_size != file.size:
+        return False
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256

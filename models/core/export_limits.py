@@ -1,0 +1,46 @@
+"""The exports that a pipeline can give, so that the others are refused when they are submitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from models.core.contract import Json
+from models.core.job_specs import FP8_OPSET, HIGHEST_OPSET, ExportSpec
+
+Opset = tuple[int, str]
+"""The lowest ONNX opset that will do, and what needs it."""
+GRID_SAMPLE = 16, "GridSample"
+_ATTENTION = 14, "attention"
+_OF_PRECISIONS = {"fp16": (17, "layer normalisation that doesn't overflow fp16"), "fp8": (FP8_OPSET, "fp8")}
+
+
+@dataclass(frozen=True)
+class ExportLimits:
+    """In its methods, `model` is the model section of the trained model's spec, or empty if that isn't known yet."""
+
+    opset: Opset = _ATTENTION
+    grid_sample_with: str | None = None
+    """A setting of the model which, when it is on, adds a GridSample to the graph."""
+    takes_images: bool = True
+    probabilities: bool = False
+    """Whether an export can add a map of probabilities to the outputs."""
+    tao_layout: bool = False
+    """Whether `models.tao.layouts` has the pipeline."""
+
+    def least_opset(self, precision: str, model: Json) -> Opset:
+        samples_a_grid = self.grid_sample_with and model.get(self.grid_sample_with)
+        needs = [self.opset, _OF_PRECISIONS.get(precision), GRID_SAMPLE if samples_a_grid else None]
+        return max(need for need in needs if need)
+
+    def faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
+        """Each field of the spec that can't work, with the fix."""
+        least, why = self.least_opset(spec.precision, model)
+        if spec.opset is not None and spec.opset < least:
+            yield "opset", f"This export needs opset {least}, for {why}. Give one from {least} to {HIGHEST_OPSET}."
+        if spec.probabilities and not (self.probabilities and spec.postprocess):
+            yield "probabilities", "Only a segmenter has this choice, and only with postprocess. Leave it out."
+        if spec.input_size and not self.takes_images:
+            yield "input_size", f"{pipeline} takes no image. Leave it out."
+        if spec.layout == "tao" and not self.tao_layout:
+            yield "layout", f"TAO exports no {pipeline}. Leave the layout out."
+        if spec.layout == "tao" and (spec.probabilities or not spec.postprocess):
+            yield "layout", "TAO's layout fixes the outputs. Leave out postprocess and probabilities."

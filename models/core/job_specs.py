@@ -1,0 +1,143 @@
+"""The specs of the actions that work on a model, and the sections that `distill` and `sweep` add to a train spec."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from models.core.spec import Fraction, Section, Size
+
+USUAL_OPSET, FP8_OPSET, HIGHEST_OPSET = 18, 19, 20
+
+
+class Gate(Section):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    metric: str = Field(max_length=100)
+    """One of the pipeline's metrics or, with `class`, a score that its reports give for each class."""
+    name: str | None = Field(None, alias="class", max_length=1000)
+    """Judge this class alone."""
+    min: float | None = None
+    max: float | None = None
+    max_drop: float | None = None
+    """How much worse than the baseline the metric may be, on the classes that both models know."""
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.min is None and self.max is None and self.max_drop is None:
+            raise ValueError("Give min, max or max_drop")
+        return self
+
+
+class EvaluateSpec(Section):
+    split: Literal["train", "val", "test", "all"] | None = None
+    """The samples to score. Null takes val or, if the dataset has none, all labelled samples."""
+    baseline_id: str | None = Field(None, max_length=200)
+    """A job or an alias whose model, or exported file, is scored on the same samples."""
+    gates: list[Gate] = Field([], max_length=1000)
+    """Limits that the model must keep to. Otherwise the job fails as `gate_failed`, and keeps its report."""
+
+
+class InferSpec(Section):
+    split: Literal["train", "val", "test", "reference", "unlabelled", "all"] = "all"
+    """The samples to predict."""
+    max_pictures: int = Field(200, ge=0, le=1_000_000)
+    """How many samples are also drawn, for tasks that have pictures."""
+    threshold: Fraction | None = None
+    """The lowest score of a reported detection. Null takes the model's suggested threshold for each class."""
+
+
+class ExportSpec(Section):
+    precision: Literal["fp32", "fp16", "int8", "fp8"] = "fp32"
+    """Of the weights and the arithmetic. Inputs and outputs stay float32."""
+    max_metric_drop: Fraction = 0.02
+    """How much of the primary metric a reduced precision may lose on the val split."""
+    calibration_samples: int = Field(64, ge=1, le=10_000)
+    """The training samples from which a reduced precision learns the range of each tensor."""
+    opset: int | None = Field(None, le=HIGHEST_OPSET)
+    """Null takes 18, or 19 for fp8."""
+    batch_size: int | None = Field(None, ge=1, le=256)
+    """A fixed batch. Null leaves it dynamic."""
+    input_size: Size | None = None
+    """[height, width], or one number for a square. Null keeps the size that the model was trained at."""
+    postprocess: bool = True
+    """False ends the graph before its NMS, top-K, argmax or softmax."""
+    probabilities: bool = False
+    """For a segmenter, also give each class's probability at each pixel."""
+    target: Literal["onnxruntime", "tensorrt"] = "onnxruntime"
+    """`tensorrt` keeps to the operators and the symmetric int8 that TensorRT documents."""
+    layout: Literal["tuneyard", "tao"] = "tuneyard"
+    """`tao` gives NVIDIA TAO's tensor names, shapes and normalisation, with DeepStream and Triton files."""
+    opencv_score: bool | None = None
+    """Score the file again on images resized by OpenCV. Null does so for an export with any other setting, and
+    wherever images shrink to half their size or less."""
+
+    @property
+    def written_opset(self) -> int:
+        return self.opset or (FP8_OPSET if self.precision == "fp8" else USUAL_OPSET)
+
+
+class PruneSpec(Section):
+    mode: Literal["amount", "threshold", "global"] = "amount"
+    """Each layer loses `amount` of its channels, or those under `threshold`; or the network loses its weakest."""
+    amount: float = Field(0.3, gt=0, lt=1)
+    """The share of the channels to remove."""
+    threshold: float | None = Field(None, gt=0, lt=1)
+    """A channel goes if its score is at most this share of its layer's highest. Giving it selects the mode."""
+    granularity: int = Field(8, ge=1, le=512)
+    """The channels that a layer keeps are a multiple of this."""
+    score: Literal["l1", "l2"] = "l1"
+    """The norm of a channel's weights by which it is ranked."""
+
+    @model_validator(mode="after")
+    def _mode_has_its_value(self) -> Self:
+        if self.threshold is not None and "mode" not in self.model_fields_set:
+            self.mode = "threshold"
+        if (self.mode == "threshold") != (self.threshold is not None):
+            raise ValueError("Give a threshold with the mode threshold, and with no other")
+        return self
+
+
+class Distilling(Section):
+    weight: Fraction = 0.7
+    """The teacher's share of a labelled sample's loss. The rest is the label's."""
+    temperature: float = Field(2.0, ge=1, le=100)
+    """Softens class probabilities, so that the teacher's second guesses count. Detectors don't use it."""
+    unlabelled: bool = True
+    """Whether the dataset's unlabelled images are also learnt from, by the teacher's word alone."""
+
+
+class Dimension(Section):
+    """A range, or a list of choices."""
+
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    """Search on a logarithmic scale."""
+    integer: bool = False
+    """Set by the service for settings that take whole numbers."""
+    choices: list[Any] | None = Field(None, min_length=1, max_length=100)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.choices is not None and self.low is None and self.high is None:
+            return self
+        if self.choices is not None or self.low is None or self.high is None:
+            raise ValueError("Give low and high, or else choices")
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("Give a low that is under high and, with log, above 0")
+        return self
+
+
+def _listed(value: Any) -> Any:
+    return {"choices": value} if isinstance(value, list) else value
+
+
+class Sweeping(Section):
+    trials: int = Field(12, ge=2, le=1000)
+    """How many models are trained. The first has the spec's own values."""
+    space: dict[str, Annotated[Dimension, BeforeValidator(_listed)]] | None = Field(None, min_length=1, max_length=32)
+    """By dotted key, such as train.lr. Null searches the learning rate and the weight decay."""
+    parallel: int | None = Field(None, ge=1, le=1000)
+    """The most trials under way at once. Null takes one for each slot of the live workers, up to half the trials."""
+    early_stopping: bool = True
+    """Whether Hyperband stops trials that fall behind."""

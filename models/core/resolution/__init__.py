@@ -1,0 +1,78 @@
+"""From a request's spec to the one that its job runs with. Nothing here imports torch."""
+
+from dataclasses import dataclass
+
+from models.core.contract import Json
+from models.core.errors import SpecError
+from models.core.job_specs import EvaluateSpec, ExportSpec
+from models.core.resolution.limits import check_export, check_gates
+from models.core.resolution.space import complete_space
+from models.core.resolution.training import after_pruning, defaults_for, exact_epochs, geometry_of, inherited
+from models.core.spec import Spec
+from models.core.task import PipelineInfo
+from models.core.validation import merged, suggestion, validated
+
+__all__ = ["CompletedSpec", "complete_spec"]
+
+
+@dataclass(frozen=True)
+class CompletedSpec:
+    spec: Json
+    warnings: list[str]
+    devices: int = 1
+    """How many devices the job needs at once."""
+    model_spec: Json | None = None
+    """For an action that makes a model, the defaults of a `train` that starts from it."""
+    overrides: Json | None = None
+    """The settings that replace those that a parent's model turns out to have, or that `auto` chooses on a GPU."""
+
+
+def complete_spec(info: PipelineInfo, action: str, request: Json, parent: Json | None = None) -> CompletedSpec:
+    """Lay a request's spec over its defaults, and check the result. `parent` is the `model_spec` of its model."""
+    if action not in info.actions:
+        raise SpecError([("action", f"{info.name} has no such action. {suggestion(action, info.actions)}")])
+    if issubclass(info.specs[action], Spec):
+        return _training(info, action, request, parent)
+    spec = validated(info.specs[action], request, "spec")
+    if isinstance(spec, ExportSpec):
+        check_export(info, spec, parent)
+    if isinstance(spec, EvaluateSpec):
+        check_gates(info, spec)
+    pruned = merged(parent, after_pruning(parent)) if parent and action == "prune" else None
+    return CompletedSpec(spec.model_dump(mode="json"), [], model_spec=pruned)
+
+
+def _training(info: PipelineInfo, action: str, request: Json, parent: Json | None) -> CompletedSpec:
+    overrides = None
+    if parent is not None and action != "distill":
+        overrides = inherited(info, request, parent)
+        values = merged(parent, overrides)
+    else:
+        values = merged(defaults_for(info, request, teacher=parent, distilling=action == "distill"), request)
+        if values["preset"] == "auto":
+            overrides = merged(merged(geometry_of(parent), exact_epochs(request)), request)
+    spec = validated(info.specs[action], values, "spec")
+    assert isinstance(spec, Spec)
+    frozen = spec.model_dump(mode="json")
+    model_spec = _of_the_model(frozen)
+    if action == "sweep":
+        frozen["sweep"]["space"] = complete_space(info, model_spec, frozen["sweep"]["space"], parent is not None)
+    return CompletedSpec(
+        frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides)
+    )
+
+
+def _of_the_model(spec: Json) -> Json:
+    """Without the sections that only say how one job goes about making it."""
+    return {key: value for key, value in spec.items() if key not in ("distill", "sweep")}
+
+
+def _warnings(spec: Spec) -> list[str]:
+    warnings = []
+    if spec.preset == "tiny":
+        warnings.append("The tiny preset is for tests and for trying the API. Use fast for a model to ship.")
+    elif spec.model.weights is None and spec.model.frozen:
+        warnings.append("The backbone is random and frozen, so it learns nothing. Set model.frozen to false.")
+    if spec.preset == "accurate":
+        warnings.append("The accurate preset is meant for a GPU. On a CPU it can take many hours.")
+    return warnings

@@ -1,0 +1,23 @@
+"""What can be known at submission not to work: an export that its model can't give, a gate that can't be judged."""
+
+from models.core.contract import Json
+from models.core.errors import SpecError
+from models.core.job_specs import EvaluateSpec, ExportSpec
+from models.core.task import PipelineInfo
+from models.core.validation import suggestion
+
+
+def check_export(info: PipelineInfo, spec: ExportSpec, parent: Json | None) -> None:
+    faults = info.export.faults(info.name, spec, parent["model"] if parent else {})
+    if problems := [(f"spec.{key}", fix) for key, fix in faults]:
+        raise SpecError(problems)
+
+
+def check_gates(info: PipelineInfo, spec: EvaluateSpec) -> None:
+    for index, gate in enumerate(spec.gates):
+        known = info.metrics.names if gate.name is None else tuple(info.metrics.class_keys)
+        if gate.metric not in known:
+            fault = f"{info.name} has no such metric{'' if gate.name is None else ' for a class'}."
+            raise SpecError([(f"spec.gates.{index}.metric", f"{fault} {suggestion(gate.metric, known)}")])
+        if gate.max_drop is not None and spec.baseline_id is None:
+            raise SpecError([(f"spec.gates.{index}.max_drop", "A drop is from a baseline. Give spec.baseline_id.")])

@@ -1,0 +1,67 @@
+"""Where a training spec's defaults come from: a preset, a teacher or a parent."""
+
+from models.core.contract import Json
+from models.core.errors import SpecError
+from models.core.task import PipelineInfo
+from models.core.validation import merged, suggestion, validated
+
+_GEOMETRY = ("resize", "tile")
+_OF_THE_RECIPE = ("batch_size", "augment", "cached_views", "int8_features")
+_MOST_IN_A_WHOLE_BATCH = 32
+
+
+def defaults_for(info: PipelineInfo, request: Json, teacher: Json | None, distilling: bool) -> Json:
+    preset = _preset(info, request, "edge" if distilling else "auto")
+    defaults = merged(info.presets[preset], {"preset": preset, **exact_epochs(request)})
+    return merged(defaults, geometry_of(teacher))
+
+
+def geometry_of(teacher: Json | None) -> Json:
+    """A teacher is shown its student's views, which must be cut as its own were."""
+    return {"data": {key: teacher["data"][key] for key in _GEOMETRY if key in teacher["data"]}} if teacher else {}
+
+
+def inherited(info: PipelineInfo, request: Json, parent: Json) -> Json:
+    """What a request changes in its parent's spec. Another preset brings its way of training, but not its network."""
+    changes: Json = {}
+    # What `auto` brings is only known when the job starts.
+    if (preset := _preset(info, request, parent["preset"])) not in (parent["preset"], "auto"):
+        changes = way_of_training(info, info.presets[preset])
+    model = request.get("model")
+    for key in ("backbone", "weights"):
+        if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
+            fault = f"The parent's is {parent['model'][key]}, and its weights are the start."
+            raise SpecError(
+                [(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")]
+            )
+    return merged(merged(changes, exact_epochs(request)), request)
+
+
+def way_of_training(info: PipelineInfo, preset: Json) -> Json:
+    """The part of a preset that leaves the network as it is."""
+    values = validated(info.spec, preset, "spec").model_dump(mode="json")
+    data = {key: value for key, value in values["data"].items() if key in _OF_THE_RECIPE}
+    return {"model": {"frozen": values["model"]["frozen"]}, "data": data, "train": values["train"]}
+
+
+def after_pruning(spec: Json) -> Json:
+    """What changes in a spec once its model is pruned: a backbone that has lost channels must learn again, gently."""
+    if not spec["model"]["frozen"]:
+        return {"train": {"head_epochs": 0}}
+    return {
+        "model": {"frozen": False},
+        "data": {"batch_size": min(spec["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)},
+        "train": {"lr": spec["train"]["lr"] / 2, "backbone_lr_scale": 0.05, "clip_norm": 1.0, "head_epochs": 0},
+    }
+
+
+def _preset(info: PipelineInfo, request: Json, default: str) -> str:
+    preset = request.get("preset", default)
+    if not isinstance(preset, str) or preset not in info.presets:
+        raise SpecError([("spec.preset", f"Unknown preset. {suggestion(str(preset), info.presets)}")])
+    return preset
+
+
+def exact_epochs(request: Json) -> Json:
+    asked = isinstance(request.get("train"), dict) and "epochs" in request["train"]
+    return {"train": {"min_steps": 0}} if asked else {}

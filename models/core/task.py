@@ -1,0 +1,179 @@
+"""The records with which a task describes itself and its pipelines. They are all that the API needs to know of it.
+
+The API loads neither PyTorch nor NumPy, so a task's code is not referred to here. It is found by its module's name.
+"""
+
+import importlib
+import importlib.util
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import Field, create_model, field_validator
+
+from models.core.contract import Json
+from models.core.export_limits import ExportLimits
+from models.core.job_specs import Distilling, EvaluateSpec, ExportSpec, InferSpec, PruneSpec, Sweeping
+from models.core.spec import Section, Spec
+
+ClassName = Annotated[str, Field(pattern=r"\S", max_length=200)]
+_PRESETS = ("fast", "accurate", "edge", "tiny")
+
+
+class DataOptions(Section):
+    val_fraction: float = Field(0.2, gt=0, lt=1)
+    """The share of the training samples that is set aside when the data brings no validation split."""
+    skip_corrupt: bool = True
+    """Whether a file that can't be decoded is skipped with a finding, or makes the dataset invalid."""
+    group_by: str | None = Field(None, min_length=1, max_length=500)
+    """A regular expression. Samples whose file names give the same match, or first group, share a split."""
+    remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field([], max_length=100_000)
+    """With `base_id`, the base's samples to leave out: their names, or patterns such as `train/cats/*`."""
+
+    @field_validator("group_by")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"Not a regular expression ({error}). `^(lot\\d+)_` groups lot7_a.jpg by lot7") from None
+        return pattern
+
+
+@dataclass(frozen=True)
+class MetricSet:
+    """What a model is scored by, and so what a gate may name."""
+
+    names: tuple[str, ...]
+    """The first is the primary metric, for which higher is better."""
+    per_class: tuple[str, ...]
+    """The keys of a class in a report's `per_class`."""
+    class_aliases: Mapping[str, str] = field(default_factory=dict)
+    """Metrics that have another name for one class: a gate on a class's `map` reads its `ap`."""
+    lower_is_better: tuple[str, ...] = ()
+
+    @property
+    def primary(self) -> str:
+        return self.names[0]
+
+    @property
+    def class_keys(self) -> dict[str, str]:
+        """The key in `per_class` of each name that a gate may use for one class."""
+        return {key: key for key in self.per_class} | dict(self.class_aliases)
+
+
+@dataclass(frozen=True)
+class VersionRules:
+    """How an upload is merged into an earlier version of its dataset."""
+
+    named_classes: bool = True
+    """False where classes are characters or identities, of which each version brings new ones unremarked."""
+    labels_alone: bool = False
+    """Whether an upload may hold new labels without their images. Each sample must then be one image."""
+    image_labels: bool = False
+    """Whether labels are image files themselves."""
+    unlabelled_advice: str = ""
+    """What to tell someone whose upload has no label at all."""
+    fixed_details: tuple[str, ...] = ()
+    """The manifest's details that shape a model's inputs, and so must be the same in all versions."""
+    merged_details: Mapping[str, Callable[[Any, Any], Any]] = field(default_factory=dict)
+    """How to combine the base's value of a detail with the upload's. Of other details, the base's value stays."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """A kind of dataset."""
+
+    package: str
+    """Its folder, whose name is the task's. `formats.read` there is a `models.data.scan.Reader`."""
+    formats: tuple[str, ...]
+    options: type[DataOptions] = DataOptions
+    counted: str | None
+    """What the warning about uneven classes counts, such as "boxes". None gives no such warning."""
+    versions: VersionRules = field(default_factory=VersionRules)
+    convert_spec: type[Section] | None = None
+    """The spec of `convert`, if `formats.convert.write` is a `models.actions.convert.Writer`."""
+
+    def __post_init__(self) -> None:
+        _require(self.package, "formats")
+
+    @property
+    def name(self) -> str:
+        return self.package.rpartition(".")[2]
+
+    def load(self, module: str) -> ModuleType:
+        return importlib.import_module(f"{self.package}.{module}")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PipelineInfo:
+    """A pipeline, apart from its PyTorch code. That is the `PIPELINE` of the pipeline.py beside its spec.py."""
+
+    task: Task
+    settings: ModuleType
+    """Its spec.py, with `Spec`, `PRESETS` and `ON_GPU`. The name of that file's folder is the pipeline's."""
+    summary: str
+    metrics: MetricSet
+    export: ExportLimits = field(default_factory=ExportLimits)
+    can_prune: bool = False
+    can_distill: bool = False
+
+    def __post_init__(self) -> None:
+        _require(self.package, "pipeline")
+        lacking = [name for name in ("Spec", "PRESETS", "ON_GPU") if not hasattr(self.settings, name)]
+        if lacking := lacking or [f"the preset {name}" for name in _PRESETS if name not in self.settings.PRESETS]:
+            raise ImportError(f"{self.settings.__name__} lacks {lacking[0]}.")
+
+    @property
+    def package(self) -> str:
+        return self.settings.__name__.rpartition(".")[0]
+
+    @property
+    def name(self) -> str:
+        return self.package.rpartition(".")[2]
+
+    @property
+    def spec(self) -> type[Spec]:
+        return self.settings.Spec
+
+    @property
+    def presets(self) -> Mapping[str, Json]:
+        """Until a job starts on a GPU, `auto` has the values of `fast`."""
+        return {"auto": self.settings.PRESETS["fast"], **self.settings.PRESETS}
+
+    @property
+    def on_gpu(self) -> Json:
+        """What `auto` changes in `fast` on a GPU, beyond what `resolution.auto` does for every pipeline."""
+        return self.settings.ON_GPU
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        return tuple(self.specs)
+
+    @cached_property
+    def specs(self) -> dict[str, type[Section]]:
+        """The class of each action's spec."""
+        specs: dict[str, type[Section] | None] = {
+            "train": self.spec,
+            "evaluate": EvaluateSpec,
+            "infer": InferSpec,
+            "export": ExportSpec,
+            "convert": self.task.convert_spec,
+            "prune": PruneSpec if self.can_prune else None,
+            "distill": self._with_section("distill", Distilling) if self.can_distill else None,
+            "sweep": self._with_section("sweep", Sweeping),
+        }
+        return {action: spec for action, spec in specs.items() if spec}
+
+    def _with_section(self, action: str, section: type[Section]) -> type[Section]:
+        fields: Json = {action: (section, Field(default_factory=section))}
+        return create_model(f"{action.title()}Spec", __base__=self.spec, **fields)
+
+
+def _require(package: str, module: str) -> None:
+    """Fail at import, and not in the middle of somebody's job."""
+    if importlib.util.find_spec(f"{package}.{module}") is None:
+        raise ImportError(f"{package} lacks its {module} module.")

@@ -1,0 +1,47 @@
+"""Lines a version's files up with those of its base, so that an upload may hold new labels without their images."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from models.core.task import VersionRules
+from models.data.images import has_image_suffix
+from models.data.manifest import File, Manifest
+from models.data.names import split_named
+
+_LABEL_FOLDER = re.compile(r"mask|label|annot(?:ation)?|segmentationclass|^gt$", re.IGNORECASE)
+_LISTS = (".json", ".txt", ".csv", ".tsv", ".xml")
+
+
+def version_wrapper(wrapper: PurePosixPath, paths: list[str], base: Manifest) -> PurePosixPath:
+    """A few changes often lie in one folder, such as train/tulips, which is then no mere wrapping."""
+    known = {folder for sample in base.samples for folder in PurePosixPath(sample.key).parent.parts}
+    for depth, part in enumerate(wrapper.parts):
+        if part in known or split_named(part) or _LABEL_FOLDER.fullmatch(part.removesuffix("s")):
+            return PurePosixPath(*wrapper.parts[:depth])
+    flat = all(PurePosixPath(path).parent == wrapper for path in paths)
+    return wrapper.parent if flat else wrapper
+
+
+def base_images(base: Manifest, rules: VersionRules, names: list[str], text: Callable[[str], str]) -> dict[str, File]:
+    """By their keys, the base's images that aren't among `names`, but that a file there is named after or lists."""
+    if not rules.labels_alone:
+        return {}
+    labels = {name for name in names if not has_image_suffix(name) or (rules.image_labels and _is_label(name))}
+    brought = {PurePosixPath(name).stem for name in names if name not in labels}
+    stems = {re.sub("^gt_|_mask$", "", PurePosixPath(name).stem) for name in labels}
+    listed: set[str] = set()
+    for name in (name for name in labels if name.lower().endswith(_LISTS)):
+        content = text(name)
+        listed.update(re.split(r"[\"'/\\,;<>\t\n]", content), re.split(r"[\"'/\\,;<>\s]", content))
+    keys, present = ((sample, PurePosixPath(sample.key)) for sample in base.samples), set(names)
+    return {
+        sample.key: sample.main
+        for sample, key in keys
+        if (key.stem in stems or key.name in listed) and key.stem not in brought and sample.key not in present
+    }
+
+
+def _is_label(image: str) -> bool:
+    path = PurePosixPath(image)
+    return path.stem.endswith("_mask") or any(map(_LABEL_FOLDER.search, path.parent.parts))

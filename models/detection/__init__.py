@@ -1,1 +1,0 @@
-"""The parts of the detection task that its pipelines share."""

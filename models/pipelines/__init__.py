@@ -1,1 +1,0 @@
-"""A folder per pipeline: spec.py (no torch), network.py and pipeline.py."""

@@ -1,0 +1,58 @@
+"""The registry of tasks and their pipelines. Each task has a folder here, and a line at the end of this file."""
+
+import importlib
+
+from models.core.contract import Json
+from models.core.errors import SpecError
+from models.core.task import PipelineInfo, Task
+from models.core.validation import suggestion, validated
+
+MODEL_ACTIONS = ("train", "evaluate", "infer", "export", "prune", "distill", "sweep")
+ACTIONS = (*MODEL_ACTIONS, "convert")
+TASKS: dict[str, Task] = {}
+PIPELINES: dict[str, PipelineInfo] = {}
+
+
+def register(package: str) -> None:
+    """Add the `TASK` and the `PIPELINES` of a folder's task.py. The first pipeline is the task's default."""
+    module = importlib.import_module(f"{package}.task")
+    added = {pipeline.name: pipeline for pipeline in module.PIPELINES}
+    if taken := (added.keys() & PIPELINES.keys()) | ({module.TASK.name} & TASKS.keys()):
+        raise ImportError(f"{package} uses the name {min(taken)}, which is taken.")
+    TASKS[module.TASK.name] = module.TASK
+    PIPELINES.update(added)
+
+
+def choose_pipeline(task: str, name: str | None) -> PipelineInfo:
+    """The pipeline that a request names, or the default one of its dataset's task."""
+    fitting = [pipeline.name for pipeline in PIPELINES.values() if pipeline.task.name == task]
+    if not fitting:
+        raise SpecError([("pipeline", f"No pipeline trains on {task} datasets.")])
+    if name is None or name in fitting:
+        return PIPELINES[name or fitting[0]]
+    fault = "Unknown pipeline."
+    if name in PIPELINES:
+        fault = f"{name} needs a {PIPELINES[name].task.name} dataset, not {task}."
+    raise SpecError([("pipeline", f"{fault} {suggestion(name, fitting)}")])
+
+
+def complete_options(task: str, format: str | None, options: Json) -> Json:
+    """Check a dataset's task, format and options, and return the options with their defaults."""
+    if task not in TASKS:
+        raise SpecError([("task", f"Unknown task. {suggestion(task, TASKS)}")])
+    if format is not None and format not in TASKS[task].formats:
+        raise SpecError([("format", f"Not a format of {task}. {suggestion(format, TASKS[task].formats)}")])
+    return validated(TASKS[task].options, options, "options").model_dump(mode="json")
+
+
+register("models.tasks.classification")
+register("models.tasks.detection")
+register("models.tasks.segmentation")
+register("models.tasks.text_detection")
+register("models.tasks.text_recognition")
+register("models.tasks.retrieval")
+register("models.tasks.re_identification")
+register("models.tasks.inspection")
+register("models.tasks.video_classification")
+register("models.tasks.skeleton")
+register("models.tasks.lidar")

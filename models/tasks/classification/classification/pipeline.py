@@ -1,0 +1,35 @@
+from models.core.config import ModelConfig
+from models.data.dataset import Dataset
+from models.data.views import IMAGES_INPUT, ImageDataset, image_preprocess, typical_size, with_image_size
+from models.nets.backbones import fit_size
+from models.pipeline import Pipeline, Signature
+from models.tasks.classification.classification.network import Classifier
+from models.tasks.classification.distiller import LogitDistiller
+from models.tasks.classification.evaluator import Accuracy
+from models.tasks.classification.parts import PROBS_OUTPUT, ClassLabelDataset, ClassVisualizer, need_two_classes
+
+SMALLEST_SIDE, LARGEST_SIDE = 112, 224
+
+
+def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
+    need_two_classes(dataset)
+    # Enlarging small images adds cost and no detail, but pretrained backbones do badly below about 112 pixels.
+    side = min(max(min(typical_size(dataset)), SMALLEST_SIDE), LARGEST_SIDE)
+    requested = config.spec.data.image_size
+    return with_image_size(config, fit_size(config.spec.model.backbone, requested or (side, side), bool(requested)))
+
+
+class ClassificationDataset(ClassLabelDataset, ImageDataset):
+    """Images, each with its class."""
+
+
+def signature(config: ModelConfig) -> Signature:
+    return Signature(
+        inputs=IMAGES_INPUT,
+        outputs=PROBS_OUTPUT,
+        preprocess=image_preprocess(config),
+        script=("models.data.pixels", "models.tasks.classification.ranking", "models.tasks.classification.postprocess"),
+    )
+
+
+PIPELINE = Pipeline(resolve, Classifier, ClassificationDataset, Accuracy, ClassVisualizer, signature, LogitDistiller)

@@ -1,0 +1,57 @@
+from pydantic import Field
+
+from models.core import spec
+from models.core.contract import Json
+from models.tasks.classification.spec import TrainSpec
+
+
+class AugmentSpec(spec.AugmentSpec):
+    mixup: float = Field(0.0, ge=0, le=10)
+    """Pairs of images and their labels are blended, by a share from Beta(mixup, mixup). Never on cached features."""
+
+
+class DataSpec(spec.ImageDataSpec):
+    augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
+    """Null switches all augmentation off."""
+
+
+class Spec(spec.Spec):
+    data: DataSpec = Field(default_factory=DataSpec)
+    train: TrainSpec = Field(default_factory=TrainSpec)
+
+
+PRESETS: dict[str, Json] = {
+    "fast": {
+        "model": {"frozen": True},
+        "data": {"batch_size": 128, "int8_features": True},
+        "train": {"epochs": 20, "min_steps": 200, "lr": 2e-3, "label_smoothing": 0.0, "validate_every": 4},
+    },
+    "accurate": {
+        "data": {"image_size": 224, "augment": {"min_area": 0.25, "stretch": 4 / 3, "colour": 0.2, "mixup": 0.2}},
+        "train": {
+            "epochs": 20,
+            "min_steps": 300,
+            "head_epochs": 20,
+            "head_lr": 1e-3,
+            "lr": 1e-4,
+            "backbone_lr_scale": 0.1,
+            "clip_norm": 1.0,
+            "ema": 0.999,
+        },
+    },
+    "edge": {
+        "model": {"backbone": "resnet18"},
+        "data": {"augment": {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.1}},
+        "train": {"epochs": 10, "min_steps": 150, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1},
+    },
+    "tiny": {
+        "model": {"backbone": "test_resnet", "weights": None},
+        "data": {"image_size": 32, "batch_size": 16},
+        "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
+    },
+}
+
+ON_GPU: Json = {
+    "data": {"batch_size": 64, "image_size": 224, "augment": {"min_area": 0.4, "stretch": 4 / 3, "mixup": 0.1}},
+    "train": {"epochs": 20, "min_steps": 180, "clip_norm": 1.0},
+}

@@ -1,0 +1,60 @@
+from collections import Counter
+from collections.abc import Collection
+
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+
+MAX_CLASSES_IN_MATRIX = 1000
+
+
+class Accuracy(Evaluator):
+    """Classes match by name. A sample of a class that the model doesn't know counts as wrong."""
+
+    tallies = ("_pairs",)
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._index = {name: index for index, name in enumerate(config.classes)}
+        self._pairs: Counter[tuple[str, str]] = Counter()
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        probs, truth = prediction["probs"], sample.label["class"]
+        guess = self.config.classes[int(probs.argmax())]
+        self._pairs[truth, guess] += 1
+        if guess == truth:
+            return 0.0
+        return 2.0 - float(probs[self._index[truth]]) if truth in self._index else 2.0
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        return sample.label["class"] in classes
+
+    def compute(self) -> Scores:
+        labelled: Counter[str] = Counter()
+        guessed: Counter[str] = Counter()
+        for (truth, guess), count in self._pairs.items():
+            labelled[truth] += count
+            guessed[guess] += count
+        names = [*self.config.classes, *sorted(set(labelled) - set(self._index))]
+        right = {name: self._pairs[name, name] for name in names}
+        details: Json = {
+            "per_class": {
+                name: {
+                    "precision": _share(right[name], guessed[name]),
+                    "recall": _share(right[name], labelled[name]),
+                    "f1": _share(2 * right[name], labelled[name] + guessed[name]),
+                    "support": labelled[name],
+                }
+                for name in names
+            },
+            "confusion_matrix": None,
+        }
+        if len(names) <= MAX_CLASSES_IN_MATRIX:
+            details["confusion_matrix"] = [[self._pairs[truth, guess] for guess in names] for truth in names]
+        return Scores({"top1": _share(sum(right.values()), labelled.total())}, details)
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

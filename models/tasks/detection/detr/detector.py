@@ -1,0 +1,70 @@
+"""What Deformable DETR and DINO have in common: everything but where their queries come from."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from models.core.config import ModelConfig
+from models.core.tensors import Tensors
+from models.data.dataset import Dataset
+from models.nets.backbones import build_backbone
+from models.nets.weights import WeightSource
+from models.pipeline import Network
+from models.tasks.detection.detr.levels import Levels
+from models.tasks.detection.detr.matching import corners
+from models.tasks.detection.detr.transformer import Encoder
+from models.tasks.detection.outputs import best, padded, rows
+from models.tasks.detection.resolve import resolve
+
+FEWEST_QUERIES = 100
+
+
+def resolve_queries(config: ModelConfig, dataset: Dataset) -> ModelConfig:
+    config = resolve(config, dataset)
+    model = config.spec.model
+    model = model.model_copy(update={"queries": model.queries or max(model.max_detections, FEWEST_QUERIES)})
+    return replace(config, spec=config.spec.model_copy(update={"model": model}))
+
+
+class DeformableDetector(Network):
+    """A subclass's `head` gives `logits` [N,Q,classes] and `centred_boxes` [N,Q,4]."""
+
+    def __init__(self, config: ModelConfig, weights: WeightSource | None, temperature: float) -> None:
+        super().__init__()
+        self.spec, self.classes = config.spec, len(config.classes)
+        model = config.spec.model
+        self.backbone = backbone = build_backbone(model, config.spec.data.image_size, "maps", weights)
+        self.levels = Levels(backbone, model.width, model.levels)
+        self.encoder = Encoder(model, self.levels.sizes, temperature)
+        self.queries: int = model.queries
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        # Batches of a few images would spoil pretrained statistics. A random backbone has none to keep.
+        if self.spec.model.weights:
+            for module in self.backbone.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.eval()
+        return self
+
+    def calibrate(self, features: Iterable[Tensors]) -> None:
+        self.levels.standardise.fit(features)
+
+    def lr_scale(self, parameter: str) -> float:
+        places_samples = ".attention.offsets." in parameter or parameter.startswith("reference.")
+        return self.spec.train.sampling_lr_scale if places_samples else 1.0
+
+    def memory(self, features: Tensors) -> Tensor:
+        return self.encoder(self.levels(features))
+
+    def decode(self, raw: Tensors) -> Tensors:
+        """The best pairs of a query and a class. Matching has trained duplicates away, so there is no NMS."""
+        wanted = self.spec.model.max_detections
+        count = min(wanted, self.queries * self.classes)
+        logits, pairs = best(raw["logits"].flatten(1), count)
+        query = torch.div(pairs, self.classes, rounding_mode="trunc")
+        boxes = corners(rows(raw["centred_boxes"], query)).clamp(0.0, 1.0)
+        return padded(boxes, logits.sigmoid(), pairs - query * self.classes, wanted)

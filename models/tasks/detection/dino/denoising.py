@@ -1,0 +1,61 @@
+"""Contrastive denoising: training-only queries made from the objects themselves, which need no matching.
+
+The queries come in groups. A group has a slightly moved copy of each object, which must be moved back, and then a
+further moved one, which must be called background. The number of queries is fixed: the image with the most objects
+sets the size of the groups, and the queries that fill no whole group stay empty.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from models.core.tensors import Tensors
+from models.tasks.detection.detr.matching import UNPAIRED, centred, objects_at
+from models.tasks.detection.dino.spec import TrainSpec
+
+
+@dataclass(frozen=True)
+class NoisedQueries:
+    labels: Tensor
+    """[N,D]"""
+    boxes: Tensor
+    """[N,D,4], as centre and size."""
+    objects: Tensor
+    """[N,D]: the row in its image's targets of the object that a query copies, or UNPAIRED for an empty query."""
+    positive: Tensor
+    """[D]"""
+    group: Tensor
+    """[D]"""
+
+    def hidden(self, others: int) -> Tensor:
+        """The attention mask with `others` ordinary queries after these. A group is seen by itself alone."""
+        group = torch.cat([self.group, self.group.new_full((others,), -1)])
+        return (group[:, None] != group) & (group >= 0)
+
+    def pairs(self, stages: int) -> Tensor:
+        """As `match` gives them."""
+        return self.objects.masked_fill(~self.positive, UNPAIRED).expand(stages, -1, -1)
+
+
+def noised_queries(targets: Tensors, classes: int, spec: TrainSpec) -> NoisedQueries:
+    valid, device = targets["valid"], targets["valid"].device
+    # A crowded image gives a random part of its objects, since self-attention grows with the square of the queries.
+    shuffled = torch.rand(valid.shape, device=device).masked_fill(~valid, 2).argsort(1)
+    counts = valid.sum(1, keepdim=True)
+    size = counts.max().clamp(max=spec.denoising_pairs).clamp(min=1)
+    queries = torch.arange(2 * spec.denoising_pairs, device=device)
+    half, slot = queries // size, queries % size
+    group, positive = half // 2, half % 2 == 0
+    filled = (slot < counts) & ((group + 1) * size <= spec.denoising_pairs)
+    objects = shuffled[:, slot].masked_fill(~filled, UNPAIRED)
+
+    labels, boxes = objects_at(targets, objects)
+    swapped = torch.rand(labels.shape, device=device) < spec.label_noise
+    labels = torch.where(swapped, torch.randint_like(labels, classes), labels)
+    reach = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2) * (spec.box_noise / 2)
+    shift = (torch.rand_like(boxes) + ~positive[:, None]) * (2 * torch.randint_like(boxes, 2) - 1)
+    moved = (boxes + shift * reach).clamp(0, 1)
+    # A negative's edges may pass each other.
+    moved = torch.cat([moved[..., :2].minimum(moved[..., 2:]), moved[..., :2].maximum(moved[..., 2:])], 2)
+    return NoisedQueries(labels, centred(moved), objects, positive, group)

@@ -1,0 +1,96 @@
+"""DINO (Zhang et al. 2022): DETR with improved denoising anchor boxes."""
+
+import torch
+from torch import Tensor, nn
+
+from models.core.config import ModelConfig
+from models.core.tensors import Tensors
+from models.nets.attention import LayerNorm
+from models.nets.weights import WeightSource
+from models.tasks.detection.detr.detector import DeformableDetector
+from models.tasks.detection.detr.levels import cell_centres, cell_levels, sine_code
+from models.tasks.detection.detr.losses import matched_losses, named, paired_losses
+from models.tasks.detection.detr.matching import UNPAIRED
+from models.tasks.detection.detr.sampling import Sizes
+from models.tasks.detection.detr.transformer import Decoder, Heads, Predictions
+from models.tasks.detection.dino.denoising import noised_queries
+from models.tasks.detection.outputs import best, rows
+
+TEMPERATURE = 20
+FINEST_SIDE = 0.05
+
+
+class Proposer(nn.Module):
+    """The first stage: every cell of the encoder proposes a box around itself, twice as large with each level."""
+
+    anchors: Tensor
+
+    def __init__(self, width: int, sizes: Sizes, classes: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.Linear(width, width), LayerNorm(width))
+        self.heads = Heads(width, classes)
+        sides = FINEST_SIDE * 2.0 ** cell_levels(sizes)[:, None].expand(-1, 2)
+        self.register_buffer("anchors", torch.cat([cell_centres(sizes), sides], 1).logit(), persistent=False)
+
+    def forward(self, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Every cell's class logits and anchor."""
+        logits, change = self.heads(self.project(memory))
+        return logits, self.anchors + change
+
+
+class Dino(DeformableDetector):
+    """Query selection is mixed: the best proposals give the queries their boxes, but their contents are learned."""
+
+    def __init__(self, config: ModelConfig, weights: WeightSource | None) -> None:
+        super().__init__(config, weights, TEMPERATURE)
+        model, width = config.spec.model, config.spec.model.width
+        self.proposer = Proposer(width, self.levels.sizes, self.classes)
+        self.decoder = Decoder(model, self.levels.sizes, self.classes, shared_heads=True, look_twice=True)
+        # Contents start alike, so that what one rank of proposal learns holds for the others.
+        self.content = nn.Parameter(torch.randn(width).repeat(model.queries, 1))
+        self.label_content = nn.Embedding(self.classes, width)
+        self.position = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
+        self.queries = min(model.queries, len(self.proposer.anchors))
+
+    def head(self, features: Tensors) -> Tensors:
+        memory = self.memory(features)
+        cell_logits, cell_anchors = self.proposer(memory)
+        _, anchors = self._best(cell_logits, cell_anchors)
+        logits, boxes = self.decoder(self._contents(memory), anchors, self._position_of, memory)
+        return {
+            "proposal_logits": cell_logits,
+            "proposal_boxes": cell_anchors.sigmoid(),
+            "logits": logits[-1],
+            "centred_boxes": boxes[-1],
+        }
+
+    def losses(self, features: Tensors, targets: Tensors) -> Tensors:
+        memory, train = self.memory(features), self.spec.train
+        proposed, anchors = self._best(*self.proposer(memory))
+        noised = noised_queries(targets, self.classes, train)
+        logits, boxes = self.decoder(
+            torch.cat([self.label_content(noised.labels), self._contents(memory)], 1),
+            torch.cat([noised.boxes.logit(1e-3), anchors.detach()], 1),
+            self._position_of,
+            memory,
+            noised.hidden(self.queries),
+        )
+        first = len(noised.group)
+        restored = Predictions(logits[:, :, :first], boxes[:, :, :first])
+        denoising = paired_losses(restored, noised.pairs(len(logits)), targets, train, noised.objects != UNPAIRED)
+        # The proposals are matched and scored just as a decoder layer is, so they go along as one more stage.
+        stages = Predictions(
+            torch.cat([proposed[None], logits[:, :, first:]]), torch.cat([anchors.sigmoid()[None], boxes[:, :, first:]])
+        )
+        matched = matched_losses(stages, targets, train)
+        return named(matched[1:]) | {"proposals": matched[0].sum(), "denoising": denoising.sum()}
+
+    def _best(self, logits: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
+        _, cells = best(logits.amax(2), self.queries)
+        return rows(logits, cells), rows(anchors, cells)
+
+    def _contents(self, memory: Tensor) -> Tensor:
+        return self.content[: self.queries].expand(memory.shape[0], -1, -1)
+
+    def _position_of(self, boxes: Tensor) -> Tensor:
+        return self.position(sine_code(boxes, self.spec.model.width // 2, TEMPERATURE))

@@ -1,0 +1,46 @@
+"""A detector teaches by its detections, so any kind can teach any other."""
+
+import torch
+
+from models.core.config import ModelConfig
+from models.core.job_specs import Distilling
+from models.core.tensors import Tensors
+from models.pipeline import Distiller, Network
+from models.tasks.detection.postprocess import DEFAULT_THRESHOLD
+
+_DOUBTFUL = 0.6
+"""Down to this share of its class's threshold, a detection is neither an object nor background."""
+
+
+class BoxDistiller(Distiller):
+    def __init__(self, teacher: ModelConfig, student: ModelConfig, settings: Distilling) -> None:
+        super().__init__(teacher, student, settings)
+        self._thresholds = torch.tensor([teacher.thresholds.get(name, DEFAULT_THRESHOLD) for name in teacher.classes])
+
+    def teacher_targets(self, teacher: Network, raw: Tensors) -> Tensors:
+        """Targets with a row for each of the teacher's detections."""
+        found = teacher.decode(raw)
+        boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"]
+        self._thresholds = self._thresholds.to(scores.device)  # Kept there, since a copy waits for the device.
+        limits = self._thresholds[labels]
+        real = (boxes[..., 2:] > boxes[..., :2]).all(2) & (scores > 0)
+        sure = real & (scores >= limits)
+        doubtful = real & ~sure & (scores >= _DOUBTFUL * limits)
+        return {"boxes": boxes, "labels": labels, "valid": sure, "ignore": boxes, "ignored": doubtful}
+
+    def losses(self, student: Network, features: Tensors, teacher_targets: Tensors, targets: Tensors) -> Tensors:
+        """In one pass the teacher labels every image; in the other, only those that have no labels of their own."""
+        labelled, weight = targets["labelled"][:, None], self.settings.weight
+        # Objects of classes that the teacher lacks must not be taught as background.
+        others = targets["valid"] & (targets["labels"] >= len(self.teacher.classes))
+        taught = student.losses(features, _joined(teacher_targets, targets | {"valid": others}))
+        stand_ins = teacher_targets | {name: teacher_targets[name] & ~labelled for name in ("valid", "ignored")}
+        own = student.losses(features, _joined(stand_ins, targets))
+        losses = {"teacher": weight * torch.stack(list(taught.values())).sum()}
+        return losses | {name: (1 - weight) * loss for name, loss in own.items()}
+
+
+def _joined(teacher_targets: Tensors, targets: Tensors) -> Tensors:
+    """The rows of both, as targets. An unlabelled image has none of its own."""
+    own = targets | {name: targets[name] & targets["labelled"][:, None] for name in ("valid", "ignored")}
+    return targets | {name: torch.cat([rows, own[name]], 1) for name, rows in teacher_targets.items()}

@@ -1,0 +1,163 @@
+"""COCO average precision, and the score threshold that suits each class."""
+
+from collections import Counter, defaultdict
+from statistics import median
+from typing import Self
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from models.core.config import ModelConfig
+from models.core.contract import Json, Metrics
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+from models.tasks.detection.boxes import Truth, ious, shares_inside
+from models.tasks.detection.postprocess import DEFAULT_THRESHOLD
+
+MATCH_IOU = 0.5
+RIGHT, WRONG, IGNORED = 1, 0, -1
+_DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("label", "i4"), ("image", "i4"), ("verdict", "i1")])
+# Each average's part of the evaluator's precisions, which are by IoU (0.5 to 0.95) and by range of areas.
+_AVERAGES = {
+    "ap": (slice(None), 0),
+    "ap50": (0, 0),
+    "ap75": (5, 0),
+    "ap_small": (slice(None), 1),
+    "ap_medium": (slice(None), 2),
+    "ap_large": (slice(None), 3),
+}
+
+
+class AveragePrecision(Evaluator):
+    """Classes match by name. Objects of a class that the model doesn't know count as missed."""
+
+    tallies = ("_labels", "_support")
+    class_means = ("map", "map50")
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._labels: list[Json] = []
+        self._support: Counter[str] = Counter()
+        self._detections = [np.empty(0, _DETECTION)]
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        truth = Truth.of(sample)
+        order = np.argsort(-prediction["scores"], kind="stable")
+        found = np.empty(len(order), _DETECTION)
+        found["box"], found["score"], found["label"] = (prediction[key][order] for key in ("boxes", "scores", "labels"))
+        found["image"] = len(self._labels)
+        found["verdict"] = _verdicts(found["box"], [self.config.classes[label] for label in found["label"]], truth)
+        self._labels.append(sample.label)
+        self._support.update(truth.classes)
+        self._detections.append(found)
+        # One minus a smoothed F1. No threshold is known yet, so detections count by score, and faint false ones barely.
+        right = found["score"][found["verdict"] == RIGHT].sum()
+        errors = len(truth.classes) - right + np.square(found["score"][found["verdict"] == WRONG]).sum()
+        return float(errors / (errors + 2 * right + 1))
+
+    def absorb(self, other: Self) -> None:
+        found = np.concatenate(other._detections)
+        found["image"] += len(self._labels)
+        self._detections.append(found)
+        super().absorb(other)
+
+    def compute(self) -> Scores:
+        detections = np.concatenate(self._detections)
+        names = [*self.config.classes, *sorted(set(self._support) - set(self.config.classes))]
+        best = (_best_threshold(detections[detections["label"] == i], self._support[n]) for i, n in enumerate(names))
+        measured = {name: value for name, value in zip(names, best, strict=True) if value is not None}
+        usual = median(measured.values()) if measured else DEFAULT_THRESHOLD
+        thresholds = {name: measured.get(name, usual) for name in self.config.classes}
+        applied = self.config.thresholds or thresholds  # A finished model is judged by those that it ships with.
+        images: dict[str, list[int]] = defaultdict(list)
+        for image, label in enumerate(self._labels):
+            for name in {item["class"] for item in label["objects"]}:
+                images[name].append(image)
+        per_class = {}
+        # The evaluator wants a dictionary for each box, so it gets one class at a time.
+        for index, name in enumerate(names):
+            own, support = detections[detections["label"] == index], self._support[name]
+            averages = self._averages(name, own, images[name]) if support else dict.fromkeys(_AVERAGES)
+            per_class[name] = averages | _at_threshold(own, applied.get(name), support) | {"support": support}
+        means = {f"m{key}": _mean([scores[key] for scores in per_class.values()]) for key in _AVERAGES}
+        return Scores({key: means.pop(key) for key in ("map", "map50")}, means | {"per_class": per_class}, thresholds)
+
+    def _averages(self, name: str, detections: np.ndarray, labelled: list[int]) -> Metrics:
+        images = sorted({*labelled, *detections["image"].tolist()})
+        truths = []
+        for image in images:
+            objects = [item for item in self._labels[image]["objects"] if item["class"] == name]
+            # To COCO's rules, a region that is ignored for all classes is a crowd of each.
+            objects += [{"box": box, "crowd": True} for box in self._labels[image].get("ignore", [])]
+            truths += [
+                _annotation(image, item["box"], item.get("area")) | {"iscrowd": int(item.get("crowd", False))}
+                for item in objects
+            ]
+        rows = zip(*(detections[key].tolist() for key in ("image", "box", "score")), strict=True)
+        guesses = [_annotation(image, box) | {"score": score} for image, box, score in rows]
+        coco = COCOeval_faster(_coco(images, truths), _coco(images, guesses), "bbox", print_function=_quiet)
+        coco.params.maxDets = [max(100, self.config.spec.model.max_detections)]
+        coco.evaluate()
+        coco.accumulate()
+        precision = coco.eval["precision"][:, :, 0, :, 0].mean(1)
+        values = {key: float(precision[part].mean()) for key, part in _AVERAGES.items()}
+        return {key: value if value >= 0 else None for key, value in values.items()}
+
+
+def _annotation(image: int, box: list[float], area: float | None = None) -> Json:
+    width, height = box[2] - box[0], box[3] - box[1]
+    return {"image_id": image, "category_id": 1, "bbox": [*box[:2], width, height], "area": area or width * height}
+
+
+def _coco(images: list[int], annotations: list[Json]) -> COCO:
+    for number, annotation in enumerate(annotations, 1):
+        annotation["id"] = number
+    content = {"images": [{"id": image} for image in images], "annotations": annotations, "categories": [{"id": 1}]}
+    return COCO(content, print_function=_quiet)
+
+
+def _quiet(*_: object) -> None:
+    """Drops the evaluator's progress lines, which would otherwise fill the job's log."""
+
+
+def _verdicts(boxes: np.ndarray, classes: list[str], truth: Truth) -> np.ndarray:
+    """Whether each detection, best first, finds an object that none before it found."""
+    names = np.array(classes, dtype=object)[:, None]
+    overlaps = ious(boxes, truth.boxes) * (names == np.array(truth.classes, dtype=object))
+    crowds = np.array(truth.ignore_classes, dtype=object)
+    applies = (names == crowds) | np.array([name is None for name in crowds], dtype=bool)
+    verdicts = np.where((shares_inside(boxes, truth.ignore) * applies >= MATCH_IOU).any(1), IGNORED, WRONG)
+    for row in np.flatnonzero((overlaps >= MATCH_IOU).any(1)):
+        column = overlaps[row].argmax()
+        if overlaps[row, column] >= MATCH_IOU:
+            verdicts[row] = RIGHT
+            overlaps[:, column] = 0
+    return verdicts
+
+
+def _best_threshold(detections: np.ndarray, support: int) -> float | None:
+    """The threshold with the best F1: midway between the last score that it keeps and the first that it drops."""
+    counted = detections[detections["verdict"] != IGNORED]
+    if not counted["verdict"].any():
+        return None
+    counted = counted[np.argsort(-counted["score"], kind="stable")]
+    scores = np.append(counted["score"], 0).astype(np.float64)
+    f1 = 2 * np.cumsum(counted["verdict"], dtype=np.int64) / (np.arange(1, len(counted) + 1) + support)
+    last = int(np.argmax(f1 * (scores[:-1] > scores[1:])))  # No threshold parts equal scores.
+    return float(scores[last] + scores[last + 1]) / 2
+
+
+def _at_threshold(detections: np.ndarray, threshold: float | None, support: int) -> Metrics:
+    verdicts = detections["verdict"][detections["score"].astype(np.float64) >= (threshold or 0)]
+    right, reported = int((verdicts == RIGHT).sum()), int((verdicts != IGNORED).sum())
+    return {
+        "threshold": threshold,
+        "precision": right / reported if reported else None,
+        "recall": right / support if support else None,
+    }
+
+
+def _mean(values: list[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return sum(defined) / len(defined) if defined else None

@@ -1,0 +1,35 @@
+"""Writes a detection dataset, with its splits, in another label format."""
+
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from models.core.contract import Json, Reporter
+from models.core.errors import JobError
+from models.data.dataset import Dataset
+from models.engine.meter import Meter
+from models.tasks.detection.formats.writers import WRITERS, file_names, labelled_by_split, lost
+from models.tasks.detection.task import BoxConvertSpec
+
+_LOSSES = {
+    "segmentation": "masks are left out",
+    "crowd": "crowds are no longer objects",
+    "difficult": "objects lose their `difficult` flag",
+    "ignore": "ignored regions are left out",
+}
+
+
+def write(dataset: Dataset, asked: Json, archive: ZipFile, reporter: Reporter) -> Json:
+    format, manifest = BoxConvertSpec.model_validate(asked).format, dataset.manifest
+    writer, named = WRITERS[format], file_names(manifest.samples)
+    if not (splits := labelled_by_split(named)):
+        raise JobError("no_labelled_data", "The dataset has no labels to convert. Upload it with its label files.")
+    meter = Meter(reporter, "writing", (0.0, 1.0))
+    for name, text in writer.labels(manifest, splits):
+        archive.writestr(name, text, ZIP_DEFLATED)
+    for done, (name, sample) in enumerate(named):
+        meter.tick(done, len(named))
+        archive.write(dataset.path(sample.main), f"{writer.images.format(split=sample.split)}/{name}")
+    losses = lost(writer, manifest.samples)
+    for kind, count in losses.items():
+        reporter.event("not_converted", f"{count} {_LOSSES[kind]}, since {format} has no place for them.", "warning")
+    renamed = {sample.key: name for name, sample in named if name != sample.key.rpartition("/")[2]}
+    return {"format": format, "not_converted": losses, "renamed": renamed}

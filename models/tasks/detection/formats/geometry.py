@@ -1,0 +1,128 @@
+"""From the numbers in a label file to boxes that lie inside their image."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from models.core.contract import Json
+from models.core.errors import DataError
+from models.data.manifest import File
+from models.data.scan import Scan
+from models.tasks.detection.formats.records import Annotation
+
+Placed = list[tuple[Annotation, File]]
+
+_CONVENTIONS = {"xywh": "a corner and a size", "xyxy": "two corners", "cxcywh": "a centre and a size"}
+_ROUNDING = 1.0
+"""Pixels by which a box may leave its image without that being worth a finding."""
+_MANY = 0.25
+_FEWEST_BAD, _FEWEST_CLIPPED = 3, 10
+
+
+@dataclass(frozen=True)
+class Convention:
+    order: str
+    fractions: bool
+
+    def pixels(self, numbers: list[float], image: File) -> list[float]:
+        sides = (image.width, image.height) if self.fractions else (1, 1)
+        return [value * sides[at % 2] for at, value in enumerate(numbers)]
+
+    def corners(self, annotation: Annotation, image: File) -> list[float] | None:
+        if annotation.outline and len(annotation.outline) >= 4:
+            points = self.pixels(annotation.outline, image)
+            return [min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])]
+        if len(annotation.numbers) != 4:
+            return None
+        x, y, across, down = self.pixels(annotation.numbers, image)
+        if self.order == "cxcywh":
+            x, y = x - across / 2, y - down / 2
+        return [x, y, across, down] if self.order == "xyxy" else [x, y, x + across, y + down]
+
+    def judge(self, annotation: Annotation, image: File) -> tuple[list[float], str]:
+        """The box cut to its image, and what was wrong with it. The box is empty if it can't be used."""
+        corners = self.corners(annotation, image)
+        if corners is None:
+            return [], "it does not have four numbers"
+        if corners[2] <= corners[0] or corners[3] <= corners[1]:
+            return [], "its width or height is not above zero"
+        sides = (image.width, image.height) * 2
+        box = [round(float(min(max(value, 0), side)), 3) for value, side in zip(corners, sides, strict=True)]
+        if box[2] <= box[0] or box[3] <= box[1]:
+            return [], f"nothing of it lies in the {image.width}x{image.height} image"
+        clipped = max(abs(value - own) for value, own in zip(corners, box, strict=True)) > _ROUNDING
+        return box, f"it reaches out of the {image.width}x{image.height} image" if clipped else ""
+
+
+def choose_convention(scan: Scan, placed: Placed, usual: Convention, asked: str | None) -> Convention:
+    """The format's own convention or the user's. One that leaves many boxes bad makes the dataset invalid."""
+    largest = [max(numbers) for annotation, _ in placed if (numbers := annotation.outline or annotation.numbers)]
+    fractions = usual.fractions
+    if fractions and sum(value > 2 for value in largest) > len(largest) / 2:
+        if not asked:
+            message = "The boxes are in pixels, where YOLO has fractions of the image. Divide them by its size, or"
+            raise DataError("bad_boxes", f"{message} {_advice(_CONVENTIONS)}", placed[0][0].source)
+        fractions = False
+    elif not fractions and 0 < max(largest, default=0) <= 1:
+        scan.note("warning", "fractional_boxes", None, "No number is above 1, so boxes are read as fractions.")
+        fractions = True
+    chosen = Convention(asked or usual.order, fractions)
+    bad, clipped = _faults(chosen, placed)
+    many_bad = len(bad) > _MANY * len(placed) and len(bad) >= min(_FEWEST_BAD, len(placed))
+    # Corners that are read as sizes give boxes that are valid, but too large.
+    many_clipped = not asked and len(clipped) >= max(_FEWEST_CLIPPED, _MANY * len(placed))
+    if many_bad or many_clipped:
+        others = [order for order in _CONVENTIONS if order != chosen.order]
+        faults = {order: sum(map(len, _faults(Convention(order, fractions), placed))) for order in others}
+        fitting = [order for order in others if faults[order] <= 0.1 * (len(bad) + len(clipped))]
+        if many_bad or fitting:
+            first = (bad or clipped)[0]
+            raise DataError(
+                "bad_boxes",
+                f"Read as {_CONVENTIONS[chosen.order]}, {len(bad) + len(clipped)} of {len(placed)} boxes are empty, "
+                f"inverted or out of their image, such as {_quoted(first)} in {first.source}. Correct them, or "
+                + _advice([*(fitting or others), *([] if many_bad else [chosen.order])]),
+                first.source,
+            )
+    return chosen
+
+
+def _faults(convention: Convention, placed: Placed) -> tuple[list[Annotation], list[Annotation]]:
+    bad: list[Annotation] = []
+    clipped: list[Annotation] = []
+    for annotation, image in placed:
+        box, fault = convention.judge(annotation, image)
+        if fault:
+            (clipped if box else bad).append(annotation)
+    return bad, clipped
+
+
+def _advice(orders: Iterable[str]) -> str:
+    choices = " or ".join(f"{order} ({_CONVENTIONS[order]})" for order in orders)
+    return f"say what the numbers mean: set the option box_format to {choices}."
+
+
+def _quoted(annotation: Annotation) -> str:
+    return annotation.where + (
+        f" [{', '.join(f'{value:g}' for value in annotation.numbers)}]" if annotation.numbers else ""
+    )
+
+
+def repaired(scan: Scan, convention: Convention, annotation: Annotation, image: File) -> Json | None:
+    """A label's object, apart from its class. None, with a finding, if its box can't be used."""
+    box, fault = convention.judge(annotation, image)
+    if not box:
+        scan.note("warning", "bad_box", annotation.source, f"Dropped {_quoted(annotation)} of {image.path}: {fault}.")
+        return None
+    if fault:
+        scan.note(
+            "warning", "clipped_box", annotation.source, f"Clipped {_quoted(annotation)} of {image.path}: {fault}."
+        )
+    area = round((box[2] - box[0]) * (box[3] - box[1]), 3)
+    found: Json = {"box": box, "area": area, **annotation.kept} | ({"crowd": True} if annotation.crowd else {})
+    if fault or convention.fractions:
+        found["area"] = area
+    if annotation.outline and "segmentation" not in found:
+        points = [round(value, 2) for value in convention.pixels(annotation.outline, image)]
+        found["segmentation"] = json.dumps([points], separators=(",", ":"))
+    return found

@@ -1,0 +1,31 @@
+"""KITTI labels, of which only the class and the 2D box are used."""
+
+from models.data.values import Row
+from models.tasks.detection.formats import textual
+from models.tasks.detection.formats.classes import declared_names
+from models.tasks.detection.formats.layout import Layout
+from models.tasks.detection.formats.records import Annotation, RawDataset
+from models.tasks.detection.task import DetectionOptions
+
+
+def sources(layout: Layout) -> list[str]:
+    return textual.sources(layout, "kitti")
+
+
+def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawDataset:
+    raw = textual.read_pages(layout, files, options, _mark)
+    raw.declared = declared_names(
+        layout.scan, {annotation.name for record in raw.records for annotation in record.annotations}
+    )
+    raw.records = layout.assign_splits(raw.records, layout.split_lists(files))
+    return raw
+
+
+def _mark(row: Row, source: str) -> Annotation:
+    name, numbers = row.name, row.numbers
+    # A 15th number is a score, unless the line starts as in `zone 2 0.00 0`: a name, truncation and occlusion.
+    if len(numbers) == 15 and row.cells[0].isdecimal() and row.cells[2].isdecimal() and not row.cells[1].isdecimal():
+        name, numbers = f"{name} {row.cells[0]}", numbers[1:]
+    if len(numbers) not in (7, 14, 15):
+        raise textual.BadRow("It needs a class and 14 numbers, of which the fourth to seventh are the box's corners.")
+    return Annotation(name, numbers[3:7], source, f"line {row.line}")

@@ -1,0 +1,85 @@
+"""What YOLO and KITTI share: a text file for each image, with a line for each object."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import PurePosixPath
+
+from models.data import values
+from models.data.names import split_named
+from models.data.values import Row
+from models.tasks.detection.formats.classes import is_class_list
+from models.tasks.detection.formats.layout import Layout
+from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset, reject
+from models.tasks.detection.formats.values import head
+from models.tasks.detection.task import DetectionOptions
+
+_FILES_SAMPLED = 200
+_OTHER_FOLDERS = {"calib", "planes", "oxts", "imagesets"}
+
+
+class BadRow(Exception):
+    """The message says what the line should hold."""
+
+
+def label_files(layout: Layout) -> list[str]:
+    """Text files that pair with an image, and those in the same folders, whose image may be missing."""
+    texts = [
+        name
+        for name in layout.scan.names
+        if name.lower().endswith(".txt")
+        and not is_class_list(name)
+        and not _OTHER_FOLDERS & set(PurePosixPath(name.lower()).parent.parts)
+    ]
+    paired = {name for name in texts if layout.beside(name)}
+    folders = {PurePosixPath(name).parent for name in paired}
+
+    def orphan(name: str) -> bool:
+        path = PurePosixPath(name)
+        return path.parent in folders and not split_named(path.stem) and _format_of(layout, name) is not None
+
+    return [name for name in texts if name in paired or orphan(name)]
+
+
+def sources(layout: Layout, format: str) -> list[str]:
+    """The label files, if most of a sample of them are in `format`. Files that are all empty count as YOLO."""
+    files = label_files(layout)
+    filled = [name for name in files if layout.scan.path(name).stat().st_size > 4]
+    votes = Counter(_format_of(layout, name) for name in filled[:: max(1, len(filled) // _FILES_SAMPLED)])
+    del votes[None]
+    winner = votes.most_common(1)[0][0] if votes else None if filled else "yolo"
+    return files if winner == format else []
+
+
+def _format_of(layout: Layout, name: str) -> str | None:
+    for row in values.rows(head(layout.scan, name)):
+        if len(row.numbers) >= 4:
+            named, in_pixels = values.number(row.name) is None, max(row.numbers) > 2
+            return "kitti" if len(row.numbers) >= (7 if named else 14) and (named or in_pixels) else "yolo"
+    return None
+
+
+def read_pages(
+    layout: Layout, files: list[str], options: DetectionOptions, parse: Callable[[Row, str], Annotation]
+) -> RawDataset:
+    scan, raw = layout.scan, RawDataset()
+    for source in files:
+        names = layout.beside(source)
+        # KITTI's labels belong to the left colour camera.
+        names = [name for name in names if "image_2" in PurePosixPath(name).parts] or names
+        if not (image := layout.one(names, source, PurePosixPath(source).stem)):
+            continue
+        text, annotations, fault = scan.text(source), [], None
+        for row in values.rows(text):
+            try:
+                annotations.append(parse(row, source))
+            except BadRow as error:
+                fault = fault or f"Line {row.line} can't be read. {error}"
+        if not annotations and any(line.strip(" \t,;") and not line.startswith("#") for line in text.split("\n")):
+            fault = fault or "No line holds an object. Leave the file empty if the image has none."
+        if fault:
+            # With an object missing, the image would teach that it is background.
+            reject(scan, options, "bad_labels", source, fault)
+            raw.skipped.add(image)
+        else:
+            raw.records.append(ImageRecord(image, source, annotations))
+    return raw

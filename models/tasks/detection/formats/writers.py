@@ -1,0 +1,148 @@
+"""Lays a detection dataset out in each of the formats that are read."""
+
+import itertools
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from xml.etree import ElementTree
+
+import yaml
+
+from models.core.contract import Json
+from models.data.manifest import Manifest, Sample
+from models.tasks.detection.formats.classes import is_class_list
+from models.tasks.detection.formats.coco_document import coco_document
+from models.tasks.detection.formats.voc import CORNERS
+
+Named = list[tuple[str, Sample]]
+"""Samples, each with the file name that its image gets."""
+Texts = Iterator[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Writer:
+    images: str
+    """The folder of the images, with {split} to fill in."""
+    labels: Callable[[Manifest, dict[str, Named]], Texts]
+    """From the labelled samples by split, the names and contents of all other files."""
+    loses: tuple[str, ...] = ()
+    """What the format has no place for: `ignore`, and fields of objects."""
+
+
+def file_names(samples: list[Sample]) -> Named:
+    """An image keeps its name, unless another shares its stem. Then the names of its folders go before it."""
+    paths = [PurePosixPath(sample.key) for sample in samples]
+    counts = Counter(path.stem.casefold() for path in paths)
+    named, taken = [], set()
+    for path, sample in zip(paths, samples, strict=True):
+        stem = path.stem if counts[path.stem.casefold()] == 1 else "_".join((*path.parent.parts, path.stem))
+        stem = re.sub(r'[\\:*?"<>|\x00-\x1f]', "_", stem).strip().lstrip(".").encode()[-200:].decode(errors="ignore")
+        choices = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        stem = next(
+            name for name in choices if name and name.casefold() not in taken and not is_class_list(f"{name}.txt")
+        )
+        taken.add(stem.casefold())
+        named.append((stem + path.suffix, sample))
+    return named
+
+
+def _stem(name: str) -> str:
+    return PurePosixPath(name).stem
+
+
+def _figure(value: float, digits: int = 3) -> str:
+    return f"{value:.{digits}f}".rstrip("0").rstrip(".")
+
+
+def _lines(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _coco(manifest: Manifest, splits: dict[str, Named]) -> Texts:
+    for split, named in splits.items():
+        yield f"{split}/annotations.json", json.dumps(coco_document(manifest, named))
+
+
+def _voc(manifest: Manifest, splits: dict[str, Named]) -> Texts:
+    yield "classes.txt", _lines(manifest.classes)
+    for split, named in splits.items():
+        yield f"ImageSets/Main/{split}.txt", _lines([_stem(name) for name, _ in named])
+        for name, sample in named:
+            root = ElementTree.Element("annotation")
+            size = {"width": sample.main.width, "height": sample.main.height, "depth": 3}
+            _fill(root, {"folder": "JPEGImages", "filename": name, "size": size, "segmented": 0})
+            regions = [{"class": "ignore", "box": box, "difficult": True} for box in sample.label.get("ignore", [])]
+            for item in sample.label["objects"] + regions:
+                flags = {"truncated": 0, "difficult": int(item.get("difficult") or item.get("crowd", False))}
+                flags |= {"iscrowd": 1} if item.get("crowd") else {}
+                box = dict(zip(CORNERS, map(_figure, item["box"]), strict=True))
+                _fill(root, {"object": {"name": item["class"], "pose": "Unspecified", **flags, "bndbox": box}})
+            ElementTree.indent(root)
+            yield f"Annotations/{_stem(name)}.xml", ElementTree.tostring(root, "unicode") + "\n"
+
+
+def _fill(parent: ElementTree.Element, content: Json) -> None:
+    for tag, value in content.items():
+        child = ElementTree.SubElement(parent, tag)
+        if isinstance(value, dict):
+            _fill(child, value)
+        else:
+            child.text = re.sub(r"[\x00-\x1f]", " ", str(value))
+
+
+def _yolo(manifest: Manifest, splits: dict[str, Named]) -> Texts:
+    config = {split: f"images/{split}" for split in splits} | {"names": dict(enumerate(manifest.classes))}
+    yield "data.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    index = {name: number for number, name in enumerate(manifest.classes)}
+    for split, named in splits.items():
+        for name, sample in named:
+            lines, width, height = [], sample.main.width, sample.main.height
+            for item in (item for item in sample.label["objects"] if not item.get("crowd")):
+                left, top, right, bottom = item["box"]
+                centre = ((left + right) / 2 / width, (top + bottom) / 2 / height)
+                numbers = (*centre, (right - left) / width, (bottom - top) / height)
+                lines.append(" ".join([str(index[item["class"]]), *(_figure(value, 9) for value in numbers)]))
+            yield f"labels/{split}/{_stem(name)}.txt", _lines(lines)
+
+
+def _kitti(manifest: Manifest, splits: dict[str, Named]) -> Texts:
+    yield "classes.txt", _lines(manifest.classes)
+    for split, named in splits.items():
+        for name, sample in named:
+            objects = [
+                ("DontCare" if item.get("crowd") else item["class"], item["box"]) for item in sample.label["objects"]
+            ]
+            objects += [("DontCare", box) for box in sample.label.get("ignore", [])]
+            lines = [
+                f"{kind.replace(' ', '_')} 0.00 0 0.00 {' '.join(map(_figure, box))}{' 0.00' * 7}"
+                for kind, box in objects
+            ]
+            yield f"{split}/labels/{_stem(name)}.txt", _lines(lines)
+
+
+WRITERS = {
+    "coco": Writer("{split}/images", _coco, ("difficult",)),
+    "voc": Writer("JPEGImages", _voc, ("segmentation",)),
+    "yolo": Writer("images/{split}", _yolo, ("segmentation", "crowd", "difficult", "ignore")),
+    "kitti": Writer("{split}/images", _kitti, ("segmentation", "crowd", "difficult")),
+}
+
+
+def labelled_by_split(named: Named) -> dict[str, Named]:
+    splits = defaultdict(list)
+    for name, sample in named:
+        if sample.label is not None:
+            splits[sample.split].append((name, sample))
+    return dict(splits)
+
+
+def lost(writer: Writer, samples: list[Sample]) -> dict[str, int]:
+    """How many of each thing the format can't hold."""
+    counts: Counter[str] = Counter()
+    for label in (sample.label for sample in samples if sample.label):
+        counts["ignore"] += len(label.get("ignore", []))
+        counts.update(key for item in label["objects"] for key in item)
+    return {key: counts[key] for key in writer.loses if counts[key]}

@@ -1,0 +1,58 @@
+"""The masks that a dataset brings. They are only ever used for scoring."""
+
+import json
+from typing import Any
+
+import numpy as np
+from faster_coco_eval.core import mask as coco_masks
+
+from models.core.contract import Json
+from models.data.manifest import File
+from models.data.values import numbers
+
+
+def labelled_mask(item: Json, image: File) -> np.ndarray | None:
+    """None where an object has no mask, or one that is malformed, empty or of another size than its image."""
+    shape = json.loads(item.get("segmentation", "null"))
+    mask = None
+    if isinstance(shape, list):
+        mask = _from_polygons(shape if isinstance(shape[0], list) else [shape], image)
+    elif isinstance(shape, dict) and shape.get("size") == [image.height, image.width]:
+        mask = _from_runs(shape.get("counts"), image)
+    return mask if mask is not None and mask.any() else None
+
+
+def _from_polygons(polygons: list[Any], image: File) -> np.ndarray | None:
+    # The rasteriser allocates for every pixel of an outline, however far outside the image that runs.
+    reach = 2 * max(image.width, image.height)
+    usable = [points for points in map(numbers, polygons) if len(points) >= 6 and len(points) % 2 == 0]
+    if not usable:
+        return None
+    parts = coco_masks.frPyObjects(
+        [np.clip(points, -reach, reach).tolist() for points in usable], image.height, image.width
+    )
+    return coco_masks.decode(coco_masks.merge(parts)).astype(bool)
+
+
+def _from_runs(counts: Any, image: File) -> np.ndarray | None:
+    """Decoded here, since COCO's libraries trust the runs to add up to the image."""
+    runs = _unpacked(counts) if isinstance(counts, str) else [int(run) for run in numbers(counts)]
+    if sum(runs) != image.width * image.height or min(runs) < 0:
+        return None
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(image.width, image.height).T
+
+
+def _unpacked(text: str) -> list[int]:
+    """The inverse of `answer.run_lengths`."""
+    runs: list[int] = []
+    value = shift = 0
+    for letter in text:
+        bits = ord(letter) - 48
+        value, shift = value | (bits & 31) << shift, shift + 5
+        if shift > 60:
+            return []
+        if not bits & 32:
+            value -= 1 << shift if bits & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs

@@ -1,0 +1,76 @@
+"""What the API knows of detection: its options, metrics and pipelines."""
+
+from typing import Literal
+
+from models.core.export_limits import GRID_SAMPLE, ExportLimits
+from models.core.spec import Section
+from models.core.task import DataOptions, MetricSet, PipelineInfo, Task, VersionRules
+from models.tasks.detection.deformable_detr import spec as deformable_detr
+from models.tasks.detection.dino import spec as dino
+from models.tasks.detection.fcos import spec as fcos
+from models.tasks.detection.mal import spec as mal
+
+
+class DetectionOptions(DataOptions):
+    box_format: Literal["xywh", "xyxy", "cxcywh"] | None = None
+    """What a box's four numbers mean, if not what the format says: corner and size, two corners, or centre and size."""
+    keep_negatives: bool = True
+    """Whether images without objects are kept, as examples of background."""
+
+
+class BoxConvertSpec(Section):
+    format: Literal["coco", "voc", "yolo", "kitti"] = "coco"
+    """The label format to write."""
+
+
+def _merged_ids(base: dict[str, int], upload: dict[str, int]) -> dict[str, int]:
+    """A new class keeps its category id, unless one of the base's classes has that."""
+    ids = dict(base)
+    for name, number in upload.items():
+        ids.setdefault(name, max(ids.values()) + 1 if number in ids.values() else number)
+    return ids
+
+
+TASK = Task(
+    package=__package__,
+    formats=("coco", "voc", "yolo", "kitti"),
+    options=DetectionOptions,
+    counted="boxes",
+    versions=VersionRules(labels_alone=True, merged_details={"category_ids": _merged_ids}),
+    convert_spec=BoxConvertSpec,
+)
+METRICS = MetricSet(("map", "map50"), ("ap", "ap50", "ap75", "precision", "recall"), {"map": "ap", "map50": "ap50"})
+_DETR_EXPORT = ExportLimits(opset=GRID_SAMPLE, tao_layout=True)
+PIPELINES = (
+    PipelineInfo(
+        task=TASK,
+        settings=fcos,
+        summary="Boxes from an anchor-free dense head.",
+        metrics=METRICS,
+        export=ExportLimits(opset=(15, "its NMS")),
+        can_prune=True,
+        can_distill=True,
+    ),
+    PipelineInfo(
+        task=TASK,
+        settings=dino,
+        summary="Boxes from a transformer that refines proposals.",
+        metrics=METRICS,
+        export=_DETR_EXPORT,
+        can_distill=True,
+    ),
+    PipelineInfo(
+        task=TASK,
+        settings=deformable_detr,
+        summary="Boxes from learned queries.",
+        metrics=METRICS,
+        export=_DETR_EXPORT,
+        can_distill=True,
+    ),
+    PipelineInfo(
+        task=TASK,
+        settings=mal,
+        summary="A mask for each box, learnt from boxes.",
+        metrics=MetricSet(("miou", "box_miou"), ("iou",), {"miou": "iou"}),
+    ),
+)

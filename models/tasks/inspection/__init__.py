@@ -1,0 +1,1 @@
+"""Whether a part passes, by comparing its images with those of a golden part."""

@@ -1,0 +1,73 @@
+"""How well scores part defects from good pairs, and where to draw the line."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from models.core.config import ModelConfig
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+from models.tasks.inspection.formats import PASS
+from models.tasks.inspection.postprocess import EVEN_THRESHOLD
+
+
+class Separation(Evaluator):
+    """A trained model is judged at its own threshold. One in training has none, and gets it here."""
+
+    tallies = ("_scores",)
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._scores: dict[str, list[float]] = defaultdict(list)
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        name, score = sample.label["class"], float(prediction["score"])
+        self._scores[name].append(score)
+        threshold = self.config.thresholds.get(PASS, EVEN_THRESHOLD)
+        return max(0.0, score - threshold if name == PASS else threshold - score)
+
+    def compute(self) -> Scores:
+        good = np.array(self._scores.get(PASS, []))
+        bad = np.array([score for name, scores in self._scores.items() if name != PASS for score in scores])
+        threshold = self.config.thresholds.get(PASS)
+        if threshold is None:
+            threshold = chosen_threshold(good, bad, self.config.spec.train.false_pass_rate)
+        metrics = {
+            "auc": auc(good, bad),
+            "false_pass_rate": _share(bad < threshold),
+            "false_fail_rate": _share(good >= threshold),
+        }
+        per_class = {
+            name: {"recall": _share((np.array(scores) < threshold) == (name == PASS)), "support": len(scores)}
+            for name, scores in self._scores.items()
+        }
+        return Scores(metrics, {"per_class": per_class}, {PASS: threshold})
+
+
+def auc(good: np.ndarray, bad: np.ndarray) -> float | None:
+    """The chance that a defect scores above a good pair. A tie counts as half."""
+    if not len(good) or not len(bad):
+        return None
+    below, not_above = (np.searchsorted(np.sort(good), bad, side) for side in ("left", "right"))
+    return float((below + not_above).mean() / (2 * len(good)))
+
+
+def chosen_threshold(good: np.ndarray, bad: np.ndarray, false_pass_rate: float) -> float:
+    """The line that fails the fewest good pairs while passing at most that share of the defects.
+
+    It lies midway between two scores, so that another runtime's rounding changes no verdict, and passes no defect
+    that it need not.
+    """
+    if not len(bad):
+        return EVEN_THRESHOLD
+    must_fail = np.sort(bad)[min(math.floor(false_pass_rate * len(bad) + 1e-9), len(bad) - 1)]
+    passing = good[good < must_fail]
+    if not len(passing):
+        return float(bad.min() / 2)
+    return float((passing.max() + bad[bad > passing.max()].min()) / 2)
+
+
+def _share(flags: np.ndarray) -> float | None:
+    return float(flags.mean()) if len(flags) else None

@@ -1,0 +1,69 @@
+"""Average precision of rotated boxes, from above and in 3D."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from models.core.config import ModelConfig
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+from models.tasks.lidar.boxes import overlaps
+
+LEAST_IOU = 0.5
+RECALLS = np.arange(1, 41) / 40
+_METRICS = ("ap_bev", "ap_3d")
+
+
+def hits(overlap: np.ndarray) -> np.ndarray:
+    """Which detections, best first, find an object that no better one has found."""
+    found, free = np.zeros(len(overlap), bool), np.ones(overlap.shape[1], bool)
+    for row in np.flatnonzero((overlap >= LEAST_IOU).any(1)):
+        candidates = overlap[row] * free
+        if candidates.max() >= LEAST_IOU:
+            found[row], free[candidates.argmax()] = True, False
+    return found
+
+
+def average_precision(found: np.ndarray, objects: int) -> float:
+    """The mean, over 40 recalls, of the best precision at that recall or more."""
+    right = found.cumsum()
+    precision = np.maximum.accumulate((right / np.arange(1, len(found) + 1))[::-1])[::-1]
+    return float(np.append(precision, 0)[np.searchsorted(right / objects, RECALLS - 1e-9)].mean())
+
+
+class RotatedPrecision(Evaluator):
+    tallies = ("_objects", "_rows")
+    class_means = _METRICS
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._objects: Counter[str] = Counter()
+        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
+        """Of each detection: its score, and whether it is a hit from above and in 3D."""
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        objects = sample.label["objects"]
+        self._objects.update(item["class"] for item in objects)
+        badness = float(len(objects))
+        for label in np.unique(prediction["labels"]):
+            name, mine = self.config.classes[label], prediction["labels"] == label
+            truth = np.array([item["box"] for item in objects if item["class"] == name])
+            scores, (above, solid) = prediction["scores"][mine], map(hits, overlaps(prediction["boxes"][mine], truth))
+            self._rows[name].append(np.stack([scores, above, solid], 1))
+            badness += float(scores[~above].sum() - scores[above].sum())
+        return badness
+
+    def compute(self) -> Scores:
+        per_class, thresholds = {}, {}
+        for name in dict.fromkeys([*self.config.classes, *sorted(self._objects)]):
+            rows, count = np.concatenate([np.zeros((0, 3)), *self._rows[name]]), self._objects[name]
+            scores, *found = rows[np.argsort(-rows[:, 0], kind="stable")].T
+            values = [average_precision(each, count) if count else None for each in found]
+            per_class[name] = dict(zip(_METRICS, values, strict=True)) | {"support": count}
+            if found[0].any():
+                last = int((found[0].cumsum() / (np.arange(1, len(scores) + 1) + count)).argmax())  # The best F1.
+                thresholds[name] = float(scores[last] + np.append(scores, 0)[last + 1]) / 2
+        present = [values for values in per_class.values() if values["support"]]
+        metrics = {key: float(np.mean([each[key] or 0 for each in present])) if present else None for key in _METRICS}
+        return Scores(metrics, {"per_class": per_class}, thresholds)

@@ -1,0 +1,29 @@
+"""What the API knows of lidar: its options, metrics and pipelines."""
+
+from pydantic import Field
+
+from models.core.export_limits import ExportLimits
+from models.core.task import ClassName, DataOptions, MetricSet, PipelineInfo, Task
+from models.tasks.lidar.pointpillars import spec as pointpillars
+
+
+class LidarOptions(DataOptions):
+    classes: list[ClassName] | None = Field(None, min_length=1, max_length=100)
+    """The classes to keep, in order. Null keeps all but DontCare."""
+    camera_view: bool | None = None
+    """Whether a model of KITTI data looks only where the camera does. Null does so if the labels lie there."""
+
+
+TASK = Task(package=__package__, formats=("kitti", "tao"), options=LidarOptions, counted="boxes")
+_NAMES = ("ap_bev", "ap_3d")
+METRICS = MetricSet(_NAMES, _NAMES)
+PIPELINES = (
+    PipelineInfo(
+        task=TASK,
+        settings=pointpillars,
+        summary="3D boxes in a point cloud.",
+        metrics=METRICS,
+        export=ExportLimits(opset=(18, "pooling points by their maximum"), takes_images=False, tao_layout=True),
+        can_prune=True,
+    ),
+)

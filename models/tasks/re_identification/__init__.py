@@ -1,0 +1,1 @@
+"""The same person or object in the pictures of another camera."""

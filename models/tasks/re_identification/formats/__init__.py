@@ -1,0 +1,121 @@
+"""Re-identification: Market-1501's folders and file names, or a folder for each identity."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from models.core.contract import Json
+from models.core.errors import DataError
+from models.data.manifest import Sample
+from models.data.names import split_named
+from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
+from models.tasks.re_identification.task import IdentityOptions
+from models.tasks.retrieval.queries import note_oddities, with_queries
+
+_NAME = re.compile(r"\s*(-?\d{1,18})_c(\d{1,9})", re.IGNORECASE)
+_ROLES = {"query": "query", "queries": "query", "probe": "query", "gallery": "reference", "reference": "reference"}
+_JUNK = "-1"
+
+
+def read(scan: Scan, format: str | None, options: IdentityOptions) -> Reading:
+    if not scan.image_names:
+        raise DataError("no_usable_data", "The dataset holds no images. Add some, named like 0007_c1_001.jpg.")
+    places = {name: _place(PurePosixPath(name).parent.parts) for name in scan.image_names}
+    if not any(role for role, _ in places.values()):
+        role = _role(scan.wrapper.name) or "train"
+        places = {name: (role, PurePosixPath(name).parent.parts) for name in scan.image_names}
+    by_name = format == "market1501" or (not format and any(_NAME.match(PurePosixPath(name).name) for name in places))
+    splits = _splits({role for role, _ in places.values()})
+    labels = _labels(scan, places, by_name)
+    cameras = by_name and options.protocol == "cross_camera"
+    samples = []
+    for name, label in labels.items():
+        split = splits.get(places[name][0], places[name][0]) if label else "unlabelled"
+        if file := scan.image(name):
+            kept = label if cameras or not label else {"class": label["class"]}
+            samples.append(Sample(name, {"image": file}, kept, split))
+    samples = _with_held_out_identities(scan, with_queries(scan, samples), options.val_fraction)
+    if not cameras and any(labels.values()):
+        message = "Scores follow the single-camera protocol: a match from the query's own camera counts too."
+        scan.note("info", "single_camera", None, message)
+    note_oddities(scan, samples)
+    # The identities of the queries are new by design, so only those of train are classes.
+    classes = sorted({sample.label["class"] for sample in samples if sample.split == "train"}, key=_numerically)
+    details = {"protocol": "cross_camera" if cameras else "single_camera"}
+    return Reading("market1501" if by_name else "folders", classes, samples, details, lambda item: item.label["class"])
+
+
+def _role(folder: str) -> str:
+    words = re.findall(r"[a-z]+", folder.lower())
+    roles = [_ROLES[word] for word in words if word in _ROLES] + [split_named(word) or "" for word in words]
+    return next(filter(None, roles), "")
+
+
+def _place(folders: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """An image's role, and the folders below the one that gives it. Splits may hold roles, as in test/query."""
+    for depth, folder in enumerate(folders):
+        if role := _role(folder):
+            inner = _role("".join(folders[depth + 1 : depth + 2]))
+            nested = role != "train" and inner in ("query", "reference")
+            return (inner, folders[depth + 2 :]) if nested else (role, folders[depth + 1 :])
+    return "", folders
+
+
+def _splits(roles: set[str]) -> dict[str, str]:
+    """Market-1501 calls its gallery test. Beside queries, a val folder is not what they are scored with."""
+    if "query" in roles:
+        return {"query": "val", "val": "test", "test": "test" if "reference" in roles else "reference"}
+    return {} if "val" in roles else {"test": "val"}
+
+
+def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name: bool) -> dict[str, Json | None]:
+    labels: dict[str, Json | None] = {}
+    strays: dict[str, str] = {}
+    junk = []
+    for name, (role, below) in places.items():
+        match = _NAME.match(PurePosixPath(name).name)
+        if not role:
+            strays.setdefault(PurePosixPath(name).parent.as_posix(), name)
+        elif role == "unlabelled" or not (match if by_name else below):
+            labels[name] = None
+        elif not (by_name and match):
+            labels[name] = {"class": below[-1].strip()}
+        elif match[1] == _JUNK:
+            junk.append(name)
+        else:
+            labels[name] = {"class": str(int(match[1])), "camera": int(match[2])}
+    for name in strays.values():
+        message = "The images of this folder are skipped. To use them, put train, query or gallery in its name."
+        scan.note("warning", "unknown_folder", name, message)
+    if junk:
+        scan.note("info", "junk_images", junk[0], f"{len(junk)} images of the identity -1 are junk, and are skipped.")
+    nameless = [name for name, label in labels.items() if not label and places[name][0] != "unlabelled"]
+    note_unlabelled(scan, nameless, not any(labels.values()), "are not named like 0007_c1_001.jpg")
+    return labels
+
+
+def _with_held_out_identities(scan: Scan, samples: list[Sample], fraction: float) -> list[Sample]:
+    """A model is for identities that it never saw, so a made val split takes whole ones."""
+    if any(sample.split in ("val", "reference") for sample in samples):
+        return samples
+    sightings: dict[str, set[object]] = {}
+    for sample in samples:
+        if sample.split == "train":
+            sightings.setdefault(sample.label["class"], set()).add(sample.label.get("camera", sample.key))
+    if len(sightings) < 4:
+        return samples
+    # Those seen only once come last, since they could never be found again.
+    order = sorted(sightings, key=lambda name: (len(sightings[name]) < 2, hashlib.sha256(name.encode()).digest()))
+    held_out = set(order[: min(max(2, round(fraction * len(order))), len(order) - 2)])
+    message = f"There are no queries, so {len(held_out)} identities were set aside, to be matched with each other."
+    scan.note("info", "split_made", None, message)
+    return [
+        replace(sample, split="val") if sample.split == "train" and sample.label["class"] in held_out else sample
+        for sample in samples
+    ]
+
+
+def _numerically(name: str) -> tuple[int, str]:
+    return len(name) if name.isdecimal() else 0, name

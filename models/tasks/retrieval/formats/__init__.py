@@ -1,0 +1,91 @@
+"""Retrieval: a folder for each class, under train, reference and query, or laid out as for classification."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from models.core.errors import DataError
+from models.core.task import DataOptions
+from models.data.documents import load_yaml
+from models.data.manifest import Sample
+from models.data.names import split_named
+from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
+from models.data.values import tidy
+from models.tasks.classification.formats.folders import Placed, place_by_folder
+from models.tasks.classification.formats.naming import class_names
+from models.tasks.retrieval.queries import note_oddities, with_queries
+
+_ROLE = re.compile(r"(?:(?P<reference>references?|gallery)|(?P<val>query|queries))(?:[ _-]?(?:set|data|images?))?")
+_CLASS_MAP = re.compile(r"class[ _-]?map\.ya?ml", re.IGNORECASE)
+
+
+def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
+    if not scan.image_names:
+        raise DataError("no_usable_data", "The dataset holds no images. Put them in a folder for each class.")
+    placed, classes = class_names(scan, _place_by_role(scan) or place_by_folder(scan), {})
+    shown = _display_names(scan, classes)
+    samples = []
+    for name, place in placed.items():
+        if file := scan.image(name):
+            label, split = ({"class": shown[place.label]}, place.split or "train") if place.label else (None, "")
+            samples.append(Sample(name, {"image": file}, label, split))
+    loose = [sample.key for sample in samples if sample.label is None]
+    note_unlabelled(scan, loose, len(loose) == len(samples), "are in no class folder", advice="They serve as queries.")
+    samples = with_queries(scan, samples)
+    note_oddities(scan, samples)
+    present = {sample.label["class"] for sample in samples if sample.label}
+    names = [name for name in dict.fromkeys(shown.values()) if name in present]
+    return Reading("folders", names, samples, stratum=lambda sample: sample.label["class"])
+
+
+def _role(folder: str) -> str | None:
+    match = _ROLE.fullmatch(folder.strip().lower())
+    return match.lastgroup if match else None
+
+
+def _place_by_role(scan: Scan) -> dict[str, Placed]:
+    """Empty unless some folder is one of references or of queries, rather than a class that is named so."""
+    paths = {name: PurePosixPath(name).parent.parts for name in scan.image_names}
+    if _role(scan.wrapper.name) and not any(split_named(part) for parts in paths.values() for part in parts[:1]):
+        paths = {name: (scan.wrapper.name, *parts) for name, parts in paths.items()}
+    owners = {parts[-2] for parts in paths.values() if len(parts) > 1 and _role(parts[-1])}
+    if len(owners) > 1 and not any(map(split_named, owners)):  # As in cola/reference/1.jpg.
+        paths = {name: parts[:-3:-1] for name, parts in paths.items()}
+    above_classes = any(_role(part) for parts in paths.values() for part in parts[:-1])
+    beside_splits = any(len(parts) > 1 and split_named(parts[0]) for parts in paths.values())
+    if not (above_classes or (beside_splits and any(_role(parts[0]) for parts in paths.values() if parts))):
+        return {}
+    return {name: _place(parts) for name, parts in paths.items()}
+
+
+def _place(folders: tuple[str, ...]) -> Placed:
+    for depth, folder in enumerate(folders):
+        if split := _role(folder) or split_named(folder):
+            below = folders[depth + 1 :]
+            if len(below) > 1 and (inner := _role(below[0])):  # As in val/reference/cola/1.jpg.
+                split, below = inner, below[1:]
+            if len(below) > 1 and below[0].lower() in ("images", folder.lower()):
+                below = below[1:]
+            place = Placed(split, below[0] if below else None)
+            return replace(place, label=None) if split == "unlabelled" else place
+    return Placed()
+
+
+def _display_names(scan: Scan, classes: list[str]) -> dict[str, str]:
+    """Each class's name in class_map.yaml, or else its folder's."""
+    file = next((name for name in scan.names if _CLASS_MAP.fullmatch(PurePosixPath(name).name)), None)
+    names: dict[str, str] = {}
+    if file:
+        try:
+            names = load_yaml(scan.text(file)) or {}
+        except ValueError as error:
+            raise DataError("bad_class_map", f"{file} is not valid YAML ({error}). Correct it there.", file) from None
+        if not isinstance(names, dict) or not all(isinstance(name, str) and name.strip() for name in names.values()):
+            raise DataError("bad_class_map", f"Each line of {file} must be like `folder: name to show`.", file)
+    names = {tidy(folder): tidy(name) for folder, name in names.items()}
+    folded = {folder.casefold(): name for folder, name in names.items()}
+    for folder in classes:
+        if file and tidy(folder).casefold() not in folded:
+            scan.note("warning", "class_not_mapped", file, f"It does not name '{folder}', which keeps that name.")
+    return {folder: names.get(folder) or folded.get(tidy(folder).casefold(), folder) for folder in classes}

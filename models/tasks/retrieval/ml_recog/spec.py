@@ -1,0 +1,73 @@
+from typing import Literal
+
+from pydantic import Field
+
+from models.core import spec
+from models.core.contract import Json
+from models.tasks.retrieval import spec as matching
+
+
+class ModelSpec(matching.ModelSpec):
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of the backbone's features that each training step leaves out."""
+
+
+class TrainSpec(spec.TrainSpec):
+    loss: Literal["multi_similarity", "contrastive", "triplet", "smooth_triplet"] = "multi_similarity"
+    """Multi-similarity, supervised contrastive, or the triplet loss with a hinge or with softplus."""
+    miner_margin: float | None = Field(0.1, ge=0, le=2)
+    """A pair is left out if it is easier, by this much cosine similarity, than the hardest of the other kind. Null
+    trains on all pairs."""
+    margin: float = Field(0.3, ge=0, le=2)
+    """The triplet loss's margin, in Euclidean distance between embeddings."""
+    temperature: float = Field(0.1, ge=0.01, le=10)
+    """The contrastive loss's temperature."""
+
+
+class Spec(matching.Spec):
+    model: ModelSpec = Field(default_factory=ModelSpec)
+    train: TrainSpec = Field(default_factory=TrainSpec)
+
+
+_CROPS = {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.2}
+
+PRESETS: dict[str, Json] = {
+    "fast": {
+        "model": {"frozen": True, "dropout": 0.2, "layers": 4},
+        "data": {"batch_size": 128, "size_range": [168, 224], "view_budget": 1000, "augment": _CROPS | {"flip": 0.0}},
+        "train": {
+            "epochs": 20,
+            "min_steps": 900,
+            "lr": 2e-3,
+            "validate_every": 5,
+            # With a few images a class, a linear head on hard pairs alone learns their accidents.
+            "loss": "contrastive",
+            "temperature": 0.3,
+            "miner_margin": None,
+        },
+    },
+    "accurate": {
+        "data": {"size_range": [224, 224], "augment": _CROPS | {"min_area": 0.25, "colour": 0.3, "erase": 0.5}},
+        "train": {
+            "epochs": 40,
+            "min_steps": 600,
+            "head_epochs": 20,
+            "lr": 1e-4,
+            "backbone_lr_scale": 0.1,
+            "clip_norm": 1.0,
+            "validate_every": 2,
+        },
+    },
+    "edge": {
+        "model": {"backbone": "resnet18", "embedding_size": 128},
+        "data": {"size_range": [112, 160], "augment": _CROPS},
+        "train": {"epochs": 15, "min_steps": 300, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1, "validate_every": 3},
+    },
+    "tiny": {
+        "model": {"backbone": "test_resnet", "weights": None, "embedding_size": 32},
+        "data": {"image_size": 32, "batch_size": 16},
+        "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
+    },
+}
+
+ON_GPU: Json = {"train": {"epochs": 40, "min_steps": 500, "clip_norm": 1.0}}

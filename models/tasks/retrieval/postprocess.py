@@ -1,0 +1,84 @@
+"""From an embedding to its nearest references. This is copied into every bundle's predict.py."""
+
+import argparse
+import base64
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from models.data.pixels import stretch, to_rgb, upright
+from models.tasks.retrieval.search import Search, nearest
+
+Run = Callable[..., dict[str, np.ndarray]]
+_GALLERIES: dict[Path | None, tuple[dict[str, Any], Search]] = {}
+
+
+def packed(embeddings: np.ndarray) -> str:
+    return base64.b64encode(embeddings.astype("<f2").tobytes()).decode()
+
+
+def unpacked(text: str, size: int) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2").reshape(-1, size)
+
+
+def matches(distances: np.ndarray, files: list[str], classes: list[str], count: int) -> dict[str, Any]:
+    found = [
+        {"class": classes[index], "file": files[index], "distance": round(float(distances[index]), 6)}
+        for index in nearest(distances, count)
+    ]
+    return {"class": found[0]["class"] if found else None, "matches": found}
+
+
+def rounded(embedding: np.ndarray) -> list[float]:
+    return [round(value, 6) for value in embedding.tolist()]
+
+
+def options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--references", type=Path, help="a folder of images to match against, in place of the model's")
+    parser.add_argument("--top-k", type=int, help="how many matches to list")
+    parser.add_argument("--with-embedding", action="store_true", help="also print the embedding")
+
+
+def predict(
+    path: Path, run: Run, meta: dict[str, Any], references: Path | None, top_k: int | None, with_embedding: bool
+) -> dict[str, Any]:
+    embedding, settings = _embed(path, run, meta), meta["spec"]["matching"]
+    if references not in _GALLERIES:
+        names, embeddings = _from_folder(references, run, meta) if references else _from_model(meta)
+        _GALLERIES[references] = names, Search(embeddings, settings["re_ranking"])
+    names, search = _GALLERIES[references]
+    answer = matches(search.distances(embedding), names["files"], names["classes"], max(1, top_k or settings["top_k"]))
+    return answer | ({"embedding": rounded(embedding)} if with_embedding or not names["files"] else {})
+
+
+def _embed(path: Path, run: Run, meta: dict[str, Any]) -> np.ndarray:
+    image = to_rgb(upright(Image.open(path)))
+    return run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["embedding"]
+
+
+def _from_model(meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
+    kept = meta["details"]["references"]
+    return kept, unpacked(kept["embeddings"], meta["spec"]["model"]["embedding_size"])
+
+
+def _from_folder(folder: Path, run: Run, meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
+    """An image's class is its folder. With no folder, it is the identity that starts its name, or else its name."""
+    suffixes = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}
+    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.suffix.lower() in suffixes]
+    paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
+    if not paths:
+        raise SystemExit(f"--references: there are no images in {folder}.")
+    embeddings = []
+    for path in paths:
+        try:
+            embeddings.append(_embed(folder / path, run, meta))
+        except OSError as error:
+            raise SystemExit(f"--references: {folder / path} can't be read: {error}") from None
+    classes = [
+        path.parts[0] if path.parent.name else re.sub(r"(?i)^0*(-?\d+)_c\d.*", r"\1", path.stem) for path in paths
+    ]
+    return {"files": [path.as_posix() for path in paths], "classes": classes}, np.stack(embeddings)

@@ -1,0 +1,57 @@
+"""The settings that ml_recog and re_identification share."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from models.core import spec
+
+
+class AugmentSpec(spec.DenseAugmentSpec):
+    erase: spec.Fraction = 0.0
+    """The chance that a rectangle of 2% to 40% of the image is blanked."""
+
+
+class DataSpec(spec.DenseDataSpec):
+    batch_size: int = Field(64, ge=4, le=4096)
+    """Samples in one forward pass on one device: a multiple of images_per_class."""
+    images_per_class: int = Field(4, ge=2, le=64)
+    """How many images each class of a batch brings."""
+    augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
+    """Null switches all augmentation off."""
+
+    @model_validator(mode="after")
+    def _whole_classes(self) -> Self:
+        if self.batch_size % self.images_per_class or self.batch_size == self.images_per_class:
+            raise ValueError(f"Make batch_size two or more times images_per_class, which is {self.images_per_class}")
+        return self
+
+
+class ModelSpec(spec.ModelSpec):
+    embedding_size: int = Field(256, ge=2, le=4096)
+    """The length of the embedding."""
+    layers: int = Field(1, ge=1, le=8)
+    """How many blocks of a plain vision transformer feed it. Earlier ones keep the colours that part look-alikes."""
+
+
+class ReRankingSpec(spec.Section):
+    k1: int = Field(20, ge=1, le=200)
+    """The size of the neighbourhoods in which two images must each find the other."""
+    k2: int = Field(6, ge=1, le=200)
+    """How many nearest images, an image's own included, have their neighbourhoods averaged."""
+    cosine_weight: spec.Fraction = 0.3
+    """The share of the final distance that is the plain one."""
+
+
+class MatchingSpec(spec.Section):
+    top_k: int = Field(5, ge=1, le=1000)
+    """How many matches infer and predict.py list."""
+    kept_references: int = Field(20_000, ge=0, le=100_000)
+    """The most references whose embeddings and names are stored in the model, to match against where there are none."""
+    re_ranking: ReRankingSpec | None = None
+    """k-reciprocal re-ranking, in scores and in answers; {} takes its defaults."""
+
+
+class Spec(spec.Spec):
+    data: DataSpec = Field(default_factory=DataSpec)
+    matching: MatchingSpec = Field(default_factory=MatchingSpec)

@@ -1,0 +1,68 @@
+import hashlib
+from statistics import median
+
+import numpy as np
+
+from models.core.config import ModelConfig
+from models.core.tensors import Tensors
+from models.data.augmentation.collation import Parts
+from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.pictures import Picture
+from models.data.augmentation.warp import Warp
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.data.tiling import TiledImageDataset
+from models.data.views import picture_size, whole
+from models.tasks.segmentation.evaluator import all_classes
+from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
+from models.tasks.segmentation.postprocess import nearest, stitched
+
+LEAST_WIDTH = 2
+"""In input pixels. The logits have a stride of about 4."""
+
+
+class MaskedImages(TiledImageDataset):
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._index = {name: index for index, name in enumerate(config.classes)}
+        self._meaning = hashlib.sha256(repr((dataset.sha256, config.classes)).encode()).hexdigest()
+
+    def objects(self, sample: Sample) -> np.ndarray:
+        """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
+        shares = self.config.details["training_shares"]
+        mask = class_map(stored_values(self.dataset, sample), sample.label, all_classes(self.config, self.dataset))
+        ys, xs = np.nonzero((mask != IGNORED) & (mask != self._index[max(shares, key=shares.get)]))
+        cell = max(1, min(self.views(sample)[0].window[2:]) // 2)
+        _, first = np.unique(ys // cell * sample.main.width + xs // cell, return_index=True)
+        return np.stack([xs[first], ys[first]], 1)
+
+    def cautions(self) -> dict[str, str]:
+        widths = self.dataset.manifest.details["widths"]
+        thinnest = min(
+            (name for name in self.config.details["training_shares"] if name in widths), key=widths.get, default=None
+        )
+        scale = median(min(self.shrinking(sample)) for sample in self.dataset.split("train"))
+        if thinnest is None or scale >= 1:
+            return {}
+        return self.too_small(f"the shapes of '{thinnest}'", widths[thinnest] * scale, LEAST_WIDTH)
+
+    def label(self, pane: Pane) -> Parts:
+        sample = pane.sample
+        size = (2, 2) if sample.label is None else picture_size(self.config, pane, sample.main)
+        name = f"mask {self._meaning} {sample.key}"
+        return {"mask": [Picture(name, whole(sample).window, size, lambda: self._mask(sample, size))]}
+
+    def targets(self, batch: Warp) -> Tensors:
+        """`mask`: the class index of each pixel of the input, or IGNORED."""
+        return {"mask": batch.masks("mask", IGNORED).long(), "labelled": batch.labels["labelled"]}
+
+    def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
+        mask = stitched([view.window for view in views], [output["mask"] for output in outputs])
+        return {"mask": mask[: sample.main.height, : sample.main.width]}
+
+    def _mask(self, sample: Sample, size: tuple[int, int]) -> np.ndarray:
+        if sample.label is None:
+            return np.full(size, IGNORED, np.int32)
+        numbers = stored_values(self.dataset, sample)
+        rows, columns = (nearest(stored, wanted) for stored, wanted in zip(numbers.shape, size, strict=True))
+        return class_map(numbers[rows][:, columns], sample.label, self._index).astype(np.int32, order="C")

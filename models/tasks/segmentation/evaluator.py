@@ -1,0 +1,77 @@
+from collections.abc import Collection
+
+import numpy as np
+
+from models.core.config import ModelConfig
+from models.core.contract import Json
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
+
+MAX_CLASSES_IN_MATRIX = 256
+
+
+def all_classes(config: ModelConfig, dataset: Dataset) -> dict[str, int]:
+    """The index of each of the model's classes, and then of those that only the dataset has."""
+    return {name: index for index, name in enumerate(dict.fromkeys([*config.classes, *dataset.manifest.classes]))}
+
+
+class MeanIoU(Evaluator):
+    """Pixels are counted over the whole split, at each image's own size. Classes match by name."""
+
+    tallies = ("_confusion",)
+    class_means = ("miou",)
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._index = all_classes(config, dataset)
+        self._confusion = np.zeros((len(self._index),) * 2, np.int64)
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        truth, count = class_map(stored_values(self.dataset, sample), sample.label, self._index), len(self._index)
+        pairs = (truth.astype(np.int32) * count + prediction["mask"])[truth != IGNORED]
+        confusion = np.bincount(pairs, minlength=count**2).reshape(count, count)
+        self._confusion += confusion
+        # Weighing classes by the root of their size keeps both stray pixels and large regions from deciding alone.
+        right, union = confusion.diagonal(), _unions(confusion)
+        weights = np.sqrt(union)
+        return float((weights * (union - right) / union.clip(min=1)).sum() / max(weights.sum(), 1))
+
+    def compute(self) -> Scores:
+        return self._scores(self._confusion)
+
+    def comparable(self, classes: Collection[str] | None) -> Scores:
+        """A model can only be wrong on a class that it lacks, and a stray pixel must not add a class to its mean."""
+        known = np.array([classes is None or name in classes for name in self._index])
+        scores = self._scores(self._confusion * known[:, None])
+        per_class = {name: own for name, own in scores.details["per_class"].items() if own["pixels"]}
+        return Scores({}, {"per_class": per_class})
+
+    def _scores(self, confusion: np.ndarray) -> Scores:
+        right, labelled, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+        union = _unions(confusion)
+        per_class: Json = {
+            name: {
+                "iou": _share(right[index], union[index]),
+                "precision": _share(right[index], predicted[index]),
+                "recall": _share(right[index], labelled[index]),
+                "pixels": int(labelled[index]),
+            }
+            for name, index in self._index.items()
+        }
+        defined = [scores["iou"] for scores in per_class.values() if scores["iou"] is not None]
+        details = {
+            "pixel_accuracy": _share(right.sum(), labelled.sum()),
+            "per_class": per_class,
+            "confusion_matrix": confusion.tolist() if len(confusion) <= MAX_CLASSES_IN_MATRIX else None,
+        }
+        return Scores({"miou": _share(sum(defined), len(defined))}, details)
+
+
+def _unions(confusion: np.ndarray) -> np.ndarray:
+    return confusion.sum(0) + confusion.sum(1) - confusion.diagonal()
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None

@@ -1,0 +1,1 @@
+"""An outline around each word or line of text in an image."""

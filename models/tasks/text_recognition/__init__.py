@@ -1,0 +1,1 @@
+"""The text in a cropped word or line."""

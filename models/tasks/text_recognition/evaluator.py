@@ -1,0 +1,64 @@
+from collections import Counter
+from collections.abc import Collection
+
+from rapidfuzz.distance import Levenshtein
+
+from models.core.config import ModelConfig
+from models.data.dataset import Arrays, Dataset
+from models.data.manifest import Sample
+from models.pipeline import Evaluator, Scores
+from models.tasks.text_recognition.postprocess import spelled
+
+_CONFUSIONS_KEPT = 20
+
+
+class WordAccuracy(Evaluator):
+    """Exact, case-sensitive matches, and `cer`: all edits over all labelled characters."""
+
+    tallies = ("_words", "_right", "_labelled", "_read", "_edits")
+
+    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
+        super().__init__(config, dataset)
+        self._words = self._right = 0
+        self._labelled: Counter[str] = Counter()
+        self._read: Counter[str] = Counter()
+        self._edits: Counter[tuple[str, str]] = Counter()
+
+    def update(self, sample: Sample, prediction: Arrays) -> float:
+        truth = sample.label["text"]
+        text = spelled(prediction, self.config.classes, self.config.spec.model.decoder)["text"]
+        edits = Levenshtein.editops(truth, text)
+        self._words += 1
+        self._right += text == truth
+        self._labelled.update(truth)
+        self._read.update(text)
+        self._edits.update(
+            ("" if edit.tag == "insert" else truth[edit.src_pos], "" if edit.tag == "delete" else text[edit.dest_pos])
+            for edit in edits
+        )
+        return len(edits) / len(truth)
+
+    def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
+        return all(character in classes for character in sample.label["text"])
+
+    def compute(self) -> Scores:
+        right = self._labelled.copy()
+        for (labelled, _), count in self._edits.items():
+            right[labelled] -= count
+        per_class = {
+            character: {
+                "precision": right[character] / self._read[character] if self._read[character] else None,
+                "recall": right[character] / self._labelled[character] if self._labelled[character] else None,
+                "support": self._labelled[character],
+            }
+            for character in dict.fromkeys([*self.config.classes, *sorted(self._labelled)])
+        }
+        confusions = [
+            {"labelled": labelled, "predicted": predicted, "count": count}
+            for (labelled, predicted), count in self._edits.most_common(_CONFUSIONS_KEPT)
+        ]
+        metrics = {
+            "word_accuracy": self._right / self._words if self._words else None,
+            "cer": self._edits.total() / self._labelled.total() if self._words else None,
+        }
+        return Scores(metrics, {"per_class": per_class, "confusions": confusions})

@@ -1,0 +1,90 @@
+"""Reads video datasets: video files or folders of frames, in a folder for each class. A label is {"class": name}.
+
+A sample's files are one "video", or frames with the roles "rgb/0", "rgb/1", ... and, for flow, "u/0" and "v/0".
+"""
+
+import hashlib
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from models.core.errors import DataError
+from models.core.task import DataOptions
+from models.data.manifest import File, Sample
+from models.data.scan import Reading, Scan
+from models.data.unlabelled import note_unlabelled
+from models.tasks.classification.formats.folders import place_by_folder
+from models.tasks.classification.formats.naming import class_names
+from models.tasks.video_classification.decoding import in_order
+from models.tasks.video_classification.formats.checking import checked_video
+
+SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".flv", ".wmv", ".ogv"}
+STREAMS = ("rgb", "u", "v")
+
+
+def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
+    videos = (
+        [] if format == "frames" else [name for name in scan.names if PurePosixPath(name).suffix.lower() in SUFFIXES]
+    )
+    clips = {} if format == "videos" else _frame_folders(scan)
+    # Pictures beside video files are thumbnails, not clips.
+    beside = {str(PurePosixPath(name).parent) for name in videos}
+    clips = {folder: streams for folder, streams in clips.items() if folder not in beside}
+    if videos and clips:
+        fewer, kept = (videos, "frames") if len(videos) < len(clips) else (list(clips), "videos")
+        message = f"The dataset is read as {kept}, so {len(fewer)} of the other kind, this one first, are left out."
+        scan.note("warning", "mixed_formats", fewer[0], message)
+        videos = videos if kept == "videos" else []
+    if not videos and not clips:
+        advice = "Pack <class>/<video>.mp4, or <class>/<clip>/<frame>.jpg."
+        raise DataError("no_usable_data", f"The dataset holds no videos and no folders of frames. {advice}")
+    placed, classes = class_names(scan, place_by_folder(scan, videos or list(clips)), {})
+    samples = []
+    for done, (name, place) in enumerate(placed.items()):
+        if videos:
+            scan.on_progress(done / len(placed))
+            files = {"video": file} if (file := checked_video(scan, name)) else {}
+        else:
+            files = _frames(scan, name, clips[name])
+        if files:
+            samples.append(Sample(name, files, None if place.label is None else {"class": place.label}, place.split))
+    present = {sample.label["class"] for sample in samples if sample.label}
+    unlabelled = [sample.key for sample in samples if not sample.label]
+    layout = "<class>/<video>" if videos else "<class>/<clip>/<frame>"
+    note_unlabelled(scan, unlabelled, not present, f"are not laid out as {layout}", "videos")
+    classes = [name for name in classes if name in present]
+    return Reading("videos" if videos else "frames", classes, samples, {}, lambda item: item.label["class"], _content)
+
+
+def _content(sample: Sample) -> str:
+    """Different clips may well start on the same frame."""
+    return hashlib.sha256("".join(file.sha256 for file in sample.files.values()).encode()).hexdigest()
+
+
+def frame_count(sample: Sample, stream: str) -> int:
+    """The length of a sample's "rgb" or "u" stream; 0 if it has none."""
+    if "video" in sample.files:
+        return sample.main.frames if stream == "rgb" else 0
+    return sum(role.startswith(f"{stream}/") for role in sample.files)
+
+
+def _frame_folders(scan: Scan) -> dict[str, dict[str, list[str]]]:
+    clips: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in sorted(scan.image_names, key=in_order):
+        folder = PurePosixPath(name).parent
+        stream = folder.name.lower()
+        clips[str(folder.parent if stream in STREAMS else folder)][stream if stream in STREAMS else "rgb"].append(name)
+    return clips
+
+
+def _frames(scan: Scan, clip: str, streams: dict[str, list[str]]) -> dict[str, File]:
+    """A corrupt frame is left out, and a frame of flow goes with its other half."""
+    if len(streams["u"]) != len(streams["v"]):
+        counts = f"It has {len(streams['u'])} frames in u and {len(streams['v'])} in v."
+        scan.reject("uneven_flow", clip, f"{counts} Give both the same frames.")
+        return {}
+    colour = [file for name in streams["rgb"] if (file := scan.image(name))]
+    pairs = [(scan.image(u), scan.image(v)) for u, v in zip(streams["u"], streams["v"], strict=True)]
+    files = {f"rgb/{index}": file for index, file in enumerate(colour)}
+    for index, (u, v) in enumerate((u, v) for u, v in pairs if u and v):
+        files |= {f"u/{index}": u, f"v/{index}": v}
+    return files

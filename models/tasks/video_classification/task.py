@@ -1,0 +1,17 @@
+"""What the API knows of video classification: its options, metrics and pipelines."""
+
+from models.core.export_limits import ExportLimits
+from models.core.task import PipelineInfo, Task
+from models.tasks.classification.task import METRICS
+from models.tasks.video_classification.action_recognition import spec as action_recognition
+
+TASK = Task(package=__package__, formats=("videos", "frames"), counted="videos")
+PIPELINES = (
+    PipelineInfo(
+        task=TASK,
+        settings=action_recognition,
+        summary="One label for each video.",
+        metrics=METRICS,
+        export=ExportLimits(tao_layout=True),
+    ),
+)

@@ -1,0 +1,85 @@
+import math
+import shutil
+
+import pytest
+import torch
+
+from models.core.errors import Stopped
+from models.core.job_specs import Distilling
+from models.tasks.classification.distiller import divergence
+from models.tasks.detection.distiller import BoxDistiller
+from tests.support.boxes import config_of, detection_set, scene
+from tests.support.jobs import Recorder, Yard
+from tests.support.masks import masked_scene, segmentation_set
+from tests.support.pictures import COLOURS, blob, class_folders
+
+TINY = {"preset": "tiny"}
+
+
+def test_the_divergence_is_softened_and_ignores_new_classes():
+    student, teacher = torch.tensor([[0.0, 0.0, 9.0]]), torch.tensor([[2 * math.log(3), 0.0]])
+    expected = 4 * (0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5))
+    assert divergence(student, teacher, 2.0).item() == pytest.approx(expected)
+
+
+def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(colours, tmp_path):
+    teacher = colours.run("train", TINY)
+    folder = class_folders(tmp_path / "partly")
+    shutil.rmtree(folder / "train" / "red")
+    (folder / "unlabelled").mkdir()
+    for number in range(8):
+        blob(COLOURS["red"], f"extra{number}").save(folder / "unlabelled" / f"{number}.png")
+    yard = Yard(tmp_path / "second", folder, "classification")
+    spec = TINY | {"seed": 2, "data": {"image_size": 48}, "train": {"head_epochs": 1}}
+    taught, without = (
+        yard.run("distill", spec | {"distill": {"unlabelled": use}}, parent=teacher) for use in (True, False)
+    )
+    assert [done.report["per_class"]["red"]["recall"] for done in (taught, without)] == [1, 0]
+    assert [done.report["teacher"]["unlabelled_samples"] for done in (taught, without)] == [8, 0]
+    # The teacher's 24, and the 8 more. The student's 16 labelled pictures are among the teacher's.
+    assert len((taught.output / "trained_on.txt").read_text().split()) == 32
+
+    checkpoints = yard.folder("checkpoints")
+    with pytest.raises(Stopped):
+        yard.run("distill", spec, parent=teacher, heard=Recorder(stop_at_step=20), checkpoints=checkpoints)
+    resumed = yard.run("distill", spec, parent=teacher, checkpoints=checkpoints)
+    assert (resumed.output / "model.safetensors").read_bytes() == (taught.output / "model.safetensors").read_bytes()
+
+
+def test_a_segmenter_learns_from_its_teacher_alone(tmp_path):
+    folder = segmentation_set(tmp_path / "data")
+    masked_scene("extra")[0].save(folder / "images" / "train" / "extra.png")
+    yard = Yard(tmp_path / "yard", folder, "segmentation")
+    teacher = yard.run("train", TINY)
+    student = yard.run(
+        "distill", TINY | {"seed": 1, "data": {"image_size": 96}, "distill": {"weight": 1}}, parent=teacher
+    )
+    assert student.report["teacher"]["unlabelled_samples"] == 1
+    assert student.metrics["miou"] > 0.8 * teacher.metrics["miou"] > 0.5
+
+
+def test_a_detector_learns_from_its_teacher_alone_and_teaches_another_kind(tmp_path):
+    folder = detection_set(tmp_path / "data", train=16)
+    (folder / "unlabelled").mkdir()
+    scene(0, "extra", (96, 72))[0].save(folder / "unlabelled" / "0.png")
+    yard, long = Yard(tmp_path / "yard", folder, "detection"), TINY | {"train": {"epochs": 50, "validate_every": 50}}
+    teacher = yard.run("train", long)
+    student = yard.run("distill", long | {"seed": 1, "distill": {"weight": 1}}, parent=teacher)
+    assert student.report["teacher"]["unlabelled_samples"] == 1
+    assert student.metrics["map50"] > 0.7 * teacher.metrics["map50"] > 0.5
+    other = yard.run("distill", TINY | {"train": {"epochs": 1}}, pipeline="dino", parent=teacher)
+    assert (other.report["pipeline"], other.report["teacher"]["pipeline"]) == ("dino", "fcos")
+    assert {"teacher", "denoising"} <= set(other.heard.curves)
+
+
+def test_doubtful_detections_are_neither_objects_nor_background():
+    class Teacher:
+        def decode(self, raw):
+            return raw
+
+    config = config_of("fcos", ["a"])
+    boxes = torch.tensor([[[0, 0, 0.2, 0.2], [0.3, 0.3, 0.5, 0.5], [0.6, 0.6, 0.9, 0.9]]])
+    found = {"boxes": boxes, "scores": torch.tensor([[0.31, 0.2, 0.1]]), "labels": torch.zeros(1, 3, dtype=torch.int64)}
+    taught = BoxDistiller(config, config, Distilling()).teacher_targets(Teacher(), found)
+    objects, ignored = taught["boxes"][taught["valid"]], taught["ignore"][taught["ignored"]]
+    torch.testing.assert_close((objects, ignored), (boxes[0, :1], boxes[0, 1:2]))

@@ -1,0 +1,235 @@
+"""Pascal VOC, YOLO and KITTI, and how a format is recognised."""
+
+import codecs
+import tarfile
+
+import pytest
+
+from models.actions.check import check_dataset
+from tests.support.labels import PICTURE, boxes, check, coco, found, kitti, refusal, splits, voc, write
+from tests.support.needs import shared_data
+
+CAT, DOG = ("cat", 10, 5, 40, 25), ("dog", 50, 10, 90, 40)
+YOLO_CAT, YOLO_DOG = "0 0.25 0.3 0.3 0.4\n", "1 0.7 0.5 0.4 0.6\n"
+LABELS = {
+    "voc": (".xml", voc(CAT), voc(DOG)),
+    "yolo": (".txt", YOLO_CAT, YOLO_DOG),
+    "kitti": (".txt", kitti(CAT), kitti(DOG)),
+}
+
+
+def one(root, label, suffix=".txt", more=None, **options):
+    files = {"images/a.png": PICTURE, f"labels/a{suffix}": label} | (
+        {"classes.txt": "cat\ndog"} if more is None else more
+    )
+    return check(root, files, **options)
+
+
+@pytest.mark.parametrize("format", LABELS)
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [("{}/images", "{}/labels"), ("images/{}", "labels/{}"), ("{}", "{}"), ("data/{}/image_2", "data/{}/label_2")],
+)
+def test_every_format_is_recognised_in_every_layout(tmp_path, format, images, labels):
+    suffix, cat, dog = LABELS[format]
+    train, val = f"{images.format('train')}/1.PNG", f"{images.format('Validation')}/1.png"
+    files = {f"{labels.format('train')}/1{suffix}": cat, f"{labels.format('Validation')}/1{suffix}": dog}
+    checked = check(
+        tmp_path, files | {train: PICTURE, val: PICTURE, "classes.txt": "cat\ndog", "README.txt": "1 2 3 4 5"}
+    )
+    assert checked.manifest.format == format
+    assert boxes(checked) == {train: [CAT], val: [DOG]}
+    assert splits(checked) == {train: "train", val: "val"}
+
+
+def test_voc_takes_its_splits_from_the_main_lists_and_leaves_masks_out(tmp_path):
+    files = {f"JPEGImages/{stem}.jpg": PICTURE for stem in "abcd"} | {
+        f"Annotations/{stem}.xml": voc(CAT) for stem in "abcd"
+    }
+    lists = {
+        "Main/trainval": "a\nb\n",
+        "Main/val": "b  1\n",
+        "Main/test": "c",
+        "Main/cat_val": "a -1",
+        "Segmentation/val": "a",
+    }
+    files |= {f"ImageSets/{name}.txt": text for name, text in lists.items()} | {"SegmentationClass/a.png": PICTURE}
+    checked = check(tmp_path, files)
+    assert list(splits(checked).values()) == ["train", "val", "test", "unlabelled"]
+    assert found(checked, "unlisted_images")[0].file == "JPEGImages/d.jpg"
+
+
+def test_voc_pairs_by_stem_before_filename_and_leaves_parts_out(tmp_path):
+    part = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"
+    files = {
+        "a.xml": voc(CAT, head="<filename>b.png</filename><path>C:\\R&D\\b.png</path>").replace(
+            "<name>", part + "<name>"
+        ),
+        "other.xml": voc(DOG, head="<filename>b.png</filename><size><width>0</width><height>0</height></size>"),
+        "gone.xml": voc(DOG, head="<filename>a.png</filename>"),
+    }
+    assert boxes(check(tmp_path, files | {"a.png": PICTURE, "b.png": PICTURE})) == {"a.png": [CAT], "b.png": [DOG]}
+
+
+@pytest.mark.parametrize(("declared", "saved"), [("gb2312", "gb2312"), ("utf-8", "utf-16"), ("iso-8859-1", "utf-8")])
+def test_voc_in_other_encodings(tmp_path, declared, saved):
+    text = f'<?xml version="1.0" encoding="{declared}"?>' + voc(("猫", 10, "5,5", 40.0, " 25 "))
+    assert boxes(one(tmp_path, text.encode(saved), ".xml", {})) == {"images/a.png": [("猫", 10, 5.5, 40, 25)]}
+
+
+@pytest.mark.parametrize(
+    ("suffix", "good", "bad"),
+    [
+        (".xml", voc(CAT), voc(CAT)[:-20]),
+        (".xml", voc(CAT), '<!DOCTYPE a [<!ENTITY e "cat">]>' + voc(("&e;", 1, 1, 9, 9))),
+        (".txt", YOLO_CAT, YOLO_CAT + "0 0.5 0.5 0.1"),
+        (".txt", YOLO_CAT, "no objects here"),
+        (".txt", kitti(CAT), kitti(CAT) + "cat 0 0 0 1 1 x 9"),
+    ],
+)
+def test_an_image_with_unreadable_labels_is_skipped_or_refused_as_the_user_chose(tmp_path, suffix, good, bad):
+    more = {"images/b.png": PICTURE, f"labels/b{suffix}": bad, "classes.txt": "cat"}
+    checked = one(tmp_path, good, suffix, more)
+    assert list(splits(checked)) == ["images/a.png"]
+    assert found(checked, "bad_labels")[0].file == f"labels/b{suffix}"
+    refusal(one(tmp_path, good, suffix, more, skip_corrupt=False), "bad_labels")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        codecs.BOM_UTF8 + b"0 0.25 0.3 0.3 0.4\r\n\r\n",
+        "0\t0,25\t0,3\t0,3\t0,4".encode("utf-16"),
+        "0;0,25;0,3;0,3;0,4;;\n;;;;;;",
+        '"0","0,25","0,3","0,3","0,4"',
+        "class,x,y,w,h\n0,0.25,0.3,0.3,0.4",
+        "# by hand\n 0.0,  2.5e-1, .3, 0.30, 0.4  # left",
+        "0 0.25 0.3 0.3 0.4 0.97",
+        "Cat 0.25 0.3 0.3 0.4",
+        "0 0.25 0.3 0.3 0.4 a cat",
+        "0 0.1 0.1 0.4 0.1 0.4 0.5",
+        "0 0.1 0.1 0.2 0.1 0.3 0.1 0.4 0.1 0.4 0.5 0.2 0.5 0.1 0.5",
+    ],
+)
+def test_yolo_lines_as_people_save_them(tmp_path, text):
+    assert boxes(one(tmp_path, text)) == {"images/a.png": [CAT]}
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "classes"),
+    [
+        ("data.yaml", "nc: 2\nnames: ['no', on]", ["no", "on"]),
+        ("my.yml", 'path: "C:\\Users\\x"\nNames:\n\t1: 007\n\t0: café', ["café", "007"]),
+        ("obj.names", "traffic light\r\nzone 1\r\n\r\n", ["traffic light", "zone 1"]),
+        ("classes.txt", "1 dog\n0 cat", ["cat", "dog"]),
+        ("classes.txt", "20 limit\n30 limit", ["20 limit", "30 limit"]),
+        ("labels/classes.txt", "label\nbarcode", ["label", "barcode"]),
+        ("README.md", "", ["0", "1"]),
+    ],
+)
+def test_yolo_class_names(tmp_path, file, text, classes):
+    checked = one(tmp_path, YOLO_CAT + YOLO_DOG, more={file: text})
+    assert [row[0] for row in boxes(checked)["images/a.png"]] == checked.manifest.classes == classes
+    assert bool(found(checked, "unnamed_classes")) == (file == "README.md")
+
+
+@pytest.mark.parametrize(
+    ("more", "code", "words"),
+    [
+        ({"classes.txt": "cat"}, "unknown_class", "labels/a.txt, line 2 has the class 1"),
+        ({"data.yaml": "names: [cat, dog"}, "bad_class_list", "not valid YAML"),
+        ({"classes.txt": "cat\ndog", "labels/classes.txt": "dog\ncat"}, "bad_class_list", "differently"),
+    ],
+)
+def test_yolo_classes_that_do_not_add_up(tmp_path, more, code, words):
+    assert words in refusal(one(tmp_path, YOLO_CAT + YOLO_DOG, more=more), code).message
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"data.yaml": "train: ../day/images\nval: /home/me/set/night/images\nnames: [cat]"},
+        {
+            "data.yaml": "train: [one.txt]\nval: two.txt\nnames: [cat]",
+            "one.txt": "./day/images/a.png",
+            "two.txt": "./night/images/a.png",
+        },
+        {"obj.names": "cat", "train.txt": "data/day/images/a.png", "valid.txt": "data\\night\\images\\a.png"},
+    ],
+    ids=["folders", "lists", "Darknet"],
+)
+def test_yolo_splits(tmp_path, config):
+    files = {"day/images/a.png": PICTURE, "night/images/a.png": PICTURE}
+    checked = check(tmp_path, files | {"day/labels/a.txt": YOLO_CAT, "night/labels/a.txt": YOLO_CAT} | config)
+    assert splits(checked) == {"day/images/a.png": "train", "night/images/a.png": "val"}
+    assert not found(checked, "split_made")
+
+
+def test_a_yolo_image_without_a_file_is_background_only_among_labelled_ones(tmp_path):
+    checked = one(tmp_path, YOLO_CAT, more={"classes.txt": "cat", "images/b.png": PICTURE, "new/c.png": PICTURE})
+    assert boxes(checked) == {"images/a.png": [CAT], "images/b.png": []}
+    assert splits(checked)["new/c.png"] == "unlabelled"
+
+
+def test_yolo_keypoints_are_no_polygon(tmp_path):
+    checked = one(tmp_path, "0 0.25 0.3 0.3 0.4 0.2 0.2", more={"data.yaml": "kpt_shape: [1, 2]\nnames: [cat]"})
+    assert boxes(checked) == {"images/a.png": [CAT]}
+
+
+def test_yolo_in_pixels_must_say_what_its_numbers_mean(tmp_path):
+    assert "box_format" in refusal(one(tmp_path, "0 10 5 40 25"), "bad_boxes").message
+    assert boxes(one(tmp_path, "0 10 5 40 25", box_format="xyxy")) == {"images/a.png": [CAT]}
+
+
+def test_kittis_own_layout(tmp_path):
+    files = dict.fromkeys(
+        [f"{folder}/{n}.png" for folder in ("training/image_2", "testing/image_2") for n in "01"], PICTURE
+    )
+    files |= {"training/label_2/0.txt": kitti(CAT, ("DontCare", 1, 2, 3, 4)), "training/label_2/1.txt": kitti(DOG)}
+    files |= {"training/image_3/0.png": PICTURE, "training/calib/0.txt": "P0: " + "7.0 " * 12}
+    checked = check(
+        tmp_path, files | {"ImageSets/train.txt": "0", "ImageSets/val.txt": "1", "ImageSets/test.txt": "0\n1"}
+    )
+    assert boxes(checked) == {"training/image_2/0.png": [CAT], "training/image_2/1.png": [DOG]}
+    assert checked.manifest.splits() == {"train": 1, "val": 1, "unlabelled": 3}
+    assert [sample.label.get("ignore") for sample in checked.manifest.samples if sample.label] == [[[1, 2, 3, 4]], None]
+
+
+def test_taos_sequence_folders(tmp_path):
+    files = {"a/images_final/0.jpg": PICTURE, "b/images_final/0.jpg": PICTURE, "sequences.txt": "a\nb"}
+    checked = check(tmp_path, files | {"a/labels_final/0.txt": kitti(CAT), "b/labels_final/0.txt": kitti(DOG)})
+    assert boxes(checked) == {"a/images_final/0.jpg": [CAT], "b/images_final/0.jpg": [DOG]}
+
+
+def test_kitti_names_with_spaces_and_lines_with_scores(tmp_path):
+    text = kitti(("traffic light", *CAT[1:]), ("zone 2", *CAT[1:])) + kitti(DOG).replace("\n", " 0.9\n")
+    assert boxes(one(tmp_path, text, more={})) == {
+        "images/a.png": [("traffic light", *CAT[1:]), ("zone 2", *CAT[1:]), DOG]
+    }
+
+
+def test_the_user_chooses_between_two_formats(tmp_path):
+    files = {"a.png": PICTURE, "a.xml": voc(CAT), "all.json": coco({"a.png": [(2, [50, 10, 40, 30])]})}
+    checked = check(tmp_path, files)
+    assert boxes(checked) == {"a.png": [DOG]} and found(checked, "several_formats")
+    assert boxes(check(tmp_path, files, "voc")) == {"a.png": [CAT]}
+    assert "coco and voc, not yolo" in refusal(check(tmp_path, files, "yolo"), "wrong_format").message
+
+
+@pytest.mark.parametrize("file", ["a.json", "annotations.xml", "_annotations.csv", "labels.json"])
+def test_images_alone_are_for_infer_but_unknown_labels_are_refused(tmp_path, file):
+    assert splits(check(tmp_path, {"a.png": PICTURE, "LICENSE.txt": "MIT"})) == {"a.png": "unlabelled"}
+    assert refusal(check_dataset(write(tmp_path, {file: "{}"}), "detection"), "unknown_format").file == file
+
+
+def test_bccd_reads_to_the_same_boxes_as_voc_and_as_coco(tmp_path):
+    readings = []
+    for name in ("bccd-voc", "bccd-coco"):
+        with tarfile.open(shared_data(f"{name}.tar.gz")) as archive:
+            archive.extractall(tmp_path / name, filter="data")
+        checked = check_dataset(tmp_path / name, "detection")
+        assert len(found(checked, "bad_box")) == 2
+        placed = splits(checked)
+        readings.append({(placed[key], key.rpartition("/")[2]): rows for key, rows in boxes(checked).items()})
+    assert readings[0] == readings[1]
+    assert sum(map(len, readings[0].values())) == 3350 + 301 + 292 + 805 + 71 + 69 - 2

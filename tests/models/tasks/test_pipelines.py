@@ -1,0 +1,130 @@
+"""Takes every pipeline of the catalogue through every action."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+
+import onnx
+import pytest
+import torch
+
+from models.core.config import ModelConfig
+from models.core.errors import Stopped
+from models.core.resolution import complete_spec
+from models.data.dataset import Dataset
+from models.engine.model_file import load_model
+from models.pipeline import load_pipeline
+from models.tasks import PIPELINES
+from tests.support.bundles import check_bundle
+from tests.support.datasets import generated
+from tests.support.jobs import Done, Recorder, Yard
+
+SHORT = {"preset": "tiny", "train": {"epochs": 3}}
+
+
+@dataclass
+class Made:
+    name: str
+    yard: Yard
+    trained: Done
+    exported: Done
+
+    @property
+    def metrics(self):
+        return PIPELINES[self.name].metrics.names
+
+
+@pytest.fixture(scope="module", params=list(PIPELINES))
+def made(request, tmp_path_factory):
+    name, home = request.param, tmp_path_factory.mktemp(request.param)
+    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
+    trained = yard.run("train", SHORT, pipeline=name)
+    return Made(name, yard, trained, yard.run("export", parent=trained))
+
+
+def test_training_reports_its_metrics_and_progress(made):
+    assert set(made.metrics) <= set(made.trained.metrics)
+    assert made.trained.metrics[made.metrics[0]] is not None
+    report = made.trained.report
+    assert report["dataset"]["sha256"] == Dataset(made.yard.dataset).sha256
+    assert report["spec"] == made.trained.heard.spec
+    fractions = [progress.fraction for progress in made.trained.heard.progresses]
+    assert fractions == sorted(fractions)
+    assert 0 <= fractions[0] < fractions[-1] <= 1
+
+
+def test_a_resumed_run_ends_with_the_same_file(made):
+    checkpoints = made.yard.folder("checkpoints")
+    stop = Recorder(stop_at_step=made.trained.report["training"]["steps"] // 2)
+    with pytest.raises(Stopped):
+        made.yard.run("train", SHORT, pipeline=made.name, heard=stop, checkpoints=checkpoints)
+    resumed = made.yard.run("train", SHORT, pipeline=made.name, checkpoints=checkpoints)
+    assert "resumed" in dict(resumed.heard.events)
+    files = [(done.output / "model.safetensors").read_bytes() for done in (resumed, made.trained)]
+    assert files[0] == files[1]
+
+
+def test_the_model_and_its_export_score_what_training_said(made):
+    primary = made.metrics[0]
+    for parent in (made.trained, made.exported):
+        evaluated = made.yard.run("evaluate", parent=parent)
+        assert evaluated.metrics[primary] == pytest.approx(made.trained.metrics[primary], abs=0.02)
+    assert evaluated.report["runtime"].startswith("onnxruntime")
+    assert evaluated.metrics == pytest.approx(made.exported.metrics)
+
+
+def test_infer_answers_for_every_sample(made):
+    inferred = made.yard.run("infer", {"split": "val", "max_pictures": 2}, parent=made.trained)
+    rows = [json.loads(line) for line in (inferred.output / "predictions.jsonl").read_text().splitlines()]
+    assert [row["file"] for row in rows] == [sample.key for sample in Dataset(made.yard.dataset).split("val")]
+    assert len(zipfile.ZipFile(inferred.output / "pictures.zip").namelist()) == 2
+
+
+def test_the_export_is_one_standard_file_that_describes_itself(made):
+    graph = onnx.load(made.exported.output / "model.onnx")
+    assert {node.domain for node in graph.graph.node} == {""}
+    assert {value.type.tensor_type.shape.dim[0].dim_param for value in graph.graph.output} == {"batch"}
+    metadata = json.loads({entry.key: entry.value for entry in graph.metadata_props}["tuneyard"])
+    assert metadata["task"] == PIPELINES[made.name].task.name
+    assert metadata["classes"] == made.trained.report["classes"]
+    assert list(metadata["outputs"]) == [value.name for value in graph.graph.output]
+    assert made.exported.report["parity"]["final"]["total"] > 0
+
+
+def test_the_bundle_works_alone(made, tmp_path):
+    check_bundle(made.yard, made.exported, tmp_path)
+
+
+def test_a_child_keeps_its_parents_classes_and_weights(made, tmp_path):
+    """The new dataset lists the old classes backwards, after a new one. The rate is too small to move a weight."""
+    old = made.trained.report["classes"]
+    added = [] if old == ["text"] else ["¤"]
+    yard = made.yard.with_manifest(tmp_path, classes=[*added, *reversed(old)])
+    child = yard.run("train", {"train": {"epochs": 1, "lr": 1e-12}}, parent=made.trained)
+    changes = child.report["changes"]
+    assert (child.report["classes"], changes["classes_added"]) == ([*old, *added], added)
+    assert (changes["weights"]["new"], changes["new_training_samples"]) == ([], 0)
+    assert changes["settings"]["train.lr"]["to"] == 1e-12
+    before, after = (load_model(done.output / "model.safetensors", PIPELINES).network for done in (made.trained, child))
+    for name, weight in before.named_parameters():
+        if not name.startswith("teacher."):  # mal's trails its student.
+            torch.testing.assert_close(after.get_parameter(name)[: len(weight)], weight, rtol=0, atol=1e-8)
+
+
+def test_a_bootstrap_of_blocks_scores_as_one_pass_does(made):
+    primary = made.metrics[0]
+    spec = {"baseline_id": "itself", "gates": [{"metric": primary, "max_drop": 0}]}
+    judged = made.yard.run("evaluate", spec, parent=made.trained, baseline=made.trained.output)
+    assert judged.metrics == pytest.approx(made.yard.run("evaluate", parent=made.trained).metrics)
+    (gate,) = judged.report["gates"]
+    assert (gate["passed"], gate["drop"], gate["drop_interval"]) == (True, 0, [0, 0])
+
+
+@pytest.mark.parametrize("preset", ["fast", "accurate", "edge"])
+def test_every_preset_builds_a_network(made, preset):
+    entry, dataset = PIPELINES[made.name], Dataset(made.yard.dataset)
+    spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": preset}).spec)
+    pipeline = load_pipeline(PIPELINES[made.name])
+    config = pipeline.resolve(ModelConfig(PIPELINES[made.name], spec, dataset.manifest.classes), dataset)
+    assert ModelConfig.from_json(json.loads(json.dumps(config.to_json())), PIPELINES).to_json() == config.to_json()
+    assert sum(parameter.numel() for parameter in pipeline.network(config, None).parameters()) > 0
