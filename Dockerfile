@@ -23,10 +23,10 @@ RUN pip wheel --no-deps --wheel-dir /wheel .
 
 # Libraries come before the source, so that a change to the source rebuilds one small layer.
 FROM base AS api-libraries
-COPY pyproject.toml constraints.txt /source/
+COPY constraints.txt client/requirements.txt requirements/api.txt /source/
 RUN python -m venv /opt/tuneyard \
-    && /opt/tuneyard/bin/pip install "pip>=25.1" \
-    && /opt/tuneyard/bin/pip install --constraint /source/constraints.txt --group /source/pyproject.toml:api
+    && /opt/tuneyard/bin/pip install --constraint /source/constraints.txt \
+        --requirement /source/requirements.txt --requirement /source/api.txt
 
 FROM api-libraries AS api
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
@@ -41,8 +41,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 # PyTorch's default wheels bring CUDA with them. Name its index of CPU wheels here for a much smaller image.
 ARG PIP_EXTRA_INDEX_URL
-RUN python -c "import tomllib; print(*tomllib.load(open('/source/pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /source/requirements.txt \
-    && pip install --constraint /source/constraints.txt --requirement /source/requirements.txt
+COPY requirements/worker.txt /source/
+RUN pip install --constraint /source/constraints.txt --requirement /source/worker.txt
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
 # GKE mounts the driver under /usr/local/nvidia, and doesn't tell the dynamic linker.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \

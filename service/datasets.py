@@ -94,7 +94,7 @@ async def create_dataset(
     try:
         limit = caller.store.settings.max_json_bytes
         write = (lambda _: None) if dry_run else intake.write
-        form = await read_form(request, _FIELDS, limit, intake.preview, write)
+        form = await read_form(request, _FIELDS, limit, intake.check_early, write)
         if dry_run:
             await run_in_threadpool(intake.check, form.fields)
             return Response(status_code=204)
@@ -149,10 +149,12 @@ class _Intake:
         self._project_id = caller.project_id
         self._upload: Upload | None = None
 
-    def preview(self, fields: dict[str, str]) -> None:
-        """Runs in the event loop, so a version, which needs the database, is checked only at the end."""
-        if fields.get("task") and not fields.get("base_id"):
-            self.check(fields, whole=False)
+    def check_early(self, form: Form) -> None:
+        """Refuse what can be refused before the file arrives. This runs in the event loop, so it makes no query."""
+        if is_nvidia_model(form.file_name or ""):
+            raise invalid((FILE, NVIDIA_CIPHER), code="not_supported")
+        if form.fields.get("task") and not form.fields.get("base_id"):
+            self.check(form.fields, whole=False)
 
     def write(self, data: bytes) -> None:
         self._upload = self._upload or Upload(self._store, self._project_id)
@@ -164,8 +166,6 @@ class _Intake:
         # Browsers send the fields that were left blank, as empty text.
         fields = {name: value for name, value in form.fields.items() if value}
         task, options, base = self.check(fields)
-        if is_nvidia_model(form.file_name or ""):
-            raise invalid((FILE, NVIDIA_CIPHER), code="not_supported")
         if form.file_name and self._upload is None:
             raise invalid((FILE, "Is empty. Send a zip or tar archive of the dataset's folder."))
         source = form.file_name or PurePath(fields.get("path", "")).name

@@ -78,7 +78,7 @@ def download_artifact(
     blob = outputs.artifact(caller.store, caller.project_id, job_id, name)
     etag = f'"{blob.sha256}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
-    if is_cached(if_none_match, etag):
+    if is_cached(if_none_match, blob.sha256):
         return Response(status_code=304, headers=headers)
     part = wanted_range(wanted, blob.size) if if_range in (None, etag) else None
     if part:

@@ -48,6 +48,6 @@ def get_sample_picture(
     """A small JPEG. The `ETag` is its SHA-256."""
     blob = previews.picture(caller.store, caller.project_id, dataset_id, name)
     headers = {"ETag": f'"{blob.sha256}"', "Cache-Control": "private, no-cache"}
-    if is_cached(if_none_match, headers["ETag"]):
+    if is_cached(if_none_match, blob.sha256):
         return Response(status_code=304, headers=headers)
     return Response(b"".join(blobs.read(caller.store, blob)), headers=headers, media_type=_JPEG)

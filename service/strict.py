@@ -8,21 +8,13 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from multipart import parse_options_header
 
 from models.core.validation import suggestion
 from service.problems import Problem, invalid
+from store.values import check_characters
 
 MAX_INTEGER = 2**63 - 1
-
-
-def check_text(field: str, text: str) -> str:
-    if "\0" in text:
-        raise invalid((field, "Has a NUL character. Remove it."))
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise invalid((field, "Is not valid Unicode. Send it as UTF-8.")) from None
-    return text
 
 
 def check_names(given: Iterable[str], known: Iterable[str], kind: str) -> None:
@@ -70,7 +62,7 @@ def _check_value(value: Any, path: tuple[str, ...], max_depth: int) -> None:
             _check_value(key, (*path, str(key)), max_depth)
             _check_value(item, (*path, str(key)), max_depth)
     elif isinstance(value, str):
-        check_text(".".join(path), value)
+        check_characters(".".join(path), value)
     elif isinstance(value, int) and abs(value) > MAX_INTEGER:
         raise invalid((".".join(path), "Too large a number. Whole numbers must fit in 64 bits."))
     elif isinstance(value, float) and not math.isfinite(value):
@@ -79,10 +71,6 @@ def _check_value(value: Any, path: tuple[str, ...], max_depth: int) -> None:
 
 def _too_deep(field: str, max_depth: int) -> Problem:
     return invalid((field, f"Nested more than {max_depth} levels deep (TUNEYARD_MAX_JSON_DEPTH). No setting is."))
-
-
-def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 class StrictRoute(APIRoute):
@@ -95,9 +83,9 @@ class StrictRoute(APIRoute):
         async def checked(request: Request) -> Response:
             check_names((name for name, _ in request.query_params.multi_items()), known, "query parameter")
             for name, value in (*request.query_params.items(), *request.path_params.items()):
-                check_text(name, value)
+                check_characters(name, value)
             if self.body_field:
-                if media_type(request) != "application/json":
+                if parse_options_header(request.headers.get("content-type", ""))[0] != "application/json":
                     raise Problem(415, "unsupported_media_type", "Send JSON, with `Content-Type: application/json`.")
                 parse_json(await request.body(), request.app.state.context.store.settings.max_json_depth)
             return await handler(request)

@@ -17,19 +17,19 @@ class Repeater:
         self._work = work
         self._woken = threading.Event()
         self._starting = threading.Lock()
-        self._stopped = False
+        self.stopped = False
         self._thread = threading.Thread(target=self._repeat, name=name, daemon=True)
 
     def wake(self) -> None:
         """Work now. The first call starts the thread."""
         self._woken.set()
         with self._starting:
-            if self._thread.ident is None and not self._stopped:
+            if self._thread.ident is None and not self.stopped:
                 self._thread.start()
 
     def stop(self, timeout: float = 2) -> None:
         with self._starting:
-            self._stopped = True
+            self.stopped = True
         self._woken.set()
         if self._thread.is_alive():
             self._thread.join(timeout)
@@ -39,7 +39,7 @@ class Repeater:
         while True:
             self._woken.wait(self.seconds)
             self._woken.clear()
-            if self._stopped:
+            if self.stopped:
                 return
             try:
                 self._work()

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from store.errors import Misconfigured, StorageFull, Unavailable
 from store.settings import Settings
@@ -156,19 +157,15 @@ def _make_folder(folder: Path) -> None:
         ) from None
 
 
+def _is_busy(error: BaseException) -> bool:
+    return isinstance(error, sqlite3.OperationalError) and error.sqlite_errorname.startswith("SQLITE_BUSY")
+
+
+# When two processes set up a new file together, SQLite refuses one at once instead of making it wait.
+@retry(
+    retry=retry_if_exception(_is_busy), wait=wait_fixed(0.02), stop=stop_after_delay(_SQLITE_WAIT_SECONDS), reraise=True
+)
 def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
-    # When two processes set up a new file together, SQLite refuses one at once instead of making it wait.
-    deadline = time.monotonic() + _SQLITE_WAIT_SECONDS
-    while True:
-        try:
-            return _set_pragmas(connection)
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-
-
-def _set_pragmas(connection: sqlite3.Connection) -> None:
     # auto_vacuum takes effect only in a new file, and asking for it in an old one would wait for the write lock.
     if connection.execute("PRAGMA page_count").fetchone()[0] == 0:
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")

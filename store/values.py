@@ -36,11 +36,15 @@ def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
+def check_characters(field: str, text: str) -> str:
+    if _UNSTORABLE.search(text):
+        raise Invalid(field, "Has a NUL character, or is not valid Unicode. Send it as UTF-8 text.")
+    return text
+
+
 def check_text(field: str, text: str | None, longest: int = MAX_NAME_LENGTH) -> None:
-    if text is not None and len(text) > longest:
+    if len(check_characters(field, text or "")) > longest:
         raise Invalid(field, f"Use at most {longest} characters.")
-    if text is not None and _UNSTORABLE.search(text):
-        raise Invalid(field, "Remove the NUL character or unpaired surrogate.")
 
 
 def finite(number: float | None) -> float | None:

@@ -17,6 +17,8 @@ from tuneyard.records import (
     Worker,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Alias",
     "ApiError",

@@ -1,6 +1,7 @@
-"""A typed client for the HTTP API. It needs only httpx."""
+"""A typed client for the HTTP API."""
 
 import json
+import math
 import os
 import time
 import uuid
@@ -29,7 +30,7 @@ from tuneyard.records import (
     Worker,
 )
 from tuneyard.transport import Transport
-from tuneyard.upload import OnBytes, Upload
+from tuneyard.upload import Archive, OnBytes
 
 R = TypeVar("R", bound=Record)
 StrPath = str | os.PathLike[str]
@@ -101,13 +102,13 @@ class Client:
         source = Path(source)
         name = source.resolve().name if name is None and base_id is None else name
         fields = _dataset_fields(task, name, format, options, base_id)
-        body = Upload(source, fields, [Path(path) for path in exclude], on_progress)
-        if body.archive_bytes > _LARGE_UPLOAD_BYTES:
-            self._check_upload(source, body.archive_bytes, fields)
-        headers = {**body.headers, **_once(idempotency_key)}
+        archive = Archive(source, [Path(path) for path in exclude], on_progress)
+        if archive.size > _LARGE_UPLOAD_BYTES:
+            self._check_upload(source, archive.size, fields)
+        form = {"data": fields, "files": {"file": (archive.name, archive)}}
         # The answer comes when the last byte is stored, which for a large archive is long after it was sent.
         timeout = httpx.Timeout(self._timeout, read=None)
-        return self._record(Dataset, "POST", "/v1/datasets", content=body, headers=headers, timeout=timeout)
+        return self._record(Dataset, "POST", "/v1/datasets", headers=_once(idempotency_key), timeout=timeout, **form)
 
     def register_dataset(
         self,
@@ -286,8 +287,9 @@ class Client:
             raise ApiError(httpx.codes.REQUEST_ENTITY_TOO_LARGE, {"code": "too_large", "detail": f"{detail} {fix}"})
         self._request("POST", "/v1/datasets", data=fields, params={"dry_run": "true"})
 
-    def _request(self, method: str, route: str, deadline: float | None = None, **options: Any) -> httpx.Response:
-        return self._transport.retrying(lambda: self._transport.http.request(method, route, **options), deadline)
+    def _request(self, method: str, route: str, deadline: float = math.inf, **options: Any) -> httpx.Response:
+        request = self._transport.http.build_request(method, route, **options)
+        return self._transport.retrying(lambda: self._transport.http.send(request), deadline)
 
     def _json(self, method: str, route: str, **options: Any) -> Json:
         try:
@@ -322,18 +324,16 @@ class Client:
         timeout: float | None,
         on_update: Callable[[R], None] | None,
     ) -> R:
-        deadline = None if timeout is None else time.monotonic() + timeout
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
         while True:
-            seconds = _UPDATE_SECONDS if on_update else _LONG_POLL_SECONDS
-            if deadline is not None:
-                seconds = min(seconds, max(deadline - time.monotonic(), 0))
+            seconds = min(_UPDATE_SECONDS if on_update else _LONG_POLL_SECONDS, max(deadline - time.monotonic(), 0))
             query = {**params, "wait": f"{seconds:.3f}"}
             record = self._record(kind, "GET", route, params=query, timeout=self._timeout + seconds, deadline=deadline)
             if on_update:
                 on_update(record)
             if done(record):
                 return record
-            if deadline is not None and time.monotonic() >= deadline:
+            if time.monotonic() >= deadline:
                 raise WaitTimeout(f"{kind.__name__} {record.raw['id']} is still unfinished after {timeout:g} s.")
 
     def _control(self, job_id: str, verb: str) -> Job:
@@ -381,4 +381,5 @@ def _dataset_fields(
     task: str | None, name: str | None, format: str | None, options: Mapping[str, Any] | None, base_id: str | None
 ) -> Json:
     encoded = json.dumps(options, default=_plain) if options else None
+    name = name and name.encode(errors="replace").decode()  # A folder's name may have bytes that aren't UTF-8.
     return _given({"task": task, "name": name, "format": format, "options": encoded, "base_id": base_id})

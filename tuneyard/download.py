@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import httpx
@@ -20,6 +21,13 @@ def file_name(artifact: Artifact) -> str:
     if not name or name.startswith(".") or not name.isprintable() or ":" in name or PureWindowsPath(name).name != name:
         raise TuneyardError(f"The service offered an artifact named {name!r}, which is not a plain file name.")
     return name
+
+
+def check_writable(folder: Path) -> Path:
+    """Raise OSError unless files can be made in `folder`. Returns it, or its nearest parent that exists."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    TemporaryFile(dir=nearest).close()
+    return nearest
 
 
 def download(transport: Transport, route: str, artifact: Artifact, target: Path, on_progress: OnBytes | None) -> Path:

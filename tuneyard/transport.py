@@ -1,17 +1,18 @@
 """Requests that outlast a dropped connection or a restart of the service."""
 
 import ipaddress
+import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 import httpx
+from tenacity import RetryError, Retrying, retry_if_exception, wait_exponential
 
 from tuneyard.errors import ApiError, TuneyardError, Unreachable
 
 T = TypeVar("T")
 
-_PASSING_STATUSES = (502, 503, 504)
 # A service that has never answered is more likely a wrong address than a restart, so that is reported soon.
 _FIRST_CONTACT_SECONDS = 2.0
 
@@ -34,35 +35,32 @@ class Transport:
             event_hooks={"response": [self._check]},
         )
 
-    def retrying(self, attempt: Callable[[], T], deadline: float | None = None, progress: Callable[[], int] = int) -> T:
-        """Call `attempt`, which must be safe to repeat, until the service gives a lasting answer.
+    def retrying(self, attempt: Callable[[], T], deadline: float = math.inf, progress: Callable[[], int] = int) -> T:
+        """Call `attempt`, which must be safe to repeat, until it succeeds or the service refuses it.
 
-        A failure after `progress` has grown is a new outage.
+        An outage may last `retry_seconds`. They are counted anew whenever `progress` has grown.
         """
-        reached = progress()
-        failing_since: float | None = None
-        pause = 0.1
-        while True:
-            try:
-                return attempt()
-            except ApiError as error:
-                error.repeated = failing_since is not None
-                if error.status not in _PASSING_STATUSES:
-                    raise
-                cause: Exception = error
-            except httpx.TransportError as error:
-                cause = error
-            now = time.monotonic()
-            failing_since = now if failing_since is None or progress() > reached else failing_since
-            reached = max(reached, progress())
-            patience = self._retry_seconds if self._has_answered else min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
-            if now - failing_since >= patience or (deadline is not None and now >= deadline):
-                raise Unreachable(
-                    f"No answer from {self.url}: {str(cause).rstrip('.') or type(cause).__name__}. "
-                    "Check the address, and that `tuneyard serve` is running there."
-                ) from cause
-            time.sleep(pause)
-            pause = min(pause * 2, 2.0)
+        furthest, outage_began = -1, 0.0
+
+        def should_stop(_: object) -> bool:
+            nonlocal furthest, outage_began
+            if progress() > furthest:
+                furthest, outage_began = progress(), time.monotonic()
+            seconds = self._retry_seconds if self._has_answered else min(self._retry_seconds, _FIRST_CONTACT_SECONDS)
+            return time.monotonic() >= min(outage_began + seconds, deadline)
+
+        retry = Retrying(retry=retry_if_exception(_is_transient), wait=wait_exponential(0.1, max=2), stop=should_stop)
+        try:
+            return retry(attempt)
+        except ApiError as error:
+            error.repeated = furthest >= 0
+            raise
+        except RetryError as error:
+            cause = error.last_attempt.exception()
+            raise Unreachable(
+                f"No answer from {self.url}: {str(cause).rstrip('.') or type(cause).__name__}. "
+                "Check the address, and that `tuneyard serve` is running there."
+            ) from cause
 
     def _check(self, response: httpx.Response) -> None:
         self._has_answered = True
@@ -74,6 +72,10 @@ class Transport:
         target = f", pointing to {response.headers['location']}" if "location" in response.headers else ""
         detail = f"{self.url} answered {response.status_code} {response.reason_phrase}{target}."
         raise ApiError(response.status_code, {"detail": f"{detail} That came from a proxy or another service."})
+
+
+def _is_transient(error: BaseException) -> bool:
+    return error.status in (502, 503, 504) if isinstance(error, ApiError) else isinstance(error, httpx.TransportError)
 
 
 def _parsed(url: str) -> httpx.URL:

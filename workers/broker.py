@@ -3,14 +3,11 @@
 Jobs don't run inside the task: they would then stop being claimed whenever Redis is away.
 """
 
-import logging
-import threading
 from collections.abc import Callable
 from typing import Any
 
+from store.background import Repeater
 from store.wakeups import TASK, celery_app
-
-log = logging.getLogger(__name__)
 
 
 class Consumer:
@@ -19,8 +16,8 @@ class Consumer:
         self._name = name
         self._on_message = on_message
         self._controller: Any = None
-        self._stopped = threading.Event()
-        threading.Thread(target=self._keep_consuming, name="celery", daemon=True).start()
+        self._restarter = Repeater("celery", self._consume, 5)  # Starts the consumer again if it fails.
+        self._restarter.wake()
 
     def stop(self) -> None:
         """Takes effect at the consumer's next turn, which nothing needs to wait for."""
@@ -29,17 +26,9 @@ class Consumer:
         def shut_down() -> None:
             raise WorkerShutdown(0)
 
-        self._stopped.set()
+        self._restarter.stop(0)
         if self._controller:
             self._controller.hub.call_soon(shut_down)
-
-    def _keep_consuming(self) -> None:
-        while not self._stopped.is_set():
-            try:
-                self._consume()
-            except Exception:
-                log.exception("The broker's consumer failed. Jobs start up to a second late until it is back.")
-            self._stopped.wait(5)
 
     def _consume(self) -> None:
         app = celery_app(self._broker_url)
@@ -51,5 +40,5 @@ class Consumer:
 
         quiet = {"without_mingle": True, "without_gossip": True, "without_heartbeat": True}
         self._controller = app.WorkController(hostname=self._name, pool_cls="solo", concurrency=1, **quiet)
-        if not self._stopped.is_set():
+        if not self._restarter.stopped:
             self._controller.start()

@@ -31,7 +31,7 @@ def conduct(lease: Lease, server: WarmServer, disk: Disk, threads: int) -> None:
         except Exception as error:
             ending = _ending_for(error, lease, disk)
         for write in (journal.write, ending):
-            lease.retry(write, StoreError, lambda: None)
+            lease.retrying(StoreError)(write)
     except LeaseLost:
         lease.log.warning("The job no longer belongs to this attempt, whose work is dropped.")
     except Exception:

@@ -6,16 +6,18 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tenacity import Retrying
+
 from models.core.errors import JobError
 from store.attempts import Attempt
 from store.errors import LeaseLost, StoreError, Unavailable
+from store.retries import retrying
 from store.states import Request
 from workers.child import Child
 
 T = TypeVar("T")
 
 _OUTAGE_SECONDS = 600
-_LONGEST_PAUSE = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -75,20 +77,9 @@ class Lease:
             raise self.interruption()
 
     def patiently(self, work: Callable[[], T]) -> T:
-        """Repeat `work` through an outage of the database or the blob store, while the attempt may go on."""
-        return self.retry(work, Unavailable, self.check)
+        """Retry `work` through an outage of the database or the blob store, for as long as the attempt may go on."""
+        return self.retrying(Unavailable).copy(before=lambda _: self.check())(work)
 
-    def retry(self, work: Callable[[], T], passing: type[StoreError], check: Callable[[], None]) -> T:
-        began, pause = None, 0.05
-        while True:
-            check()
-            try:
-                return work()
-            except passing as error:
-                if began is None:
-                    began = time.monotonic()
-                    self.log.warning("Waiting for the store: %s", error.for_operator)
-                if time.monotonic() > min(began + _OUTAGE_SECONDS, self.leave_at):
-                    raise
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+    def retrying(self, errors: type[StoreError]) -> Retrying:
+        retry = retrying(errors, _OUTAGE_SECONDS, self.log, "the store")
+        return retry.copy(stop=lambda state: retry.stop(state) or time.monotonic() > self.leave_at)

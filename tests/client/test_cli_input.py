@@ -58,32 +58,39 @@ def test_overrides_win_over_the_file_and_values_keep_their_types(tmp_path):
     }
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize(
-    "text", ["# café\r\nseed: 3\r\n", '{\r\n\t"seed": 3\r\n}', '// café\n{"seed":\xa03,}', "```yaml\nseed:\t3\n```"]
-)
-def test_a_spec_file_is_read_as_editors_save_it(tmp_path, text, encoding):
-    (tmp_path / "spec").write_bytes(text.encode(encoding))
-    assert build_spec(tmp_path / "spec", None, None) == {"seed": 3}
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
+    ("name", "text"),
     [
-        ("a: [", "not valid YAML"),
-        ("- 1", "keys and values"),
-        ("a: 1\na: 2", "lines 1 and 2"),
-        ('{"a": 1, "a": 2}', "twice"),
+        ("spec.yaml", "# café\r\nseed: 3\r\n"),
+        ("spec", '{\r\n\t"seed": 3\r\n}'),
+        ("spec.JSON", '// café\n{"seed":\xa03,}'),
     ],
 )
-def test_a_broken_spec_file_is_named(tmp_path, text, message):
-    (tmp_path / "spec.yaml").write_text(text)
-    with pytest.raises(TuneyardError, match=rf"spec\.yaml.*{message}"):
-        build_spec(tmp_path / "spec.yaml", None, None)
+def test_a_spec_file_is_read_as_editors_save_it(tmp_path, name, text, encoding):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert build_spec(tmp_path / name, None, None) == {"seed": 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("spec.yaml", b"a: [", "not valid YAML"),
+        ("spec.yaml", b"- 1", "keys and values"),
+        ("spec.yaml", b"a: 1\na: 2", 'duplicate key "a".*line 2'),
+        ("spec.yaml", b"train:\n\tepochs: 3", r"\\t.*line 2"),
+        ("spec.yaml", b"name: caf\xe9", "Save it as UTF-8"),
+        ("spec.json", b'{"a": 1, "a": 2}', 'Duplicate key "a"'),
+    ],
+)
+def test_a_broken_spec_file_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(TuneyardError, match=f"(?s){name}.*{message}"):
+        build_spec(tmp_path / name, None, None)
 
 
 def test_numbers_in_yaml_mean_what_they_do_in_json(tmp_path):
-    (tmp_path / "spec.yaml").write_text("a: &a {lr: 1e-3, size: 064, amp: True}\nb: {<<: *a, amp: no}")
+    (tmp_path / "spec.yaml").write_text("a: &a {lr: 1e-3, size: 064, amp: True}\nb: {<<: *a, amp: false}")
     numbers = {"lr": 0.001, "size": 64}
     assert build_spec(tmp_path / "spec.yaml", None, None) == {
         "a": numbers | {"amp": True},

@@ -3,10 +3,11 @@ import io
 import os
 import tarfile
 
+import httpx
 import pytest
 
 from tuneyard import TuneyardError
-from tuneyard.upload import Upload
+from tuneyard.upload import Archive
 
 
 def write(root, files):
@@ -16,16 +17,17 @@ def write(root, files):
     return root
 
 
-def sent_file(upload):
-    """The form's file, as the standard library's own MIME parser reads it."""
-    body = b"".join(upload)
-    assert len(body) == int(upload.headers["Content-Length"])
-    form = email.message_from_bytes(f"Content-Type: {upload.headers['Content-Type']}\r\n\r\n".encode() + body)
+def sent_file(archive):
+    """The file of the form that httpx makes, as the standard library's own MIME parser reads it."""
+    request = httpx.Request("POST", "http://127.0.0.1", files={"file": (archive.name, archive)})
+    body = b"".join(request.stream)
+    assert len(body) == int(request.headers["Content-Length"])
+    form = email.message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode() + body)
     return form.get_payload()[-1].get_payload(decode=True)
 
 
 def unpacked(folder, exclude=()):
-    with tarfile.open(fileobj=io.BytesIO(sent_file(Upload(folder, {"task": "x"}, exclude, None))), mode="r:") as tar:
+    with tarfile.open(fileobj=io.BytesIO(sent_file(Archive(folder, exclude, None))), mode="r:") as tar:
         return {member.name: tar.extractfile(member).read() for member in tar}
 
 
@@ -56,23 +58,23 @@ def test_a_broken_link_is_named_rather_than_dropped(tmp_path):
 def test_the_same_files_give_the_same_archive_whatever_their_times(tmp_path):
     one, two = write(tmp_path / "one", {"a": b"1", "b": b"2"}), write(tmp_path / "two", {"b": b"2", "a": b"1"})
     os.utime(two / "a", (0, 0))
-    assert sent_file(Upload(one, {}, (), None)) == sent_file(Upload(two, {}, (), None))
+    assert sent_file(Archive(one, (), None)) == sent_file(Archive(two, (), None))
 
 
 @pytest.mark.parametrize("later", [b"1", b"123"])
 def test_a_file_that_changes_during_the_upload_is_named(tmp_path, later):
-    upload = Upload(write(tmp_path, {"a.png": b"12"}), {}, (), None)
+    upload = Archive(write(tmp_path, {"a.png": b"12"}), (), None)
     (tmp_path / "a.png").write_bytes(later)
     with pytest.raises(TuneyardError, match=r"a\.png changed"):
-        list(upload)
+        sent_file(upload)
 
 
 def test_an_archive_is_sent_as_it_is_and_progress_reaches_the_total(tmp_path):
     content, calls = bytes(range(256)) * 10_000, []
-    upload = Upload(write(tmp_path, {"a.zip": content}) / "a.zip", {}, (), lambda *call: calls.append(call))
+    upload = Archive(write(tmp_path, {"a.zip": content}) / "a.zip", (), lambda *call: calls.append(call))
     assert sent_file(upload) == content
     assert len(calls) > 1
-    assert calls[-1] == (int(upload.headers["Content-Length"]),) * 2
+    assert calls[-1] == (len(content),) * 2
 
 
 def test_an_empty_folder_is_refused(tmp_path):

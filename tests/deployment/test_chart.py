@@ -1,13 +1,13 @@
 """The chart, judged by a real Kubernetes API: `helm lint` and Helm's own dry run let misspelt fields through."""
 
 import json
-import tomllib
 
 import pytest
 
 from tests.deployment.kubernetes import Etcd, KubernetesApi
 from tests.deployment.manifests import Release, helm, tool
 from tests.support.needs import ROOT
+from tuneyard import __version__
 
 EXTERNAL = {"postgres": {"bundled": False}, "redis": {"bundled": False}}
 EVERYTHING = {
@@ -142,5 +142,4 @@ def test_values_that_cannot_work_are_refused_by_name(tmp_path, values, complaint
 
 def test_the_chart_lints_and_names_this_releases_images(tmp_path):
     tool("helm", "lint", "--strict", ROOT / "helm", home=tmp_path)
-    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
-    assert Release(tmp_path, {}).pod("api")["containers"][0]["image"] == f"tuneyard-api:{version}"
+    assert Release(tmp_path, {}).pod("api")["containers"][0]["image"] == f"tuneyard-api:{__version__}"

@@ -1,6 +1,6 @@
 """The containers' commands and environments, run as plain processes, must make a cluster that trains a model.
 
-Only addresses and the home folder are changed. The API runs where nothing but the `api` group is installed.
+Only addresses and the home folder are changed. The API runs where only its image's requirements are installed.
 """
 
 import json
@@ -8,49 +8,30 @@ import os
 import subprocess
 import sys
 import sysconfig
-import tomllib
-import venv
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from packaging.requirements import Requirement
 
 from store.settings import Settings
 from tests.deployment.manifests import Release, compose_container, compose_services, stage
+from tests.support.installs import environment_with, requirements
 from tests.support.needs import ROOT, need_program
 from tests.support.pictures import class_folders
 from tests.support.servers import Postgres, Redis, free_port, until
 from tuneyard import Client
 
 
-def needed(requirements, found):
-    """The installed distributions that pip would bring for these requirements, by name and extra."""
-    for requirement in requirements:
-        for extra in ("", *requirement.extras):
-            if (requirement.name, extra) not in found:
-                found[requirement.name, extra] = installed = distribution(requirement.name)
-                theirs = map(Requirement, installed.requires or [])
-                needed([r for r in theirs if not r.marker or r.marker.evaluate({"extra": extra})], found)
-    return found
-
-
 @pytest.fixture(scope="module")
 def api_python(tmp_path_factory):
     home = tmp_path_factory.mktemp("api-image")
-    venv.create(home, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
-    group = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["api"]
-    parts = needed(map(Requirement, group), {}).values()
-    tops = {file.parts[0]: part.locate_file(file.parts[0]) for part in parts for file in part.files}
-    tops |= {path.name: path for path in Path(sysconfig.get_path("purelib")).glob("tuneyard-*.dist-info")}
-    for name in tops.keys() - {"..", "__pycache__"}:
-        (packages / name).symlink_to(tops[name])
+    packages = environment_with(home, requirements("client/requirements.txt", "requirements/api.txt"))
+    for metadata in Path(sysconfig.get_path("purelib")).glob("tuneyard-*.dist-info"):
+        (packages / metadata.name).symlink_to(metadata)
     (packages / "tuneyard.pth").write_text(str(ROOT))
-    assert not tops.keys() & {"torch", "numpy", "PIL"}
+    assert not {path.name for path in packages.iterdir()} & {"torch", "numpy", "PIL"}
     return home / "bin" / "python"
 
 

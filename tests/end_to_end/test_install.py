@@ -2,24 +2,15 @@
 
 import shutil
 import site
-import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
 
-from tests.support.needs import ROOT, need_program
+from tests.support.installs import PACKAGES, copy_source, git_url, run, wheel
+from tests.support.needs import ROOT
 from tests.support.service import run_cli
-
-PACKAGES = ("tuneyard", "service", "workers", "store", "models", "migrations")
-
-
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def files_of_packages(root):
@@ -27,25 +18,9 @@ def files_of_packages(root):
     return {path.relative_to(root) for path in files if "__pycache__" not in path.parts and path.name[0] != "."}
 
 
-def wheel(source):
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", source.parent / "dist", source, cwd=source.parent)
-    return next((source.parent / "dist").glob("*.whl"))
-
-
-def git_url(source):
-    git = (need_program("git"), "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=no")
-    for step in (("init",), ("add", "."), ("commit", "--message=All")):
-        run(*git, *step, cwd=source)
-    return f"git+{source.as_uri()}"
-
-
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_copy_trains_from_a_folder_that_has_its_own_models(package, pictures, check_model, tmp_path):
-    source, environment, work = tmp_path / "source", tmp_path / "environment", tmp_path / "work"
-    for name in PACKAGES:
-        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(ROOT / name, source)
+    source, environment, work = copy_source(tmp_path / "source"), tmp_path / "environment", tmp_path / "work"
     expected = files_of_packages(source)
 
     venv.create(environment, symlinks=True)
@@ -56,6 +31,7 @@ def test_an_installed_copy_trains_from_a_folder_that_has_its_own_models(package,
     run(environment / "bin/python", "-m", "pip", "install", *alone, package(source), cwd=tmp_path)
     shutil.rmtree(source)
     assert files_of_packages(installed) == expected
+    assert next(installed.glob("tuneyard-*/licenses/LICENSE")).read_text() == (ROOT / "LICENSE").read_text()
     assert expected >= {Path("service/web/index.html"), Path("migrations/env.py")}
 
     for name in ("models", "store", "workers"):

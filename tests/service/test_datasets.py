@@ -54,6 +54,13 @@ def test_fields_may_follow_the_file_and_blank_ones_count_as_left_out(http):
     assert (made["format"], made["path"], archive_of(http.store, made["id"])) == (None, None, b"zip")
 
 
+@pytest.mark.parametrize(("encoding", "name"), [("utf-8", "Blüten.zip"), ("cp1252", "Bl\ufffdten.zip")])
+def test_a_file_name_in_any_encoding_names_the_dataset(http, encoding, name):
+    body = part("task", b"classification") + part("file", b"zip", "NAME") + b"--b--\r\n"
+    body = body.replace(b"NAME", "Blüten.zip".encode(encoding))
+    assert http.post("/v1/datasets", content=body, headers=FORM).json()["name"] == name
+
+
 def test_an_idempotency_key_repeats_an_upload_and_refuses_another(http):
     key = {"Idempotency-Key": "once"}
     assert http.upload(b"one", key).json()["id"] == http.upload(b"one", key).json()["id"]
@@ -130,8 +137,10 @@ def test_a_faulty_field_is_named_with_its_fix(shared, fields, code, field, fix):
         ({"content": part("file", b"a.zip") + b"--b--", "headers": FORM}, (422, "invalid_request", "file")),
         ({"content": part("task", b"a") * 2 + b"--b--", "headers": FORM}, (422, "invalid_request", "task")),
         ({"data": {"task": "classification", "path": "flowers"}}, (422, "path_not_allowed", "path")),
+        ({"files": {"file": ("model.tlt", b"x")}}, (422, "not_supported", "file")),
+        ({"content": part("name", b"caf\xe9") + b"--b--", "headers": FORM}, (422, "invalid_request", "name")),
     ],
-    ids=["json", "cut short", "garbage", "curl without @", "repeated field", "no data roots"],
+    ids=["json", "cut short", "garbage", "curl without @", "repeated field", "no data roots", "TAO model", "cp1252"],
 )
 def test_a_malformed_form_is_refused(shared, request_, expected):
     assert refusal(shared.post("/v1/datasets", **request_)) == expected

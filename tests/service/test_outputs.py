@@ -56,7 +56,8 @@ def test_an_artifact_cannot_run_as_a_page_or_break_out_of_its_header(shared):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "first", "last"), [("0-0", 0, 0), ("10-19", 10, 19), ("90-", 90, 99), ("-5", 95, 99), ("95-500", 95, 99)]
+    ("wanted", "first", "last"),
+    [("0-0", 0, 0), ("10-19", 10, 19), ("90-", 90, 99), ("-5", 95, 99), ("95-500", 95, 99), ("-500", 0, 99)],
 )
 def test_a_range_gets_those_bytes(shared, wanted, first, last):
     reply = shared.get(model_of(shared), headers={"Range": f"bytes={wanted}", "If-Range": ETAG})

@@ -18,7 +18,7 @@ from tests.support.pictures import class_folders
 from tests.support.running import ended, events_of, ready_dataset, small_spec
 from tests.support.service import Service, run_cli
 from tuneyard import Client
-from tuneyard.cli.local import running
+from tuneyard.local.runtime import running
 from workers import gpus
 from workers.gpus import Gpus
 from workers.process import job

@@ -26,7 +26,7 @@ from tests.support.running import (
 )
 from tests.support.servers import until
 from tuneyard import Client
-from tuneyard.cli.local import running
+from tuneyard.local.runtime import running
 from workers import memory
 
 

@@ -1,37 +1,34 @@
-"""The command line. `service` and `workers` are imported inside the commands that run them, so the rest start fast."""
+"""The command line. The commands in this package only talk to a service; the others are in `tuneyard.local`."""
 
 import os
 import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from tuneyard.cli import aliases, datasets, demo, doctor, jobs, keys, operate, pipelines, train, weights
-from tuneyard.cli.display import complain
+from tuneyard import __version__
+from tuneyard.cli import aliases, datasets, doctor, full_install, jobs, pipelines, train
+from tuneyard.cli.display import note
 from tuneyard.errors import ApiError, TuneyardError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(train.train)
-app.command()(demo.demo)
-app.add_typer(jobs.app, name="jobs")
-app.add_typer(datasets.app, name="datasets")
-app.add_typer(aliases.app, name="aliases")
-app.add_typer(pipelines.app, name="pipelines")
-for command in (operate.serve, operate.worker, operate.migrate, doctor.doctor):
-    app.command(rich_help_panel="Running the service")(command)
-app.add_typer(keys.app, name="keys", rich_help_panel="Running the service")
-app.add_typer(weights.app, name="weights", rich_help_panel="Running the service")
+_LOCAL_COMMANDS = {
+    "demo": ("demo:demo", "Try Tuneyard on generated pictures."),
+    "serve": ("operate:serve", "Run the API and, on a single machine, the jobs."),
+    "worker": ("operate:worker", "Run jobs for a cluster."),
+    "migrate": ("operate:migrate", "Create or upgrade the database's tables."),
+    "keys": ("keys:app", "Create, list and revoke API keys."),
+    "weights": ("weights:app", "Pull and list pretrained weights."),
+}
+"""Where each is in `tuneyard.local`, and its line in the help. They are slow to import, so only one that runs is."""
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(version("tuneyard"))
+        print(__version__)
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
@@ -41,19 +38,36 @@ def _root(
     """
 
 
+def _build_app(chosen: str | None) -> typer.Typer:
+    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.command()(train.train)
+    app.command()(doctor.doctor)
+    for group in (jobs, datasets, aliases, pipelines):
+        app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
+    for name, (location, summary) in _LOCAL_COMMANDS.items():
+        if name != chosen:
+            app.command(name, help=summary, rich_help_panel="With the full install")(lambda: None)
+        elif isinstance(command := full_install.load(location, f"`tuneyard {name}`"), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
 def main() -> None:
     # Child processes must not find a `models/` in the current folder before ours.
     os.environ["PYTHONSAFEPATH"] = "1"
-    # Being told to end gets the same orderly exit as Ctrl-C. `serve` and `worker` set handlers of their own.
+    # SIGTERM and SIGHUP get the same orderly exit as Ctrl-C. `serve` and `worker` set handlers of their own.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # nohup ignores it.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        app(prog_name="tuneyard")
+        _build_app(next((word for word in sys.argv[1:] if not word.startswith("-")), None))(prog_name="tuneyard")
     except ApiError as error:
-        complain(*([f"{field}: {message}" for field, message in error.errors] or [str(error)]))
+        for message in [f"{field}: {fix}" for field, fix in error.errors] or [str(error)]:
+            note(message, "error")
     except TuneyardError as error:
-        complain(str(error))
+        note(str(error), "error")
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        note(f"{error.filename}: {error.strerror}." if error.filename else str(error), "error")
     sys.exit(1)

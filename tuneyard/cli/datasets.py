@@ -19,7 +19,7 @@ app = typer.Typer(no_args_is_help=True, help="Upload, register, list, show and d
 
 DatasetId = Annotated[str, typer.Argument(metavar="DATASET_ID")]
 Source = Annotated[Path, typer.Argument(metavar="FOLDER_OR_ARCHIVE", exists=True, help="A folder, zip or tar.")]
-Task = Annotated[str | None, typer.Option(help="Such as classification. Guessed from the files' names if left out.")]
+Task = Annotated[str | None, typer.Option(help="See `pipelines list`. Guessed if left out.")]
 Format = Annotated[str | None, typer.Option("--format", help="The label format. Recognised if left out.")]
 Options = Annotated[
     list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="A dataset option, such as val_fraction=0.1.")
@@ -59,7 +59,7 @@ def upload(
 @app.command()
 def register(
     path: Annotated[str, typer.Argument(help="A folder under the service's TUNEYARD_DATA_ROOTS.")],
-    task: Annotated[str | None, typer.Option(help="Such as classification. A version has its base's.")] = None,
+    task: Annotated[str | None, typer.Option(help="See `pipelines list`. A version has its base's.")] = None,
     base: Base = None,
     name: Name = None,
     label_format: Format = None,

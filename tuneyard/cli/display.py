@@ -54,11 +54,6 @@ def note(message: str, severity: str | None = None) -> None:
     notes.print(Text.assemble(*label, plain(message)), soft_wrap=True)
 
 
-def complain(*messages: str) -> None:
-    for message in messages:
-        note(message, "error")
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, default=str))
 

@@ -1,9 +1,12 @@
 """`tuneyard pipelines ...`"""
 
+import sys
+
 import typer
+from ruamel.yaml import YAML
 
 from tuneyard.cli.connect import connected
-from tuneyard.cli.display import AsJson, plain, print_json, print_records
+from tuneyard.cli.display import AsJson, print_json, print_records
 
 app = typer.Typer(no_args_is_help=True, help="What the service can train, and every setting's default.")
 
@@ -28,10 +31,8 @@ def list_pipelines(as_json: AsJson = False) -> None:
 @app.command()
 def show(name: str, preset: str = "fast", as_json: AsJson = False) -> None:
     """Print a preset's whole spec as YAML, ready to edit and pass to --spec. --json adds all presets and schemas."""
-    import yaml
-
     with connected() as client:
         if as_json:
             return print_json(client.pipeline(name).raw)
         plan = client.dry_run("train", pipeline=name, spec={"preset": preset})
-    print(plain(yaml.safe_dump(plan.spec, sort_keys=False)), end="")
+    YAML().dump(plan.spec, sys.stdout)

@@ -5,7 +5,9 @@ import unicodedata
 from pathlib import Path
 from typing import Annotated, Any
 
+import json5
 import typer
+from ruamel.yaml import YAML, YAMLError
 
 from tuneyard.errors import TuneyardError
 from tuneyard.records import Json
@@ -41,40 +43,19 @@ def assigned(values: Json, assignments: list[str] | None) -> Json:
 
 
 def read_mapping(file: Path) -> Json:
-    from models.data.documents import load_json, load_yaml
-    from models.data.text import decode_text
-
-    text, guessed = decode_text(file.read_bytes(), _code_page)
-    if guessed:
-        typer.echo(f"{file} was read as {guessed}. Save it as UTF-8 if names look wrong.", err=True)
-    text = unicodedata.normalize("NFC", text)
+    """A .json file may have comments and trailing commas. Any other is read as YAML 1.2, which includes plain JSON."""
+    raw, is_json = file.read_bytes(), file.suffix.lower() == ".json"
     try:
-        try:
-            values = load_json(text, object_pairs_hook=_without_repeats)
-        except json.JSONDecodeError:
-            # The round trip turns YAML's dates back into text.
-            values = json.loads(json.dumps(load_yaml(text, typed=True), default=str))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise TuneyardError(f"{file} is not valid YAML or JSON ({error}). Correct it there.") from None
+        text = unicodedata.normalize("NFC", raw.decode(json.detect_encoding(raw)))
+        values = json5.loads(text, allow_duplicate_keys=False) if is_json else YAML(typ="safe", pure=True).load(text)
+        values = json.loads(json.dumps(values, default=str))  # Turns YAML's dates back into text.
+    except UnicodeDecodeError:
+        raise TuneyardError(f"{file} is not Unicode text. Save it as UTF-8.") from None
+    except (ValueError, TypeError, RecursionError, YAMLError) as error:
+        raise TuneyardError(f"{file} is not valid {'JSON' if is_json else 'YAML'}. Correct it there: {error}") from None
     if values is not None and not isinstance(values, dict):
         raise TuneyardError(f"{file} must hold keys and values, such as `preset: fast`.")
     return values or {}
-
-
-def _code_page(raw: bytes) -> str:
-    """Without the detector, which the API's image lacks."""
-    from models.data.code_pages import OF_TEXT, fitting_page, unusual_words
-
-    return fitting_page(unusual_words(raw), OF_TEXT) or OF_TEXT[0]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    values: Json = {}
-    for key, value in pairs:
-        if key in values and values[key] != value:
-            raise ValueError(f"`{key}` is given twice; keep one")
-        values[key] = value
-    return values
 
 
 def _value(text: str) -> Any:

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
@@ -16,6 +15,7 @@ from tuneyard.cli.guess import guess_task
 from tuneyard.cli.jobs import Device, PipelineName, Preset
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
 from tuneyard.client import Client, JobFields
+from tuneyard.download import check_writable
 from tuneyard.errors import TuneyardError, Unreachable
 from tuneyard.records import Dataset, ImportedSpec, Job
 
@@ -59,10 +59,6 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Upload a dataset, train on it, export the model to ONNX and download it."""
-    from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
-
-    for file in (file for file in (source, spec_file, tao_spec) if file and is_nvidia_model(file.name)):
-        raise TuneyardError(f"{file}: {NVIDIA_CIPHER}")
     if spec_file and tao_spec:
         raise TuneyardError("Give --spec or --tao-spec, not both. --set changes single settings of either.")
     spec = build_spec(spec_file, overrides, preset)
@@ -79,7 +75,10 @@ def train(
         # What can be known to fail is found before an upload and hours of training.
         for warning in client.dry_run("train", **request).warnings:
             note(warning, "warning")
-        _check_writable(results[0])
+        try:
+            check_writable(results[0])
+        except OSError as error:
+            raise TuneyardError(f"Can't write to {results[0]}: {error.strerror}. Give another --output.") from None
         with byte_bar("upload") as on_progress:
             dataset = client.upload_dataset(
                 source,
@@ -126,14 +125,6 @@ def _imported(client: Client, file: Path, pipeline: str) -> ImportedSpec:
     if unused := sorted(set(imported.other_specs) - {"export"}):
         note(f"This command only trains and exports, so the settings for {', '.join(unused)} go unused.", "warning")
     return imported
-
-
-def _check_writable(folder: Path) -> None:
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    try:
-        TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise TuneyardError(f"Can't write to {folder}: {error.strerror}. Give another --output.") from None
 
 
 def _see_through(client: Client, job: Job, folder: Path, outcome: _Outcome) -> None:

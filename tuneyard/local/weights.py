@@ -2,18 +2,19 @@
 
 import re
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from models.core.contract import WeightPolicy
+from models.core.errors import JobError, SpecError
+from models.core.resolution import complete_spec
+from models.nets import weight_folder
+from models.tasks import PIPELINES
 from tuneyard.cli.display import AsJson, note, print_json, print_table
-from tuneyard.cli.local import load_settings
 from tuneyard.errors import TuneyardError
-
-if TYPE_CHECKING:
-    from models.nets.weight_folder import Held
+from tuneyard.local.runtime import load_settings
 
 app = typer.Typer(no_args_is_help=True, help="Pull and list pretrained weights, for a site with no network.")
 
@@ -36,9 +37,6 @@ def pull(
 ) -> None:
     """Download weights. Copy the folder to the site, and set TUNEYARD_WEIGHTS_DIR and TUNEYARD_OFFLINE there."""
     settings, target = load_settings(), _folder(folder)
-    from models.core.contract import WeightPolicy
-    from models.core.errors import JobError
-    from models.nets import weight_folder
 
     policy, found, faults = WeightPolicy(None, settings.offline, settings.weight_publishers), {}, []
     for name in [*(names or []), *_backbones_of(presets or ([] if names else ["fast", "edge"]))]:
@@ -56,26 +54,19 @@ def pull(
 @app.command("list")
 def list_weights(folder: Folder = None, as_json: AsJson = False) -> None:
     """List the folder's weights with their hashes and licences. Exits with 1 if one has changed since it was pulled."""
-    target = _folder(folder)
-    from models.nets.weight_folder import held
 
-    _show(found := held(target), as_json)
+    _show(found := weight_folder.held(_folder(folder)), as_json)
     if damaged := [each.name for each in found if each.intact is False]:
         raise TuneyardError(f"{', '.join(damaged)} changed after the pull. Pull or copy it again.")
 
 
 def _folder(given: Path | None) -> Path:
-    if find_spec("huggingface_hub") is None:
-        raise TuneyardError("This installation is only the API. Run this where a worker's libraries are installed.")
     if (folder := given or load_settings().weights_dir) is None:
         raise TuneyardError("There is no folder for weights. Set TUNEYARD_WEIGHTS_DIR, or give --dir.")
     return folder
 
 
 def _backbones_of(presets: list[str]) -> list[str]:
-    from models.core.errors import SpecError
-    from models.core.resolution import complete_spec
-    from models.tasks import PIPELINES
 
     try:
         specs = [
@@ -89,15 +80,14 @@ def _backbones_of(presets: list[str]) -> list[str]:
 def _hub_name(name: str) -> str:
     if _HUB_NAME.fullmatch(name):
         return name
-    from models.core.errors import JobError
-    from models.nets.backbones import usual_weights
+    from models.nets.backbones import usual_weights  # Imports torch, which takes seconds.
 
     if (found := usual_weights(name)) is None:
         raise JobError("weights_unavailable", f"No weights of {name} are published in a form that Tuneyard reads.")
     return found
 
 
-def _show(found: "list[Held]", as_json: bool) -> None:
+def _show(found: list[weight_folder.Held], as_json: bool) -> None:
     if as_json:
         return print_json([asdict(each) for each in found])
     rows = [

@@ -9,8 +9,9 @@ from contextlib import closing
 from difflib import get_close_matches
 from importlib.metadata import version
 from importlib.util import find_spec
-from tempfile import TemporaryFile
 
+from models.core.contract import WeightPolicy
+from models.core.errors import JobError
 from models.core.spec import ModelSpec
 from store import blobs, fleet, projects, schema
 from store.backends import Place
@@ -19,23 +20,28 @@ from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
 from store.states import CPU, CUDA, LIGHT
 from store.values import new_id
-from tuneyard.cli.verdicts import Verdict
+from tuneyard import __version__
+from tuneyard.cli.doctor import NO_WORKER, CheckResult
+from tuneyard.cli.full_install import INSTALL
+from tuneyard.download import check_writable
+from workers.devices import find_slots
+from workers.gpus import find_gpus, probe, unmet_need
 
 _LOW_DISK_BYTES = 5 * 2**30
 # `models` comes first, because it switches the others' telemetry off.
 _LIBRARIES = "import models, torch, torchvision, timm, onnx, onnxruntime, onnxscript"
 
 
-def check_this_machine() -> Iterator[Verdict]:
+def check_this_machine() -> Iterator[CheckResult]:
     yield from _variable_names()
     try:
         settings = load_settings()
         store = Store(settings)
     except StoreError as error:
-        yield from (Verdict("settings", "error", fault) for fault in error.message.splitlines())
+        yield from (CheckResult("settings", "error", fault) for fault in error.message.splitlines())
         return
     mode = "Embedded: `tuneyard serve` runs the jobs too." if settings.embedded else "The API and workers run apart."
-    yield Verdict("settings", "ok", mode)
+    yield CheckResult("settings", "ok", mode)
     yield _home(settings)
     with closing(store):
         yield from _database(store)
@@ -45,14 +51,14 @@ def check_this_machine() -> Iterator[Verdict]:
             yield _blobs(store)
     for root in settings.data_roots:
         if root.expanduser().is_dir() and os.access(root.expanduser(), os.R_OK | os.X_OK):
-            yield Verdict("data root", "ok", str(root))
+            yield CheckResult("data root", "ok", str(root))
         else:
-            message = f"{root} is not a readable folder. To run jobs here, mount it or mend {PREFIX}DATA_ROOTS."
-            yield Verdict("data root", "error" if find_spec("torch") else "warning", message)
+            message = f"{root} is not a readable folder. To run jobs here, mount it or correct {PREFIX}DATA_ROOTS."
+            yield CheckResult("data root", "error" if find_spec("torch") else "warning", message)
     yield from _training(settings)
 
 
-def _variable_names() -> Iterator[Verdict]:
+def _variable_names() -> Iterator[CheckResult]:
     known = [name.upper() for name in (*Settings.model_fields, "url", "api_key")]
     for name, value in os.environ.items():
         # Kubernetes adds variables for each of its services, such as TUNEYARD_PORT=tcp://10.0.0.1:80.
@@ -60,80 +66,79 @@ def _variable_names() -> Iterator[Verdict]:
         if name.startswith(PREFIX) and name.removeprefix(PREFIX) not in known and not foreign:
             near = get_close_matches(name.removeprefix(PREFIX), known, n=1)
             fix = f"Did you mean {PREFIX}{near[0]}?" if near else "Remove it."
-            yield Verdict("settings", "warning", f"{name} is not a setting, and is ignored. {fix}")
+            yield CheckResult("settings", "warning", f"{name} is not a setting, and is ignored. {fix}")
 
 
-def _home(settings: Settings) -> Verdict:
-    nearest = next(path for path in (settings.home, *settings.home.parents) if path.exists())
+def _home(settings: Settings) -> CheckResult:
     try:
-        TemporaryFile(dir=nearest).close()
+        nearest = check_writable(settings.home)
     except OSError as error:
-        return Verdict("home", "error", f"Can't write to {settings.home}: {error.strerror}. Set {PREFIX}HOME.")
+        return CheckResult("home", "error", f"Can't write to {settings.home}: {error.strerror}. Set {PREFIX}HOME.")
     free = shutil.disk_usage(nearest).free
     room = f"{settings.home} has {free / 2**30:.1f} GiB free."
     if free < _LOW_DISK_BYTES:
-        return Verdict("home", "warning", f"{room} Datasets and cached features may not fit.")
-    return Verdict("home", "ok", room)
+        return CheckResult("home", "warning", f"{room} Datasets and cached features may not fit.")
+    return CheckResult("home", "ok", room)
 
 
-def _database(store: Store) -> Iterator[Verdict]:
+def _database(store: Store) -> Iterator[CheckResult]:
     embedded = store.settings.embedded
     try:
         schema.check(store)
     except StoreError as error:
         if embedded and isinstance(error, Misconfigured) and error.code == "schema_outdated":
-            yield Verdict("database", "ok", f"{store.db.name} gets this release's tables at the next start.")
+            yield CheckResult("database", "ok", f"{store.db.name} gets this release's tables at the next start.")
         else:
-            yield Verdict("database", "error", f"{store.db.name}: {error.for_operator}")
+            yield CheckResult("database", "error", f"{store.db.name}: {error.for_operator}")
         return
     if store.db.is_sqlite and not embedded:
         fix = f"Point {PREFIX}DATABASE_URL at Postgres."
-        yield Verdict("database", "warning", f"Only processes on this machine can share {store.db.name}. {fix}")
+        yield CheckResult("database", "warning", f"Only processes on this machine can share {store.db.name}. {fix}")
     else:
-        yield Verdict("database", "ok", store.db.name)
+        yield CheckResult("database", "ok", store.db.name)
     yield _keys(store)
     yield from _encryption(store)
     if not embedded:
         yield _workers(store)
 
 
-def _keys(store: Store) -> Verdict:
+def _keys(store: Store) -> CheckResult:
     keys = projects.list_keys(store)
     if usable := sum(key.revoked_at is None for key in keys):
-        return Verdict("keys", "ok", f"{usable} in use.")
+        return CheckResult("keys", "ok", f"{usable} in use.")
     if store.settings.embedded and not keys:
-        return Verdict("keys", "ok", "There are none, so the service answers this machine alone, without one.")
-    return Verdict("keys", "error", "No client can get in. `tuneyard keys create --project NAME` makes a key.")
+        return CheckResult("keys", "ok", "There are none, so the service answers this machine alone, without one.")
+    return CheckResult("keys", "error", "No client can get in. `tuneyard keys create --project NAME` makes a key.")
 
 
-def _workers(store: Store) -> Verdict:
+def _workers(store: Store) -> CheckResult:
     workers = fleet.list_workers(store)
     if not workers:
-        return Verdict("workers", "error", "None is running, so jobs wait. Start one with `tuneyard worker`.")
+        return CheckResult("workers", "error", NO_WORKER)
     if not any(worker.count(LIGHT) for worker in workers):
-        return Verdict("workers", "error", f"None checks datasets. Give one {PREFIX}LIGHT_SLOTS of 1 or more.")
-    if others := [f"{worker.name} has {worker.version}" for worker in workers if worker.version != version("tuneyard")]:
-        return Verdict("workers", "warning", f"This is release {version('tuneyard')}, but {', '.join(others)}.")
-    return Verdict("workers", "ok", ", ".join(worker.name for worker in workers))
+        return CheckResult("workers", "error", f"None checks datasets. Give one {PREFIX}LIGHT_SLOTS of 1 or more.")
+    if others := [f"{worker.name} has {worker.version}" for worker in workers if worker.version != __version__]:
+        return CheckResult("workers", "warning", f"This is release {__version__}, but {', '.join(others)}.")
+    return CheckResult("workers", "ok", ", ".join(worker.name for worker in workers))
 
 
-def _encryption(store: Store) -> Iterator[Verdict]:
+def _encryption(store: Store) -> Iterator[CheckResult]:
     if unknown := blobs.unknown_keys(store):
         message = f"Some files are encrypted with the keys {', '.join(unknown)}, which {PREFIX}ENCRYPTION_KEY lacks."
-        yield Verdict("encryption", "error", message)
+        yield CheckResult("encryption", "error", message)
     elif store.keys.current:
-        yield Verdict("encryption", "ok", f"New files are encrypted with the key {store.keys.current}.")
+        yield CheckResult("encryption", "ok", f"New files are encrypted with the key {store.keys.current}.")
 
 
-def _broker(store: Store) -> Verdict:
+def _broker(store: Store) -> CheckResult:
     try:
         store.wakeups.publish()
     except StoreError as error:
-        return Verdict("broker", "error", f"{error.for_operator} Check {PREFIX}BROKER_URL.")
-    return Verdict("broker", "ok", "It takes messages.")
+        return CheckResult("broker", "error", f"{error.for_operator} Check {PREFIX}BROKER_URL.")
+    return CheckResult("broker", "ok", "It takes messages.")
 
 
-def _blobs(store: Store) -> Verdict:
+def _blobs(store: Store) -> CheckResult:
     backend, place, content = store.backends.for_writing, Place(0, new_id()), b"tuneyard doctor"  # No project has id 0.
     try:
         blobs.check_folder(store)
@@ -141,59 +146,55 @@ def _blobs(store: Store) -> Verdict:
         read = backend.get_small([place])
         backend.delete([place])
     except StoreError as error:
-        return Verdict("blob store", "error", f"{error.for_operator} Check {PREFIX}BLOB_URL.")
+        return CheckResult("blob store", "error", f"{error.for_operator} Check {PREFIX}BLOB_URL.")
     if read != [content]:
-        return Verdict("blob store", "error", "A file that was just written did not come back unchanged.")
-    return Verdict("blob store", "ok", "A file was written, read and deleted.")
+        return CheckResult("blob store", "error", "A file that was just written did not come back unchanged.")
+    return CheckResult("blob store", "ok", "A file was written, read and deleted.")
 
 
-def _training(settings: Settings) -> Iterator[Verdict]:
+def _training(settings: Settings) -> Iterator[CheckResult]:
     if find_spec("torch") is None:
-        message = "There is no torch, so this machine can't run jobs. For that, install Tuneyard with its dependencies."
-        yield Verdict("libraries", "error" if settings.embedded else "warning", message)
+        message = f"There is no torch, so this machine can't run jobs. {INSTALL}"
+        yield CheckResult("libraries", "error" if settings.embedded else "warning", message)
         return
     # In a process of its own, because a library that doesn't fit this machine may crash on import.
     trial = subprocess.run([sys.executable, "-P", "-c", _LIBRARIES], capture_output=True, text=True, errors="replace")
     if trial.returncode:
         cause = trial.stderr.strip().rpartition("\n")[2] or f"exit status {trial.returncode}"
-        yield Verdict("libraries", "error", f"They don't load: {cause}. Install Tuneyard again, in a new environment.")
+        yield CheckResult("libraries", "error", f"They don't load: {cause}. Reinstall Tuneyard in a new environment.")
         return
-    yield Verdict("libraries", "ok", ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnx")))
+    yield CheckResult("libraries", "ok", ", ".join(f"{name} {version(name)}" for name in ("torch", "timm", "onnx")))
     yield from _devices(settings)
     yield _weights(settings)
 
 
-def _devices(settings: Settings) -> Iterator[Verdict]:
-    from workers.devices import find_slots
-    from workers.gpus import find_gpus, probe, unmet_need
+def _devices(settings: Settings) -> Iterator[CheckResult]:
 
     gpus = find_gpus()
     if need := unmet_need(settings, gpus):
-        yield Verdict("devices", "error", need)
+        yield CheckResult("devices", "error", need)
         return
-    yield from (Verdict("devices", "warning", fault) for fault in gpus.faults)
+    yield from (CheckResult("devices", "warning", fault) for fault in gpus.faults)
     slots = [slot for slot in find_slots(settings, gpus.usable) if slot.kind in (CUDA, CPU)]
     if not slots:
-        yield Verdict("devices", "ok", "None.")
+        yield CheckResult("devices", "ok", "None.")
     elif fault := probe(CPU):  # A GPU's worker computes on its CPU too.
-        yield Verdict("devices", "error", f"The CPU can't be used. {fault}")
+        yield CheckResult("devices", "error", f"The CPU can't be used. {fault}")
     else:
         names = ", ".join(f"{slot.name} ({slot.description})" for slot in slots)
-        yield Verdict("devices", "ok", f"A test kernel ran on {names}.")
+        yield CheckResult("devices", "ok", f"A test kernel ran on {names}.")
 
 
-def _weights(settings: Settings) -> Verdict:
-    from models.core.contract import WeightPolicy
-    from models.core.errors import JobError
+def _weights(settings: Settings) -> CheckResult:
     from models.nets.weights import WeightSource
 
     if settings.weights_dir and not settings.weights_dir.is_dir():
-        return Verdict("weights", "error", f"{settings.weights_dir} is not a folder. Mend {PREFIX}WEIGHTS_DIR.")
+        return CheckResult("weights", "error", f"{settings.weights_dir} is not a folder. Correct {PREFIX}WEIGHTS_DIR.")
     name = ModelSpec().backbone
     try:
         path = WeightSource(WeightPolicy(settings.weights_dir, True, settings.weight_publishers)).file(name)
     except JobError as error:
         if settings.offline or error.code != "weights_unavailable":
-            return Verdict("weights", "warning", error.message)
-        return Verdict("weights", "ok", f"The first job downloads {name} from the Hugging Face hub.")
-    return Verdict("weights", "ok", f"{name} is at {path}.")
+            return CheckResult("weights", "warning", error.message)
+        return CheckResult("weights", "ok", f"The first job downloads {name} from the Hugging Face hub.")
+    return CheckResult("weights", "ok", f"{name} is at {path}.")

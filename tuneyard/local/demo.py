@@ -5,19 +5,16 @@ import math
 import random
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+from PIL import Image, ImageDraw
 
-from tuneyard.cli.connect import embedded
 from tuneyard.cli.display import byte_bar, metrics_line, note, plain, print_table
 from tuneyard.cli.follow import fetch, follow_chain, follow_check, note_failures
-from tuneyard.cli.local import load_settings
 from tuneyard.client import Client
+from tuneyard.local.runtime import embedded, load_settings
 from tuneyard.records import Job
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
 
 _METALS = {"bolt": (190, 110, 70), "nut": (150, 170, 205), "washer": (215, 190, 90)}
 _PICTURES_A_CLASS = 30
@@ -34,8 +31,8 @@ def demo(
             (pictures / part).mkdir(parents=True)
             for index in range(_PICTURES_A_CLASS):
                 _draw(part, index).save(pictures / part / f"{index}.png")
-        settings = load_settings(home=Path(scratch, "home"), database_url=None, broker_url=None, blob_url=None)
-        with embedded(settings, worker=True, api_key="") as client:
+        temporary = {"home": Path(scratch, "home"), "database_url": None, "broker_url": None, "blob_url": None}
+        with embedded(worker=True, settings=load_settings().model_copy(update=temporary), api_key="") as client:
             note(f"Drew {len(_METALS) * _PICTURES_A_CLASS} pictures, and started a service at {client.url}.")
             with byte_bar("upload") as on_progress:
                 dataset = client.upload_dataset(pictures, "classification", on_progress=on_progress)
@@ -62,13 +59,12 @@ def _train(client: Client, dataset_id: str, preset: str) -> list[Job]:
     return follow_chain(client, job.id)
 
 
-def _draw(part: str, seed: int) -> "Image":
-    from PIL import Image, ImageDraw
+def _draw(part: str, seed: int) -> Image.Image:
 
     rng = random.Random(f"{part} {seed}")
-    bench = tuple(rng.randint(30, 70) for _ in range(3))
+    background = tuple(rng.randint(30, 70) for _ in range(3))
     metal = tuple(channel + rng.randint(-20, 20) for channel in _METALS[part])
-    image = Image.new("RGB", (_SIDE, _SIDE), bench)
+    image = Image.new("RGB", (_SIDE, _SIDE), background)
     pen = ImageDraw.Draw(image)
     x, y, radius, turn = rng.uniform(54, 74), rng.uniform(54, 74), rng.uniform(30, 48), rng.uniform(0, math.tau)
     if part == "bolt":
@@ -77,7 +73,7 @@ def _draw(part: str, seed: int) -> "Image":
         pen.regular_polygon((x + dx * 0.7, y + dy * 0.7, radius / 2), 6, math.degrees(-turn), fill=metal)
     else:
         pen.regular_polygon((x, y, radius), 6 if part == "nut" else 48, math.degrees(turn), fill=metal)
-        pen.circle((x, y), radius * 0.45, fill=bench)
+        pen.circle((x, y), radius * 0.45, fill=background)
     return image
 
 
@@ -85,7 +81,6 @@ def _predict(model: Path) -> None:
     """Use the file as a device would: with onnxruntime, and only what its metadata says."""
     import numpy as np
     import onnxruntime
-    from PIL import Image
 
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     classes = json.loads(session.get_modelmeta().custom_metadata_map["tuneyard"])["classes"]

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from store import projects
+from store.handle import Store
 from tuneyard.cli.connect import is_remote
 from tuneyard.cli.display import AsJson, note, print_json, print_table
-from tuneyard.cli.local import load_settings, opened, prepare
-
-if TYPE_CHECKING:
-    from store.handle import Store
+from tuneyard.local.runtime import load_settings, opened, prepare_schema
 
 app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys, with the service's own settings.")
 
@@ -24,7 +23,6 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. It can't be shown again."""
-    from store import projects
 
     with _database() as store:
         ends_keyless_use = store.settings.embedded and not projects.has_had_a_key(store)
@@ -37,7 +35,6 @@ def create(
 @app.command("list")
 def list_keys(project: Annotated[str | None, typer.Option(metavar="NAME")] = None, as_json: AsJson = False) -> None:
     """List keys, with revoked ones."""
-    from store import projects
 
     with _database() as store:
         keys = projects.list_keys(store, project)
@@ -52,7 +49,6 @@ def revoke(
     key: Annotated[str, typer.Argument(help="Its id, its prefix or the key itself.")], as_json: AsJson = False
 ) -> None:
     """Refuse a key from its next request on. The project's datasets and jobs stay."""
-    from store import projects
 
     with _database() as store:
         revoked = projects.revoke_key(store, key.strip())
@@ -60,10 +56,10 @@ def revoke(
 
 
 @contextmanager
-def _database() -> Iterator["Store"]:
+def _database() -> Iterator[Store]:
     settings = load_settings()
     with opened(settings) as store:
         if is_remote() and settings.database_url is None:
             note(f"This works on {store.db.name}, which must be the database behind TUNEYARD_URL.")
-        prepare(store, migrate=settings.embedded)
+        prepare_schema(store, migrate=settings.embedded)
         yield store
