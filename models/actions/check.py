@@ -55,7 +55,7 @@ def check_dataset(
         if scan.names and not reading.samples:
             raise DataError("no_usable_data", f"No usable {task} sample was found. The other findings say why.")
         if base:
-            manifest = next_version(scan, base, reading, settings)
+            manifest = next_version(scan, base, reading, settings, kind)
         else:
             samples = assign_splits(scan, reading, settings)
             manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
@@ -65,7 +65,7 @@ def check_dataset(
             None, [Finding("error", error.code, error.file, error.message), *(scan.findings() if scan else [])]
         )
     _note_leaks(scan, manifest.samples, reading.origin)
-    note_imbalance(scan, manifest, kind.counted)
+    note_imbalance(scan, manifest, kind)
     return Checked(manifest, scan.findings(), scan.locate, scan.brought)
 
 

@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from models.core.contract import Json
-from models.data.balance import classes_of
+from models.core.task import Task
 from models.data.manifest import SPLITS, File, Manifest, Sample
-from models.tasks.label_pictures import Painter
+from models.data.visualizer import DrawContext
+from models.tasks import TASKS
 
 MOST_PREVIEWS = 12
+SIDE = 360
 _MOST_FAILURES = 24
 _MOST_SECONDS = 20
 
 
 class Base(NamedTuple):
-    """What there is of a version's base. Its files are elsewhere."""
+    """The dataset that a version builds on. Its previews are at hand, but its samples' files are not."""
 
     manifest: Manifest
     previews: Path
@@ -29,8 +31,10 @@ class Base(NamedTuple):
 def draw_previews(
     manifest: Manifest, locate: Callable[[str], Path], folder: Path, base: Base | None = None
 ) -> list[Json]:
-    """Fill `folder` with JPEG files, and describe each. A sample that can't be drawn makes way for another."""
-    painter = Painter(manifest.task, manifest.classes, lambda file: locate(file.path))
+    """Fill `folder` with JPEG files, and describe each. A sample that can't be drawn is replaced by another."""
+    task, classes = TASKS[manifest.task], {name: index for index, name in enumerate(manifest.classes)}
+    draw_label = task.load("visualizer").draw_label
+    context = DrawContext(classes, manifest.details, lambda file: locate(file.path), SIDE)
     earlier = {sample.key: sample for sample in base.manifest.samples} if base else {}
     reusable = {path.name: path for path in base.previews.glob("*.jpg")} if base else {}
     deadline, failures = time.monotonic() + _MOST_SECONDS, 0
@@ -44,33 +48,35 @@ def draw_previews(
             elif base and not all(_holds(locate(file.path), file) for file in sample.files.values()):
                 return False
             else:
-                painter.draw(sample).save(path, quality=85)
-        except Exception as error:  # Decoders raise many types, and a picture is never worth a dataset.
+                draw_label(sample, context).save(path, quality=85)
+        except Exception as error:  # Decoders raise many types, and a failed preview must not fail the dataset.
             print(f"No preview of {sample.key!a}: {error!a}")
             failures += 1
             return False
         return True
 
-    # What a version brings comes before what it inherits.
+    # A version's new and changed samples come before those that it inherits.
     ordered = sorted(manifest.samples, key=lambda sample: earlier.get(sample.key) == sample)
-    chosen = _spread(ordered, draw, lambda: failures < _MOST_FAILURES and time.monotonic() < deadline)
+    chosen = _spread(task, ordered, draw, lambda: failures < _MOST_FAILURES and time.monotonic() < deadline)
     return [
         {
             "key": sample.key,
             "split": sample.split,
-            "classes": list(dict.fromkeys(classes_of(sample))),
+            "classes": list(dict.fromkeys(task.classes_of(sample.label))),
             "picture": _picture_name(sample),
         }
         for sample in sorted(chosen, key=lambda sample: (SPLITS.index(sample.split), sample.key))
     ]
 
 
-def _spread(samples: list[Sample], take: Callable[[Sample], bool], may_go_on: Callable[[], bool]) -> list[Sample]:
-    """Each turn goes to the class and split that have been shown least. A sample stands for its rarest class."""
-    counts = Counter(name for sample in samples for name in classes_of(sample))
+def _spread(
+    task: Task, samples: list[Sample], take: Callable[[Sample], bool], may_go_on: Callable[[], bool]
+) -> list[Sample]:
+    """Pick each sample from the class and split with the fewest picks so far. A sample counts as its rarest class."""
+    counts = Counter(name for sample in samples for name in task.classes_of(sample.label))
     groups: dict[tuple[str, str], list[Sample]] = defaultdict(list)
     for sample in samples:
-        groups[min(classes_of(sample), key=counts.__getitem__, default=""), sample.split].append(sample)
+        groups[min(task.classes_of(sample.label), key=counts.__getitem__, default=""), sample.split].append(sample)
     queues: dict[tuple[str, str], Iterator[Sample]] = {group: iter(members) for group, members in groups.items()}
     classes: Counter[str] = Counter()
     splits: Counter[str] = Counter()
@@ -87,13 +93,13 @@ def _spread(samples: list[Sample], take: Callable[[Sample], bool], may_go_on: Ca
 
 
 def _picture_name(sample: Sample) -> str:
-    """It follows from the files and the label, so a base's picture of this name is still true of the sample."""
+    """A hash of the files and the label, so a base's preview with the same name can be reused."""
     shown = json.dumps([[file.sha256 for file in sample.files.values()], sample.label], sort_keys=True)
     return f"{hashlib.sha256(shown.encode()).hexdigest()[:24]}.jpg"
 
 
 def _holds(path: Path, file: File) -> bool:
-    """An upload may have another file at the path that a base's file had."""
+    """Whether `path` has this file's content. A version's upload may put another file at the path of a base's."""
     if not path.is_file() or path.stat().st_size != file.size:
         return False
     with path.open("rb") as stream:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from models.core.contract import Json
@@ -29,6 +30,10 @@ class ModelConfig:
     @property
     def primary_metric(self) -> str:
         return self.pipeline.metrics.primary
+
+    @cached_property
+    def class_index(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.classes)}
 
     def to_json(self) -> Json:
         return {

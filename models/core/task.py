@@ -6,7 +6,7 @@ The API loads neither PyTorch nor NumPy, so a task's code is not referred to her
 import importlib
 import importlib.util
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -91,6 +91,8 @@ class Task:
     """Its folder, whose name is the task's. `formats.read` there is a `models.data.scan.Reader`."""
     formats: tuple[str, ...]
     options: type[DataOptions] = DataOptions
+    label_classes: Callable[[Json], Iterable[str]]
+    """The classes in a label, each as often as it occurs. Previews, versions and warnings count them."""
     counted: str | None
     """What the warning about uneven classes counts, such as "boxes". None gives no such warning."""
     versions: VersionRules = field(default_factory=VersionRules)
@@ -99,10 +101,14 @@ class Task:
 
     def __post_init__(self) -> None:
         _require(self.package, "formats")
+        _require(self.package, "visualizer")
 
     @property
     def name(self) -> str:
         return self.package.rpartition(".")[2]
+
+    def classes_of(self, label: Json | None) -> list[str]:
+        return list(self.label_classes(label)) if label else []
 
     def load(self, module: str) -> ModuleType:
         return importlib.import_module(f"{self.package}.{module}")

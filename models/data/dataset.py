@@ -26,6 +26,10 @@ class Dataset:
         """The samples of one split, or of "all"."""
         return [sample for sample in self.manifest.samples if name in (sample.split, "all")]
 
+    def all_classes(self, known: list[str]) -> dict[str, int]:
+        """The index of each class that a model knows, and then of those that only the dataset has."""
+        return {name: index for index, name in enumerate(dict.fromkeys([*known, *self.manifest.classes]))}
+
     def path(self, file: File) -> Path:
         return self._files.path(file.sha256)
 

@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.core.task import DataOptions, VersionRules
-from models.data.balance import classes_of
+from models.core.task import DataOptions, Task, VersionRules
 from models.data.manifest import Manifest, Sample
 from models.data.scan import Reading, Scan
 from models.data.splits import assign_splits
@@ -18,7 +17,7 @@ _RETIRED = "retired_splits"
 _NUMBERED = re.compile(r"(?:class_)?\d+")
 
 
-def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOptions) -> Manifest:
+def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOptions, task: Task) -> Manifest:
     """`reading` has the changes. A sample is the base's if it has the same name, or else the same content."""
     _check_names(scan, base, reading)
     samples = {sample.key: sample for sample in base.samples}
@@ -62,8 +61,8 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     details = _details(base, reading, scan.rules) | {
         _RETIRED: {key: split for key, split in past.items() if key not in present}
     }
-    version = Manifest(base.task, base.format, _classes(base, reading, merged), merged, details)
-    _note_gaps(scan, base, placed if len(placed) == len(reading.samples) else [], version)
+    version = Manifest(base.task, base.format, _classes(base, reading, merged, task), merged, details)
+    _note_gaps(scan, base, placed if len(placed) == len(reading.samples) else [], version, task)
     return version
 
 
@@ -83,13 +82,13 @@ def _content(sample: Sample) -> object:
     return sample.label, [file.sha256 for file in sample.files.values()]
 
 
-def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest) -> None:
+def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest, task: Task) -> None:
     """What the uploader probably didn't mean."""
     if added and not any(each.label or "unlabel" in each.main.path.lower() for each in added):
         message = f"None of the {len(added)} new samples has a label. {scan.rules.unlabelled_advice}".strip()
         scan.note("warning", "nothing_labelled", None, message)
     if scan.rules.named_classes:
-        scored = {name for each in version.samples if each.split == "val" for name in classes_of(each)}
+        scored = {name for each in version.samples if each.split == "val" for name in task.classes_of(each.label)}
         for name in (name for name in version.classes if name not in base.classes and name not in scored):
             message = f"The new class '{name}' has no sample in val, so no score or gate measures it. Add some."
             scan.note("warning", "class_not_in_val", None, message)
@@ -128,9 +127,11 @@ def _check_names(scan: Scan, base: Manifest, reading: Reading) -> None:
         scan.note("warning", "similar_classes", None, message)
 
 
-def _classes(base: Manifest, reading: Reading, samples: list[Sample]) -> list[str]:
+def _classes(base: Manifest, reading: Reading, samples: list[Sample], task: Task) -> list[str]:
     """The base's keep their order. One goes only when its last sample does."""
-    had, have = ({name for sample in each for name in classes_of(sample)} for each in (base.samples, samples))
+    had, have = (
+        {name for sample in each for name in task.classes_of(sample.label)} for each in (base.samples, samples)
+    )
     return [name for name in dict.fromkeys([*base.classes, *reading.classes]) if name in have or name not in had]
 
 

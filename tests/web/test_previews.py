@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 
 from models.actions.check import check_dataset
-from models.actions.previews import draw_previews
+from models.actions.previews import SIDE, draw_previews
+from models.data.visualizer import DrawContext
 from models.tasks import TASKS, choose_pipeline
-from models.tasks.label_pictures import SIDE, Painter
 from tests.support.api import refusal, serving
 from tests.support.datasets import generated
 from tests.support.needs import ROOT
@@ -39,6 +39,13 @@ def previews_of(http, client, dataset):
     }
 
 
+def drawn(checked, sample):
+    manifest = checked.manifest
+    classes = {name: index for index, name in enumerate(manifest.classes)}
+    context = DrawContext(classes, manifest.details, lambda file: checked.locate(file.path), SIDE)
+    return TASKS[manifest.task].load("visualizer").draw_label(sample, context)
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_every_task_has_small_previews_that_show_the_label(task, tmp_path):
     checked = check_dataset(generated(choose_pipeline(task, None).name, tmp_path / "data"), task, scratch=tmp_path)
@@ -46,9 +53,8 @@ def test_every_task_has_small_previews_that_show_the_label(task, tmp_path):
     rows = draw_previews(manifest, checked.locate, tmp_path)
     assert len({row["key"] for row in rows}) == min(12, len(manifest.samples))
     assert {row["split"] for row in rows} == set(manifest.splits())
-    painter = Painter(task, manifest.classes, lambda file: checked.locate(file.path))
     sample = next(sample for sample in manifest.samples if sample.key == rows[0]["key"])
-    labelled, bare = painter.draw(sample), painter.draw(replace(sample, label=None))
+    labelled, bare = drawn(checked, sample), drawn(checked, replace(sample, label=None))
     assert labelled.tobytes() != bare.tobytes()
     for row in rows:
         with Image.open(tmp_path / row["picture"]) as picture:
@@ -57,9 +63,9 @@ def test_every_task_has_small_previews_that_show_the_label(task, tmp_path):
 
 def test_a_box_is_drawn_where_its_object_is(tmp_path):
     checked = check_dataset(generated("fcos", tmp_path), "detection")
-    sample, classes = checked.manifest.samples[0], checked.manifest.classes
-    painter, item = Painter("detection", classes, lambda file: checked.locate(file.path)), sample.label["objects"][0]
-    one, none = (np.asarray(painter.draw(replace(sample, label={"objects": each}))) for each in ([item], []))
+    sample = checked.manifest.samples[0]
+    item = sample.label["objects"][0]
+    one, none = (np.asarray(drawn(checked, replace(sample, label={"objects": each}))) for each in ([item], []))
     rows, columns = np.nonzero((one != none).any(2))
     left, _, _, bottom = np.array(item["box"]) * SIDE / sample.main.width
     assert (columns.min(), rows.max()) == pytest.approx((left, bottom), abs=1)

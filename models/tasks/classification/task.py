@@ -7,6 +7,7 @@ from models.tasks.classification.classification import spec as classification
 TASK = Task(
     package=__package__,
     formats=("folders", "list"),
+    label_classes=lambda label: [label["class"]],
     counted="images",
     versions=VersionRules(
         labels_alone=True, unlabelled_advice="If they are a class, put them in a folder of its name inside the upload."

@@ -35,6 +35,7 @@ TASK = Task(
     package=__package__,
     formats=("coco", "voc", "yolo", "kitti"),
     options=DetectionOptions,
+    label_classes=lambda label: [item["class"] for item in label["objects"]],
     counted="boxes",
     versions=VersionRules(labels_alone=True, merged_details={"category_ids": _merged_ids}),
     convert_spec=BoxConvertSpec,

@@ -22,6 +22,7 @@ TASK = Task(
     package=__package__,
     formats=("pairs", "tao"),
     options=InspectionOptions,
+    label_classes=lambda label: [label["class"]],
     counted=None,
     versions=VersionRules(fixed_details=("lights",)),
 )

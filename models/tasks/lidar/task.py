@@ -14,7 +14,13 @@ class LidarOptions(DataOptions):
     """Whether a model of KITTI data looks only where the camera does. Null does so if the labels lie there."""
 
 
-TASK = Task(package=__package__, formats=("kitti", "tao"), options=LidarOptions, counted="boxes")
+TASK = Task(
+    package=__package__,
+    formats=("kitti", "tao"),
+    options=LidarOptions,
+    label_classes=lambda label: [item["class"] for item in label["objects"]],
+    counted="boxes",
+)
 _NAMES = ("ap_bev", "ap_3d")
 METRICS = MetricSet(_NAMES, _NAMES)
 PIPELINES = (

@@ -1,58 +1,48 @@
-"""Clouds from above, with x up the page and y to the left."""
+"""Point clouds in bird's-eye view, with x up the page and y to the left."""
 
 from functools import cached_property
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from models.core.contract import Json
 from models.data.dataset import Arrays
-from models.data.drawing import class_colour, font, side_by_side
+from models.data.drawing import Shape, draw_shapes, projection
 from models.data.manifest import Sample
-from models.data.visualizer import Visualizer
+from models.data.visualizer import DrawContext, Visualizer
 from models.tasks.lidar.boxes import corners
 from models.tasks.lidar.clouds import in_range, read_cloud
 from models.tasks.lidar.postprocess import listed
 
-_SIDE = 800
+
+def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
+    """Higher points are brighter. A line from the middle of each box points to its front."""
+    points, objects = read_cloud(context.locate(sample.main)), sample.label["objects"] if sample.label else []
+    outlines = corners(np.array([item["box"] for item in objects]).reshape(-1, 7))
+    if limits := context.details.get("range"):
+        points, shown = points[in_range(points, limits)], np.reshape(limits, (2, 3))[:, :2]
+    else:  # Without a model's range, leave out the few far points that would shrink everything else to a speck.
+        shown = np.concatenate([np.percentile(points[:, :2], [1, 99], axis=0), *outlines])
+    to_pixels = projection(-shown[:, ::-1], context.side)
+    pixels, canvas = to_pixels(-points[:, 1::-1]), np.zeros((context.side, context.side), np.uint8)
+    visible = ((pixels >= 0) & (pixels < context.side)).all(1)
+    columns, rows = pixels[visible].astype(int).T
+    height_ranks = points[visible, 2].argsort().argsort()
+    np.maximum.at(canvas, (rows, columns), (80 + 175 * height_ranks / max(1, len(rows))).astype(np.uint8))
+    shapes = []
+    for item, outline in zip(objects, to_pixels(-outlines[..., ::-1]), strict=True):
+        colour, heading = context.colour(item["class"]), [outline.mean(0), outline[[0, 3]].mean(0)]
+        shapes += [Shape(outline, colour, item["class"], item.get("score")), Shape(heading, colour)]
+    return draw_shapes(Image.fromarray(canvas).convert("RGB"), shapes)
 
 
 class BevVisualizer(Visualizer):
     @cached_property
-    def _meta(self) -> Json:
-        return self.config.to_json()
+    def details(self) -> Json:
+        return {"range": self.config.spec.data.range}
 
     def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        return {"detections": listed(prediction, self._meta)}
+        return {"detections": listed(prediction, self.meta)}
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        predicted = self._view(sample, listed(prediction, self._meta))
-        if not with_label:
-            return predicted
-        return side_by_side({"predicted": predicted, "labelled": self._view(sample, sample.label["objects"])})
-
-    def _view(self, sample: Sample, objects: list[Json]) -> Image.Image:
-        limits = self.config.spec.data.range
-        low, high = np.array(limits[:3]), np.array(limits[3:])
-        scale = (_SIDE - 1) / (high - low)[:2].max()
-
-        def pixels(places: np.ndarray) -> np.ndarray:
-            return ((high[:2] - places[..., :2]) * scale)[..., ::-1]
-
-        points = read_cloud(self.dataset.path(sample.main))
-        points = points[in_range(points, limits)]
-        (width, height), (columns, rows) = pixels(low).astype(int) + 2, pixels(points).astype(int).T
-        canvas = np.zeros((height, width), np.uint8)
-        np.maximum.at(canvas, (rows, columns), (80 + 175 * (points[:, 2] - low[2]) / (high - low)[2]).astype(np.uint8))
-        picture = Image.fromarray(canvas).convert("RGB")
-        pen, names = (
-            ImageDraw.Draw(picture),
-            list(dict.fromkeys([*self.config.classes, *self.dataset.manifest.classes])),
-        )
-        for item in objects:
-            outline, colour = pixels(corners(np.array([item["box"]])))[0], class_colour(names.index(item["class"]))
-            pen.polygon(outline.flatten().tolist(), outline=colour, width=2)
-            pen.line([*outline.mean(0), *outline[[0, 3]].mean(0)], colour)  # Towards its front.
-            caption = " ".join(item["class"].split()) + (f" {item['score']:.2f}" if "score" in item else "")
-            pen.text((outline[:, 0].max() + 3, outline[:, 1].min()), caption[-60:], colour, font(11))
-        return picture
+        return self.compare(sample, {"objects": listed(prediction, self.meta)}, with_label)

@@ -16,6 +16,7 @@ TASK = Task(
     package=__package__,
     formats=("market1501", "folders"),
     options=IdentityOptions,
+    label_classes=lambda label: [label["class"]],
     counted=None,
     versions=VersionRules(named_classes=False),
 )

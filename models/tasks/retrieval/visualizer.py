@@ -6,43 +6,39 @@ from PIL import Image, ImageOps
 
 from models.core.contract import Json
 from models.data.dataset import Arrays
-from models.data.drawing import captioned, side_by_side
+from models.data.drawing import captioned, grid
 from models.data.manifest import Sample
 from models.data.visualizer import Visualizer
+from models.tasks.classification.visualizer import draw_label, true_class
 from models.tasks.retrieval.gallery import Gallery
 from models.tasks.retrieval.postprocess import matches, rounded
 from models.tasks.retrieval.search import nearest
 
+__all__ = ["MatchVisualizer", "draw_label"]
 _MOST_DRAWN = 5
-_PANEL = (160, 160)
+_PANEL_SIDE = 160
 
 
 class MatchVisualizer(Visualizer):
     def describe(self, sample: Sample, prediction: Arrays) -> Json:
         gallery = self._gallery
         answer = matches(prediction["distances"], gallery.files, gallery.classes, self.config.spec.matching.top_k)
-        truth = {"label": sample.label["class"]} if sample.label else {}
-        return answer | truth | {"embedding": rounded(prediction["embedding"])}
+        return answer | true_class(sample) | {"embedding": rounded(prediction["embedding"])}
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        gallery, distances = self._gallery, prediction["distances"]
-        lines, panels = [], {"query": self._panel(sample, "white")}
+        """`with_label`, right matches have a green frame and wrong ones a red one."""
+        gallery, distances, context = self._gallery, prediction["distances"], self.context(sample)
+        lines, panels = [], [("query", context.image(sample.main, _PANEL_SIDE))]
         if with_label:
             distances, right = gallery.judge(sample, distances)
             lines.append(f"labelled: {sample.label['class']}")
         for rank, index in enumerate(nearest(distances, min(_MOST_DRAWN, self.config.spec.matching.top_k)), 1):
             lines.append(f"{rank}: {gallery.classes[index]} ({distances[index]:.3f})")
-            if gallery.samples:  # Of its own references the model has no pictures.
+            if gallery.samples:  # References that are stored in the model come without their images.
+                image = context.image(gallery.samples[index].main, _PANEL_SIDE)
                 frame = ("green" if right[index] else "red") if with_label else "white"
-                panels[str(rank)] = self._panel(gallery.samples[index], frame)
-        return captioned(side_by_side(panels), lines)
-
-    def _panel(self, sample: Sample, frame: str) -> Image.Image:
-        picture = self.dataset.picture(sample)
-        scale = min(_PANEL[0] / picture.width, _PANEL[1] / picture.height)
-        panel = Image.new("RGB", _PANEL, "white")
-        panel.paste(picture.resize((max(1, int(picture.width * scale)), max(1, int(picture.height * scale)))))
-        return ImageOps.expand(panel, 3, frame)
+                panels.append((str(rank), ImageOps.expand(image, 3, frame)))
+        return captioned(grid(panels, len(panels)), lines)
 
     @cached_property
     def _gallery(self) -> Gallery:

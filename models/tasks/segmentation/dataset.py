@@ -13,7 +13,6 @@ from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
 from models.data.tiling import TiledImageDataset
 from models.data.views import picture_size, whole
-from models.tasks.segmentation.evaluator import all_classes
 from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 from models.tasks.segmentation.postprocess import nearest, stitched
 
@@ -30,7 +29,9 @@ class MaskedImages(TiledImageDataset):
     def objects(self, sample: Sample) -> np.ndarray:
         """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
         shares = self.config.details["training_shares"]
-        mask = class_map(stored_values(self.dataset, sample), sample.label, all_classes(self.config, self.dataset))
+        mask = class_map(
+            stored_values(self.dataset, sample), sample.label, self.dataset.all_classes(self.config.classes)
+        )
         ys, xs = np.nonzero((mask != IGNORED) & (mask != self._index[max(shares, key=shares.get)]))
         cell = max(1, min(self.views(sample)[0].window[2:]) // 2)
         _, first = np.unique(ys // cell * sample.main.width + xs // cell, return_index=True)

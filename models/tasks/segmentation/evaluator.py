@@ -12,11 +12,6 @@ from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 MAX_CLASSES_IN_MATRIX = 256
 
 
-def all_classes(config: ModelConfig, dataset: Dataset) -> dict[str, int]:
-    """The index of each of the model's classes, and then of those that only the dataset has."""
-    return {name: index for index, name in enumerate(dict.fromkeys([*config.classes, *dataset.manifest.classes]))}
-
-
 class MeanIoU(Evaluator):
     """Pixels are counted over the whole split, at each image's own size. Classes match by name."""
 
@@ -25,7 +20,7 @@ class MeanIoU(Evaluator):
 
     def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self._index = all_classes(config, dataset)
+        self._index = dataset.all_classes(config.classes)
         self._confusion = np.zeros((len(self._index),) * 2, np.int64)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:

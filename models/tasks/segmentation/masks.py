@@ -1,5 +1,6 @@
 """A mask's pixels as numbers, and a summary of them that is small enough to keep for a whole dataset."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,7 +49,7 @@ def stored_values(dataset: Dataset, sample: Sample) -> np.ndarray:
     return values(decode(dataset.path(sample.files["mask"])), sample.label["encoding"])
 
 
-def class_map(numbers: np.ndarray, label: Json, index: dict[str, int]) -> np.ndarray:
+def class_map(numbers: np.ndarray, label: Json, index: Mapping[str, int]) -> np.ndarray:
     """The `index` of the class of each of a sample's `stored_values`, as int16, or IGNORED."""
     classes = np.full(numbers.shape, IGNORED, np.int16)
     if not label["values"]:

@@ -31,6 +31,7 @@ TASK = Task(
     package=__package__,
     formats=("masks", "voc", "roboflow"),
     options=SegmentationOptions,
+    label_classes=lambda label: label["pixels"],
     counted="images",
     versions=VersionRules(
         labels_alone=True, image_labels=True, merged_details={"colours": _by_class, "widths": _by_class}

@@ -17,7 +17,7 @@ from models.data.augmentation.draws import Pane, Recipe, View
 from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
-from models.tasks.classification.parts import ClassLabelDataset
+from models.tasks.classification.dataset import ClassLabelDataset
 from models.tasks.skeleton.postprocess import fitted
 
 

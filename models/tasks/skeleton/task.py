@@ -38,6 +38,7 @@ TASK = Task(
     package=__package__,
     formats=("arrays", "body_pose"),
     options=SkeletonOptions,
+    label_classes=lambda label: [label["class"]],
     counted="sequences",
     versions=VersionRules(fixed_details=("joints", "coordinates"), merged_details={"people": max}),
     convert_spec=SkeletonConvertSpec,

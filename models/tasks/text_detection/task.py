@@ -18,6 +18,7 @@ TASK = Task(
     package=__package__,
     formats=("icdar", "uber"),
     options=TextDetectionOptions,
+    label_classes=lambda label: (),
     counted=None,
     versions=VersionRules(labels_alone=True),
 )

@@ -22,6 +22,7 @@ class _OcrnetLimits(ExportLimits):
 TASK = Task(
     package=__package__,
     formats=("list", "lmdb"),
+    label_classes=lambda label: label["text"],
     counted=None,
     versions=VersionRules(named_classes=False, labels_alone=True),
 )

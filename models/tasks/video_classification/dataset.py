@@ -21,7 +21,7 @@ from models.data.dataset import Arrays, Dataset
 from models.data.images import load_rgb
 from models.data.manifest import Sample
 from models.data.views import image_preprocess, picture_size, whole
-from models.tasks.classification.parts import ClassLabelDataset
+from models.tasks.classification.dataset import ClassLabelDataset
 from models.tasks.video_classification.decoding import read_frames
 from models.tasks.video_classification.formats import frame_count
 from models.tasks.video_classification.postprocess import FOLDERS, clip_indices, combined, sliding_windows

@@ -5,7 +5,9 @@ from models.core.task import PipelineInfo, Task
 from models.tasks.classification.task import METRICS
 from models.tasks.video_classification.action_recognition import spec as action_recognition
 
-TASK = Task(package=__package__, formats=("videos", "frames"), counted="videos")
+TASK = Task(
+    package=__package__, formats=("videos", "frames"), label_classes=lambda label: [label["class"]], counted="videos"
+)
 PIPELINES = (
     PipelineInfo(
         task=TASK,

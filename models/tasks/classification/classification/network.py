@@ -9,7 +9,7 @@ from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
 from models.nets.standardise import Standardise
 from models.nets.weights import WeightSource
-from models.tasks.classification.parts import Softmax
+from models.tasks.classification.network import Softmax
 
 
 class Classifier(Softmax):

@@ -4,9 +4,11 @@ from models.data.views import IMAGES_INPUT, ImageDataset, image_preprocess, typi
 from models.nets.backbones import fit_size
 from models.pipeline import Pipeline, Signature
 from models.tasks.classification.classification.network import Classifier
+from models.tasks.classification.dataset import ClassLabelDataset, need_two_classes
 from models.tasks.classification.distiller import LogitDistiller
 from models.tasks.classification.evaluator import Accuracy
-from models.tasks.classification.parts import PROBS_OUTPUT, ClassLabelDataset, ClassVisualizer, need_two_classes
+from models.tasks.classification.network import PROBS_OUTPUT
+from models.tasks.classification.visualizer import ClassVisualizer
 
 SMALLEST_SIDE, LARGEST_SIDE = 112, 224
 

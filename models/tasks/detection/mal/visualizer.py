@@ -5,21 +5,20 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.data.dataset import Arrays, Dataset
-from models.data.drawing import class_colour, side_by_side
+from models.data.drawing import Shape, box_corners, class_colour, draw_shapes, grid, tinted
 from models.data.manifest import Sample
-from models.data.visualizer import Visualizer
+from models.data.visualizer import DrawContext, Visualizer
 from models.tasks.detection.formats.coco_document import coco_document
 from models.tasks.detection.mal.dataset import masks_of, objects_of
 from models.tasks.detection.mal.postprocess import run_lengths
 from models.tasks.detection.mal.truth import labelled_mask
 
 COCO_FILE = "annotations.json"
-SMALLEST_PANEL, LARGEST_PANEL = 320, 1280
 
 
 class MaskVisualizer(Visualizer):
@@ -46,20 +45,20 @@ class MaskVisualizer(Visualizer):
         return {COCO_FILE: coco_document(self.dataset.manifest, list(zip(names, self._masked, strict=True)))}
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        picture = self.dataset.picture(sample)
-        predicted = _painted(picture, masks_of(self.config, sample, prediction))
+        context = self.context(sample, as_panel=with_label)
+        predicted = _draw_masks(sample, context, masks_of(self.config, sample, prediction))
         if not with_label:
             return predicted
-        labelled = _painted(picture, ((item, labelled_mask(item, sample.main)) for item in objects_of(sample)))
-        return side_by_side({"predicted": predicted, "labelled": labelled})
+        labelled = ((item, labelled_mask(item, sample.main)) for item in objects_of(sample))
+        return grid([("predicted", predicted), ("labelled", _draw_masks(sample, context, labelled))], 2)
 
 
-def _painted(picture: Image.Image, objects: Iterable[tuple[Json, np.ndarray | None]]) -> Image.Image:
-    scale = min(max(SMALLEST_PANEL, *picture.size), LARGEST_PANEL) / max(picture.size)
-    picture = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))))
-    for number, (item, mask) in enumerate(objects):
+def _draw_masks(sample: Sample, context: DrawContext, masks: Iterable[tuple[Json, np.ndarray | None]]) -> Image.Image:
+    """Each object has a colour of its own, to tell apart neighbours of one class."""
+    picture, boxes = context.image(sample.main), []
+    owners = np.full(picture.size[::-1], -1)
+    for number, (item, mask) in enumerate(masks):
+        boxes.append(Shape(box_corners(item["box"]), class_colour(number)))
         if mask is not None:
-            veil = Image.fromarray(mask.astype(np.uint8) * 128).resize(picture.size, Image.Resampling.NEAREST)
-            picture.paste(class_colour(number), mask=veil)
-        ImageDraw.Draw(picture).rectangle([side * scale for side in item["box"]], outline=class_colour(number))
-    return picture
+            owners[np.asarray(Image.fromarray(mask).resize(picture.size))] = number
+    return draw_shapes(tinted(picture, owners, [box.colour for box in boxes]), boxes, context.scale(sample.main))

@@ -1,21 +1,14 @@
 from dataclasses import replace
 
-from PIL import Image
-
 from models.core.config import ModelConfig
-from models.core.contract import Json
 from models.core.errors import JobError
-from models.data.dataset import Arrays, Dataset
-from models.data.drawing import captioned, side_by_side
-from models.data.manifest import Sample
-from models.data.views import image_preprocess, whole
-from models.data.visualizer import Visualizer
+from models.data.dataset import Dataset
+from models.data.views import image_preprocess
 from models.pipeline import Pipeline, Signature
 from models.tasks.inspection.dataset import PairDataset, is_defect, lights_of
 from models.tasks.inspection.evaluator import Separation
-from models.tasks.inspection.formats import PASS
 from models.tasks.inspection.optical_inspection.network import Siamese
-from models.tasks.inspection.postprocess import EVEN_THRESHOLD, verdict
+from models.tasks.inspection.visualizer import InspectionVisualizer
 from models.tasks.retrieval.sizes import with_sizes
 
 
@@ -33,27 +26,6 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     config = replace(config, details={"lights": dataset.manifest.details["lights"]} | config.details, thresholds={})
     lights_of(config, dataset)
     return with_sizes(config, dataset)
-
-
-class InspectionVisualizer(Visualizer):
-    def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        answer = verdict(float(prediction["score"]), self.config.thresholds.get(PASS, EVEN_THRESHOLD))
-        golden = list(sample.files.values())[len(sample.files) // 2]
-        return {"golden": golden.path, **answer} | ({"label": sample.label["class"]} if sample.label else {})
-
-    def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        answer, inputs = (
-            self.describe(sample, prediction),
-            PairDataset(self.config, self.dataset).inputs(sample, whole(sample)),
-        )
-        image, golden = (pixels.transpose(1, 2, 0) for pixels in inputs.values())
-        panels = {"inspected": image, "golden": golden, "difference": abs(image.astype(int) - golden).astype("uint8")}
-        scale = max(1, 128 // image.shape[1])
-        size = scale * image.shape[1], scale * image.shape[0]
-        lines = [f"{answer['result']}: score {answer['score']:.3f}, threshold {answer['threshold']:.3f}"]
-        if with_label:
-            lines.append(f"labelled: {sample.label['class']}")
-        return captioned(side_by_side({name: Image.fromarray(p).resize(size) for name, p in panels.items()}), lines)
 
 
 def signature(config: ModelConfig) -> Signature:

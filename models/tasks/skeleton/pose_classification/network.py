@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.weights import WeightSource
-from models.tasks.classification.parts import Softmax
+from models.tasks.classification.network import Softmax
 from models.tasks.skeleton.pose_classification.graph import adjacency, parents
 from models.tasks.skeleton.pose_classification.spec import Graph, ModelSpec
 

@@ -1,23 +1,19 @@
 from dataclasses import replace
 
-import numpy as np
-from PIL import Image, ImageDraw
-
 from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.data.dataset import Dataset
-from models.data.drawing import class_colour, side_by_side
-from models.data.manifest import Sample
 from models.pipeline import Pipeline, Signature
+from models.tasks.classification.dataset import need_two_classes
 from models.tasks.classification.evaluator import Accuracy
-from models.tasks.classification.parts import PROBS_OUTPUT, ClassVisualizer, need_two_classes
+from models.tasks.classification.network import PROBS_OUTPUT
 from models.tasks.skeleton.dataset import SkeletonDataset, preprocess
 from models.tasks.skeleton.pose_classification.graph import LAYOUTS, joints_of
 from models.tasks.skeleton.pose_classification.network import PoseClassifier
 from models.tasks.skeleton.pose_classification.spec import Graph
+from models.tasks.skeleton.visualizer import SkeletonVisualizer
 
 MOST_FRAMES, MOST_PEOPLE = 300, 16
-_PANELS, _SIDE = 5, 180
 
 
 def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
@@ -43,24 +39,6 @@ def _graph(asked: str | Graph | None, joints: int) -> Graph:
     fault = "The dataset doesn't say how" if asked is None else "model.graph doesn't fit how"
     choices = " or ".join([*fitting, '{"edges": [[0, 1], ...], "center": 0}'])
     raise JobError("wrong_skeleton", f"{fault} the data's {joints} joints are linked. Set model.graph to {choices}.")
-
-
-class SkeletonVisualizer(ClassVisualizer):
-    def picture(self, sample: Sample) -> Image.Image:
-        """A few frames in the x-y plane, with y downwards as in an image."""
-        sequence = np.load(self.dataset.path(sample.main))
-        seen = sequence.any(0)
-        low, span = sequence[:2, seen].min(1), max(float(np.ptp(sequence[:2, seen], axis=1).max()), 1e-9)
-        places = 10 + (np.moveaxis(sequence[:2], 0, 3) - low) * ((_SIDE - 20) / span)
-        panels = {}
-        for frame in np.linspace(0, len(seen) - 1, _PANELS, dtype=int):
-            panels[f"frame {frame}"] = panel = Image.new("RGB", (_SIDE, _SIDE), "black")
-            for person in range(seen.shape[2]):
-                for bone in map(list, self.config.spec.model.graph.edges):
-                    if seen[frame, bone, person].all():
-                        ends = places[frame, bone, person].flatten().tolist()
-                        ImageDraw.Draw(panel).line(ends, class_colour(person), 2)
-        return side_by_side(panels)
 
 
 def signature(config: ModelConfig) -> Signature:

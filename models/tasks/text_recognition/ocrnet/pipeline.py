@@ -1,37 +1,19 @@
 import numpy as np
-from PIL import Image
 
 from models.core.config import ModelConfig
-from models.core.contract import Json
 from models.data.dataset import Arrays
-from models.data.drawing import captioned
-from models.data.manifest import Sample
 from models.data.views import IMAGES_INPUT, image_preprocess
-from models.data.visualizer import Visualizer
 from models.pipeline import Agreement, Pipeline, Signature
 from models.tasks.text_recognition.dataset import WordDataset
 from models.tasks.text_recognition.evaluator import WordAccuracy
 from models.tasks.text_recognition.ocrnet.network import TextReader
 from models.tasks.text_recognition.ocrnet.resolve import resolve
-from models.tasks.text_recognition.postprocess import spelled
+from models.tasks.text_recognition.visualizer import TextVisualizer
 
 _IDS = {
     "ctc": "0 is the blank, and 1 the first of `classes`. Merge repeats, then drop blanks.",
     "attention": "2 is the first of `classes`, 1 ends the text, and 0 fills the steps after that.",
 }
-
-
-class TextVisualizer(Visualizer):
-    def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        truth = {"label": sample.label["text"]} if sample.label else {}
-        return spelled(prediction, self.config.classes, self.config.spec.model.decoder) | truth
-
-    def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        answer = self.describe(sample, prediction)
-        lines = [f"predicted: {answer['text']} ({answer['score']:.2f})"]
-        if with_label:
-            lines.append(f"labelled: {answer['label']}")
-        return captioned(self.dataset.picture(sample), lines)
 
 
 def same_steps(expected: Arrays, actual: Arrays) -> Agreement:

@@ -13,7 +13,7 @@ from models.nets.backbones import build_backbone
 from models.nets.backbones.base import Output
 from models.nets.standardise import Standardise
 from models.nets.weights import WeightSource
-from models.tasks.classification.parts import Softmax
+from models.tasks.classification.network import Softmax
 from models.tasks.video_classification.action_recognition.inflate import inflate, widen_input
 from models.tasks.video_classification.dataset import clip_lengths
 

@@ -1,24 +1,18 @@
 from dataclasses import replace
 
-import numpy as np
-from PIL import Image, ImageOps
-
 from models.core.config import ModelConfig
-from models.core.contract import Json
-from models.data.dataset import Arrays, Dataset
-from models.data.drawing import side_by_side
-from models.data.manifest import Sample
+from models.data.dataset import Dataset
 from models.data.views import cached_views
 from models.nets.backbones import fit_size
 from models.pipeline import Pipeline, Signature
+from models.tasks.classification.dataset import need_two_classes
 from models.tasks.classification.evaluator import Accuracy
-from models.tasks.classification.parts import PROBS_OUTPUT, ClassVisualizer, need_two_classes
+from models.tasks.classification.network import PROBS_OUTPUT
 from models.tasks.video_classification.action_recognition.network import ActionClassifier
-from models.tasks.video_classification.dataset import ClipDataset, clip_lengths, pictures, preprocess, video_length
-from models.tasks.video_classification.postprocess import FOLDERS, timeline
+from models.tasks.video_classification.dataset import ClipDataset, clip_lengths, preprocess, video_length
+from models.tasks.video_classification.visualizer import VideoVisualizer
 
 LONGEST_WINDOW, USUAL_SIZE = 300, (112, 112)
-_PANELS, _SIDE = 5, 190
 _INPUTS = {
     "rgb": "Pictures from 0 to 255, as [batch, 3, frames, height, width]. The graph normalises them.",
     "flow": "Horizontal and vertical flow from 0 to 255, with 127.5 for none, as [batch, 2, frames, height, width].",
@@ -35,16 +29,6 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     views = cached_views(data, len(lengths["train"]))
     data = data.model_copy(update={"window": window, "image_size": size, "cached_views": views})
     return replace(config, spec=config.spec.model_copy(update={"data": data}))
-
-
-class VideoVisualizer(ClassVisualizer):
-    def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        return super().describe(sample, prediction) | {"windows": timeline(prediction, self.config.classes)}
-
-    def picture(self, sample: Sample) -> Image.Image:
-        indices = np.linspace(0, video_length(self.config, sample) - 1, _PANELS, dtype=int).tolist()
-        frames = pictures(self.dataset, sample, FOLDERS[next(iter(clip_lengths(self.config)))][0], indices)
-        return side_by_side({f"frame {index}": ImageOps.pad(image, (_SIDE, _SIDE)) for index, image in frames})
 
 
 def signature(config: ModelConfig) -> Signature:

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 import zipfile
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -73,15 +72,16 @@ def test_the_bundles_script_undoes_the_stretch(yard, trained, tmp_path):
     assert_finds_the_objects(json.loads(ran.stdout), 1)
 
 
-def test_only_detections_that_reach_their_threshold_are_drawn(yard):
+def test_only_detections_that_reach_their_threshold_are_drawn(yard, tmp_path):
     dataset = Dataset(yard.dataset)
-    blank = SimpleNamespace(manifest=dataset.manifest, picture=lambda sample: Image.new("RGB", SIZE))
+    Image.new("RGB", SIZE).save(tmp_path / "black.png")
+    dataset.path = lambda file: tmp_path / "black.png"
     config = config_of("fcos", dataset.manifest.classes)
     config.thresholds.update(dict(zip(config.classes, (0.9, 0.2, 0.5), strict=True)))
     boxes = np.array([[10, 30, 100, 70], [200, 30, 300, 70]])
     prediction = {"boxes": boxes, "scores": np.array([0.8, 0.3]), "labels": np.array([0, 1])}
-    pixels = np.asarray(BoxVisualizer(config, blank).draw(dataset.split("val")[0], prediction, False))
-    assert np.flatnonzero(pixels[50].any(1)).tolist() == [200, 300]
+    pixels = np.asarray(BoxVisualizer(config, dataset).draw(dataset.split("val")[0], prediction, False))
+    assert np.flatnonzero(pixels[50].any(1)).tolist() == [199, 200, 300, 301]
     assert tuple(pixels[50, 200]) == class_colour(1)
 
 
