@@ -1,7 +1,9 @@
 """What the names of files and folders mean."""
 
+import posixpath
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__"}
@@ -20,16 +22,45 @@ def is_clutter(name: str) -> bool:
     return name.startswith((".", "~$")) or name.lower() in _CLUTTER
 
 
+@lru_cache(maxsize=2**12)
 def split_named(name: str) -> str | None:
     """The split that a folder's name or a file's stem stands for, as `Validation`, `train2017` and `test_set` do."""
     match = _SPLIT_NAME.fullmatch(unicodedata.normalize("NFKC", name).strip().removesuffix(".").lower())
     return _SPLITS.get(match[1]) if match else None
 
 
-def split_in(path: str, wrapper: PurePosixPath | None = None) -> str | None:
-    """The split named by the first folder of `path` that names one, or else by a folder that wraps the dataset."""
-    folders = (*PurePosixPath(path).parent.parts, *(reversed(wrapper.parts) if wrapper else ()))
-    return next(filter(None, map(split_named, folders)), None)
+def split_in(path: str, wrapper: PurePosixPath | None = None, any_word: bool = False) -> str:
+    """The split named by the first folder of `path` that names one, or else by a folder that wraps the dataset.
+
+    It is empty if none does. With `any_word`, one word of a folder's name is enough, as in ch4_training_images.
+    """
+    splits = [_split_among_words(folder) if any_word else split_named(folder) for folder in folders_of(path)]
+    splits += map(split_named, reversed(wrapper.parts if wrapper else ()))
+    return next(filter(None, splits), "")
+
+
+def split_of_file(path: str, wrapper: PurePosixPath | None = None, any_word: bool = False) -> str:
+    """The split of a file that holds or lists many samples: from a word of its name, or else as in `split_in`."""
+    return _split_among_words(stem_of(path)) or split_in(path, wrapper, any_word)
+
+
+def _split_among_words(name: str) -> str | None:
+    return next(filter(None, map(split_named, [name, *re.split(r"[\W_]+", name)])), None)
+
+
+def stem_of(path: str) -> str:
+    """A file's name without its suffix, in lower case."""
+    return posixpath.splitext(posixpath.basename(path))[0].strip().casefold()
+
+
+def folders_of(path: str) -> list[str]:
+    """A file's folders in lower case, outermost first."""
+    return [folder.strip() for folder in path.casefold().split("/")[:-1]]
+
+
+def as_path(text: str) -> PurePosixPath:
+    """A path that a list or a label file gives, perhaps in quotation marks or with Windows' backslashes."""
+    return PurePosixPath(printable(text).strip().strip("\"'").replace("\\", "/"))
 
 
 def printable(text: str) -> str:

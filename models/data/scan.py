@@ -27,8 +27,8 @@ from models.data.text import decode_text
 MAX_FINDINGS_OF_A_KIND = 1000
 MAX_TEXT_BYTES = 2 * 2**30
 _DARK = 4096
-_OF_A_WHOLE_DATASET = ("empty_class", "class_not_in_train")
-"""Readers see only a version's changes, of which these findings would be untrue."""
+_WHOLE_DATASET_FINDINGS = ("empty_class", "class_not_in_train")
+"""Left out for a new version, since its reader sees only the changed files and can't tell whether they hold."""
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Reading:
 
 
 class Scan:
-    """A dataset's folder, without clutter and without the folders that only wrap it.
+    """A dataset's folder, without hidden and system files, and without the outer folders that only wrap the rest.
 
     Readers see names: paths below the wrapping folders, with forward slashes and composed accents.
     """
@@ -66,9 +66,9 @@ class Scan:
         self.rules = rules or VersionRules()
         self._known = {file.sha256: file for file in base.files()} if base else {}
         self.base_images: dict[str, File] = {}
-        """By name, the base's images that the labels here speak of. They have no bytes to read."""
+        """By name, the base's images that the uploaded labels refer to. They are in `names`, but not on disk."""
         self.brought: dict[str, str] = {}
-        """By hash, the path of each of the base's files that is here too."""
+        """By hash, the path of each uploaded file that the base already has."""
         self._scratch = scratch
         self._extracts: Path | None = None
         self._extracted: dict[str, Path] = {}
@@ -99,7 +99,7 @@ class Scan:
         self.image_names = [name for name in self.names if images.has_image_suffix(name)]
 
     def note(self, severity: Severity, code: str, file: str | None, message: str) -> None:
-        if self.base and code in _OF_A_WHOLE_DATASET:
+        if self.base and code in _WHOLE_DATASET_FINDINGS:
             return
         self._counts[severity, code] += 1
         if self._counts[severity, code] <= MAX_FINDINGS_OF_A_KIND:
@@ -115,6 +115,10 @@ class Scan:
             modes = ", ".join(f"{count} {mode}" for mode, count in self._converted.most_common())
             summaries.append(Finding("info", "converted_to_rgb", None, f"Images converted to 8-bit RGB: {modes}."))
         return self._findings + summaries
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        """The names that have one of these suffixes, in upper or lower case."""
+        return [name for name in self.names if name.lower().endswith(suffixes)]
 
     def path(self, name: str) -> Path:
         return self.locate(self._paths[name])
@@ -155,7 +159,7 @@ class Scan:
             return File(self._paths[name], digest, stream.tell(), *size)
 
     def unchanged(self, name: str) -> File | None:
-        """What the base knows of a picture or a video with these very bytes, which then need no second check."""
+        """The base's record of an image or video with the same content, which then needs no second check."""
         if name in self.base_images or not self._known:
             return self.base_images.get(name)
         file = self.file(name)
@@ -177,7 +181,7 @@ class Scan:
         self.note("warning", code, name, f"Skipped. {why}")
 
     def image(self, name: str) -> File | None:
-        """Check and hash a picture that a network will see. It is decoded once, however often it is asked for."""
+        """Check and hash an input image. It is decoded once, however often it is asked for."""
         if name not in self._decoded and (known := self.unchanged(name)):
             self._decoded[name] = known
         if name not in self._decoded:

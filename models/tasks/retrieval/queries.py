@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from models.data.manifest import Sample
+from models.data.samples import note_conflicting_copies
 from models.data.scan import Scan
 
 _IMBALANCE = 10
@@ -58,13 +59,12 @@ def note_oddities(scan: Scan, samples: list[Sample]) -> None:
         for query in _unanswered(samples, by_camera=True):
             message = f"The gallery has no valid match for '{query.label['class']}', so this query is not scored."
             scan.note("warning", "query_without_match", query.key, message)
+    queries_last = sorted(filter(lambda sample: sample.label, samples), key=lambda sample: sample.split == "val")
+    note_conflicting_copies(scan, queries_last, "class")
     first: dict[str, Sample] = {}
-    for sample in sorted(filter(lambda sample: sample.label, samples), key=lambda sample: sample.split == "val"):
+    for sample in queries_last:
         twin = first.setdefault(sample.main.sha256, sample)
-        if twin.label["class"] != sample.label["class"]:
-            message = f"{twin.key} is the same image, with the class '{twin.label['class']}'. Remove the wrong one."
-            scan.note("warning", "conflicting_labels", sample.key, message)
-        elif (twin.split, sample.split) == ("reference", "val") and "camera" not in sample.label:
+        if (twin.split, sample.split) == ("reference", "val") and "camera" not in sample.label:
             message = f"The same file is the reference {twin.key}, which flatters the score. Remove one."
             scan.note("warning", "split_leak", sample.key, message)
     sizes = Counter(_classes(samples, "train")).most_common()

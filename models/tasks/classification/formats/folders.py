@@ -18,6 +18,8 @@ _OF_OTHER_TASKS = {"masks", "labels", "annotations", "segmentationclass"}
 
 @dataclass(frozen=True)
 class Placed:
+    """A file's split and class. Either may be unknown."""
+
     split: str = ""
     label: str | None = None
     source: str = ""
@@ -54,7 +56,7 @@ def place_by_folder(scan: Scan, names: list[str] | None = None) -> dict[str, Pla
 
 
 def _splits_come_first(below: Folders) -> bool:
-    """A folder named train may also be a class, beside car and bus."""
+    """Whether the top folders are splits. One named train may also be a class, beside car and bus."""
     tops = {parts[0] for parts in below.values() if parts}
     inside = [parts for parts in below.values() if parts and split_named(parts[0]) not in (None, "unlabelled")]
     if not inside:
@@ -67,6 +69,7 @@ def _splits_come_first(below: Folders) -> bool:
 
 
 def _within_splits(below: Folders) -> dict[str, Placed]:
+    """Reads split/class/..."""
     groups: dict[str, Folders] = defaultdict(dict)
     for name, parts in below.items():
         groups[parts[0] if parts else ""][name] = parts[1:]

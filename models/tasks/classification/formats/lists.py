@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.data.finder import ImageFinder
 from models.data.images import has_image_suffix
-from models.data.names import split_in, split_named
+from models.data.names import split_named, split_of_file
+from models.data.pairing import FileIndex
 from models.data.scan import Scan
 from models.data.text import as_typed
 from models.tasks.classification.formats.folders import Placed
@@ -36,7 +36,7 @@ class _Table:
 
 def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> dict[str, Placed]:
     """What the dataset's list files say. An entry with no label has None, for its folder to fill in."""
-    images = ImageFinder(scan)
+    images = FileIndex(scan)
     has_folders = len({place.label for place in by_folder.values()} - {None}) > 1
     candidates = [name for name in scan.names if _may_be_list(name, any_name=required or not has_folders)]
     placed: dict[str, Placed] = {}
@@ -56,7 +56,7 @@ def _may_be_list(name: str, any_name: bool) -> bool:
     path = PurePosixPath(name)
     if path.suffix.lower() not in _SUFFIXES or _NEVER_LISTS.search(path.stem):
         return False
-    return any_name or bool(_LIST_NAMES.fullmatch(path.stem) or _split_of_list(path.name))
+    return any_name or bool(_LIST_NAMES.fullmatch(path.stem) or split_of_file(path.name))
 
 
 def _is_meant_as_list(name: str, has_folders: bool) -> bool:
@@ -65,14 +65,9 @@ def _is_meant_as_list(name: str, has_folders: bool) -> bool:
     return labels or bool(split_named(path.stem))
 
 
-def _split_of_list(name: str) -> str:
-    words = re.split(r"[ _.-]", PurePosixPath(name).stem)
-    return next(filter(None, map(split_named, words)), None) or split_in(name) or ""
-
-
-def _table(scan: Scan, images: ImageFinder, name: str) -> _Table | None:
+def _table(scan: Scan, images: FileIndex, name: str) -> _Table | None:
     """The reading of a file, of those that its delimiter could give, in which the most rows name an image."""
-    text, split = as_typed(scan.text(name)), _split_of_list(name)
+    text, split = as_typed(scan.text(name)), split_of_file(name)
     sample = "\n".join([line for line in text.split("\n", 10 * _ROWS_SAMPLED) if line.strip()][:_ROWS_SAMPLED])
     best, delimiter, column = 0, " ", 0
     for candidate in ("\t", ";", ",", "|", " "):
@@ -101,7 +96,7 @@ def _only_names(sample: str) -> bool:
     return not any(mark in sample for mark in "./\\,;\t")
 
 
-def _rows(text: str, delimiter: str, images: ImageFinder, name: str, split: str) -> list[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str, images: FileIndex, name: str, split: str) -> list[tuple[int, list[str]]]:
     if delimiter == " ":
         lines = enumerate(text.split("\n"), 1)
         rows = [(number, _split_line(line.strip(), images, name, split)) for number, line in lines]
@@ -114,7 +109,7 @@ def _rows(text: str, delimiter: str, images: ImageFinder, name: str, split: str)
     return [(number, row) for number, row in rows if any(row) and not row[0].startswith("# ")]
 
 
-def _split_line(line: str, images: ImageFinder, name: str, split: str) -> list[str]:
+def _split_line(line: str, images: FileIndex, name: str, split: str) -> list[str]:
     """Both the path and the label may have spaces, so the cut is after the longest start that names an image."""
     gaps = list(re.finditer(r"\s+", line))[:32]
     if images.find(line, name, split) and not any(has_image_suffix(line[: gap.start()]) for gap in gaps):
@@ -127,7 +122,7 @@ def _split_line(line: str, images: ImageFinder, name: str, split: str) -> list[s
 
 
 def _place_rows(
-    scan: Scan, images: ImageFinder, table: _Table, by_folder: dict[str, Placed], placed: dict[str, Placed]
+    scan: Scan, images: FileIndex, table: _Table, by_folder: dict[str, Placed], placed: dict[str, Placed]
 ) -> None:
     titles = [re.sub(r"[^a-z]", "", title.lower()) for title in table.titles]
     split_column = _split_column(table, titles)

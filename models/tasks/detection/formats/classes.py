@@ -46,7 +46,7 @@ def numbered_names(scan: Scan, used: set[int]) -> tuple[str, dict[int, str]]:
 
 
 def declared_names(scan: Scan, used: set[str]) -> list[dict[str, int | None]]:
-    """For formats whose labels hold names, where a list only gives their order and spelling."""
+    """The class lists of a format whose labels hold names. They only give the order and the spelling."""
     wanted = set(map(folded, used))
     declared: list[dict[str, int | None]] = []
     for file in _lists(scan):
@@ -58,14 +58,15 @@ def declared_names(scan: Scan, used: set[str]) -> list[dict[str, int | None]]:
     return declared
 
 
-def settle(scan: Scan, raw: RawDataset) -> Classes:
+def resolve_classes(scan: Scan, raw: RawDataset) -> Classes:
+    """The classes in order: those that a file declares, then the others by name."""
     counts = Counter(annotation.name for record in raw.records for annotation in record.annotations)
     listed = list(dict.fromkeys(name for names in raw.declared for name in names))
     kept = one_spelling(scan, listed, counts.elements(), {key for names in raw.declared for key in twins(names)})
     used = {kept[name] for name in counts}
     names = list(dict.fromkeys([*(kept[name] for name in listed), *sorted(used)]))
     names = [name for name in names if name in used or folded(name) != "background"]
-    # A void is also a kind of defect, and must be meant as one where there is no other class.
+    # `void` usually marks regions to ignore. As the only class, it is the manufacturing defect of that name.
     ignored = [name for name in names if _IGNORED.fullmatch(folded(name)) and list(map(folded, names)) != ["void"]]
     for name in ignored:
         message = f"The class '{name}' is ignored: its boxes are neither learnt nor scored. Rename it to learn it."

@@ -9,10 +9,9 @@ from models.core.errors import DataError
 from models.data import values
 from models.data.documents import load_json
 from models.data.names import split_in
-from models.tasks.detection.formats.layout import Layout, split_of_file
+from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import flag, size
-from models.tasks.detection.task import DetectionOptions
 
 _SECTION = re.compile(r"""["'\u201c]\s*(images|annotations|categories)\s*["'\u201d]\s*:\s*\[""", re.IGNORECASE)
 _FIELDS = {"id", "name", "supercategory", "file_name", "width", "height", "image_id", "category_id", "bbox", "area"}
@@ -29,23 +28,23 @@ def sources(layout: Layout) -> list[str]:
             if "images" in sections and (len(sections) > 1 or "file_name" in text):
                 found.append(name)
     # The training file's category ids are the ones that are kept.
-    return sorted(found, key=lambda name: (split_of_file(name) != "train", "keypoints" in name))
+    return sorted(found, key=lambda name: (split_of_labels(name) != "train", "keypoints" in name))
 
 
-def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawDataset:
+def read(layout: Layout, files: list[str]) -> RawDataset:
     raw = RawDataset(details={"coco": {"categories": {}}})
     for source in files:
         document = _parse(layout.scan.text(source), source)
-        split = split_of_file(source)
+        split = split_of_labels(source)
         annotations = _records(document, "annotations", source)
         # Test sets are published without their labels.
         if not annotations and ("annotations" not in document or split == "test"):
             layout.scan.note("info", "no_annotations", source, "It has no `annotations`, so labels no image.")
             continue
         names = _categories(_records(document, "categories", source), annotations, source, raw)
-        records = _pages(layout, _records(document, "images", source), source, split)
+        records = _image_records(layout, _records(document, "images", source), source, split)
         for position, row in enumerate(annotations, 1):
-            annotation, image = _mark(row, position, names, source), _key(row.get("image_id"))
+            annotation, image = _annotation(row, position, names, source), _key(row.get("image_id"))
             if image not in records:
                 message = f"Dropped {annotation.where}: its image_id {image} is not among the file's images."
                 layout.scan.note("warning", "unknown_image", source, message)
@@ -111,7 +110,7 @@ def _categories(rows: list[Json], annotations: list[Json], source: str, raw: Raw
     return names
 
 
-def _pages(layout: Layout, rows: list[Json], source: str, split: str) -> dict[int | str, ImageRecord | None]:
+def _image_records(layout: Layout, rows: list[Json], source: str, split: str) -> dict[int | str, ImageRecord | None]:
     records: dict[int | str, ImageRecord | None] = {}
     paths: dict[int | str, str] = {}
     for position, row in enumerate(rows, 1):
@@ -122,14 +121,14 @@ def _pages(layout: Layout, rows: list[Json], source: str, split: str) -> dict[in
             message = f"{source} gives the id {id} to both {paths[id]} and {path}. Give each image its own."
             raise DataError("bad_labels", message, source)
         records[id] = None
-        if image := layout.one(layout.named(path, source, split), source, path):
+        if image := layout.one(layout.find_moved(path, source, split), source, path):
             declared = size(row.get("width"), row.get("height"))
             fields = {key: value for key, value in row.items() if key not in ("width", "height")} | {"id": id}
-            records[id] = ImageRecord(image, source, [], split or split_in(image) or "", declared, fields)
+            records[id] = ImageRecord(image, source, [], split or split_in(image), declared, fields)
     return records
 
 
-def _mark(row: Json, position: int, names: dict[int | str, str], source: str) -> Annotation:
+def _annotation(row: Json, position: int, names: dict[int | str, str], source: str) -> Annotation:
     where = f"annotation {_key(row['id'])}" if "id" in row else f"annotation number {position}"
     category = _key(row.get("category_id"))
     if category not in names:

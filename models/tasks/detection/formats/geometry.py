@@ -10,17 +10,21 @@ from models.data.manifest import File
 from models.data.scan import Scan
 from models.tasks.detection.formats.records import Annotation
 
-Placed = list[tuple[Annotation, File]]
+Boxes = list[tuple[Annotation, File]]
+"""Annotations, each with its image."""
 
 _CONVENTIONS = {"xywh": "a corner and a size", "xyxy": "two corners", "cxcywh": "a centre and a size"}
 _ROUNDING = 1.0
 """Pixels by which a box may leave its image without that being worth a finding."""
 _MANY = 0.25
+"""The share of faulty boxes above which the numbers probably follow another convention."""
 _FEWEST_BAD, _FEWEST_CLIPPED = 3, 10
 
 
 @dataclass(frozen=True)
 class Convention:
+    """What a box's four numbers mean, and whether they are fractions of the image or pixels."""
+
     order: str
     fractions: bool
 
@@ -39,7 +43,7 @@ class Convention:
             x, y = x - across / 2, y - down / 2
         return [x, y, across, down] if self.order == "xyxy" else [x, y, x + across, y + down]
 
-    def judge(self, annotation: Annotation, image: File) -> tuple[list[float], str]:
+    def clip(self, annotation: Annotation, image: File) -> tuple[list[float], str]:
         """The box cut to its image, and what was wrong with it. The box is empty if it can't be used."""
         corners = self.corners(annotation, image)
         if corners is None:
@@ -54,32 +58,32 @@ class Convention:
         return box, f"it reaches out of the {image.width}x{image.height} image" if clipped else ""
 
 
-def choose_convention(scan: Scan, placed: Placed, usual: Convention, asked: str | None) -> Convention:
+def choose_convention(scan: Scan, boxes: Boxes, usual: Convention, asked: str | None) -> Convention:
     """The format's own convention or the user's. One that leaves many boxes bad makes the dataset invalid."""
-    largest = [max(numbers) for annotation, _ in placed if (numbers := annotation.outline or annotation.numbers)]
+    largest = [max(numbers) for annotation, _ in boxes if (numbers := annotation.outline or annotation.numbers)]
     fractions = usual.fractions
     if fractions and sum(value > 2 for value in largest) > len(largest) / 2:
         if not asked:
             message = "The boxes are in pixels, where YOLO has fractions of the image. Divide them by its size, or"
-            raise DataError("bad_boxes", f"{message} {_advice(_CONVENTIONS)}", placed[0][0].source)
+            raise DataError("bad_boxes", f"{message} {_advice(_CONVENTIONS)}", boxes[0][0].source)
         fractions = False
     elif not fractions and 0 < max(largest, default=0) <= 1:
         scan.note("warning", "fractional_boxes", None, "No number is above 1, so boxes are read as fractions.")
         fractions = True
     chosen = Convention(asked or usual.order, fractions)
-    bad, clipped = _faults(chosen, placed)
-    many_bad = len(bad) > _MANY * len(placed) and len(bad) >= min(_FEWEST_BAD, len(placed))
+    bad, clipped = _faults(chosen, boxes)
+    many_bad = len(bad) > _MANY * len(boxes) and len(bad) >= min(_FEWEST_BAD, len(boxes))
     # Corners that are read as sizes give boxes that are valid, but too large.
-    many_clipped = not asked and len(clipped) >= max(_FEWEST_CLIPPED, _MANY * len(placed))
+    many_clipped = not asked and len(clipped) >= max(_FEWEST_CLIPPED, _MANY * len(boxes))
     if many_bad or many_clipped:
         others = [order for order in _CONVENTIONS if order != chosen.order]
-        faults = {order: sum(map(len, _faults(Convention(order, fractions), placed))) for order in others}
+        faults = {order: sum(map(len, _faults(Convention(order, fractions), boxes))) for order in others}
         fitting = [order for order in others if faults[order] <= 0.1 * (len(bad) + len(clipped))]
         if many_bad or fitting:
             first = (bad or clipped)[0]
             raise DataError(
                 "bad_boxes",
-                f"Read as {_CONVENTIONS[chosen.order]}, {len(bad) + len(clipped)} of {len(placed)} boxes are empty, "
+                f"Read as {_CONVENTIONS[chosen.order]}, {len(bad) + len(clipped)} of {len(boxes)} boxes are empty, "
                 f"inverted or out of their image, such as {_quoted(first)} in {first.source}. Correct them, or "
                 + _advice([*(fitting or others), *([] if many_bad else [chosen.order])]),
                 first.source,
@@ -87,11 +91,11 @@ def choose_convention(scan: Scan, placed: Placed, usual: Convention, asked: str 
     return chosen
 
 
-def _faults(convention: Convention, placed: Placed) -> tuple[list[Annotation], list[Annotation]]:
+def _faults(convention: Convention, boxes: Boxes) -> tuple[list[Annotation], list[Annotation]]:
     bad: list[Annotation] = []
     clipped: list[Annotation] = []
-    for annotation, image in placed:
-        box, fault = convention.judge(annotation, image)
+    for annotation, image in boxes:
+        box, fault = convention.clip(annotation, image)
         if fault:
             (clipped if box else bad).append(annotation)
     return bad, clipped
@@ -103,21 +107,18 @@ def _advice(orders: Iterable[str]) -> str:
 
 
 def _quoted(annotation: Annotation) -> str:
-    return annotation.where + (
-        f" [{', '.join(f'{value:g}' for value in annotation.numbers)}]" if annotation.numbers else ""
-    )
+    numbers = ", ".join(f"{value:g}" for value in annotation.numbers)
+    return f"{annotation.where} [{numbers}]" if numbers else annotation.where
 
 
 def repaired(scan: Scan, convention: Convention, annotation: Annotation, image: File) -> Json | None:
     """A label's object, apart from its class. None, with a finding, if its box can't be used."""
-    box, fault = convention.judge(annotation, image)
-    if not box:
-        scan.note("warning", "bad_box", annotation.source, f"Dropped {_quoted(annotation)} of {image.path}: {fault}.")
-        return None
+    box, fault = convention.clip(annotation, image)
     if fault:
-        scan.note(
-            "warning", "clipped_box", annotation.source, f"Clipped {_quoted(annotation)} of {image.path}: {fault}."
-        )
+        code, action = ("clipped_box", "Clipped") if box else ("bad_box", "Dropped")
+        scan.note("warning", code, annotation.source, f"{action} {_quoted(annotation)} of {image.path}: {fault}.")
+    if not box:
+        return None
     area = round((box[2] - box[0]) * (box[3] - box[1]), 3)
     found: Json = {"box": box, "area": area, **annotation.kept} | ({"crowd": True} if annotation.crowd else {})
     if fault or convention.fractions:

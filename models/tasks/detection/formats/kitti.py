@@ -5,15 +5,14 @@ from models.tasks.detection.formats import textual
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, RawDataset
-from models.tasks.detection.task import DetectionOptions
 
 
 def sources(layout: Layout) -> list[str]:
     return textual.sources(layout, "kitti")
 
 
-def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawDataset:
-    raw = textual.read_pages(layout, files, options, _mark)
+def read(layout: Layout, files: list[str]) -> RawDataset:
+    raw = textual.read_records(layout, files, _annotation)
     raw.declared = declared_names(
         layout.scan, {annotation.name for record in raw.records for annotation in record.annotations}
     )
@@ -21,7 +20,7 @@ def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawData
     return raw
 
 
-def _mark(row: Row, source: str) -> Annotation:
+def _annotation(row: Row, source: str) -> Annotation:
     name, numbers = row.name, row.numbers
     # A 15th number is a score, unless the line starts as in `zone 2 0.00 0`: a name, truncation and occlusion.
     if len(numbers) == 15 and row.cells[0].isdecimal() and row.cells[2].isdecimal() and not row.cells[1].isdecimal():

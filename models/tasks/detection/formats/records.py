@@ -3,14 +3,11 @@
 from dataclasses import dataclass, field
 
 from models.core.contract import Json
-from models.core.errors import DataError
-from models.data.scan import Scan
-from models.tasks.detection.task import DetectionOptions
 
 
 @dataclass(slots=True)
 class Annotation:
-    """One object as its file gives it."""
+    """One object, as its label file gives it."""
 
     name: str
     numbers: list[float]
@@ -20,9 +17,9 @@ class Annotation:
     """Its place in `source`, such as "line 3"."""
     crowd: bool = False
     outline: list[float] | None = None
-    """A polygon in the units of `numbers`, whose bounds stand in for them."""
+    """A polygon, in the same units. If there is one, its bounds are the box and `numbers` is not used."""
     kept: Json = field(default_factory=dict)
-    """Further fields of the label's object."""
+    """Other fields to keep in the manifest, such as `difficult`."""
 
 
 @dataclass(slots=True)
@@ -41,16 +38,11 @@ class ImageRecord:
 
 @dataclass
 class RawDataset:
+    """Everything that a format's label files hold."""
+
     records: list[ImageRecord] = field(default_factory=list)
     declared: list[dict[str, int | None]] = field(default_factory=list)
     """Each list of class names, in its order, with the ids that it gives."""
     details: Json = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     """Images whose labels can't be read."""
-
-
-def reject(scan: Scan, options: DetectionOptions, code: str, file: str, message: str) -> None:
-    """Skip a file with a finding, or refuse the dataset, as the user chose."""
-    if not options.skip_corrupt:
-        raise DataError(code, f"{file}: {message}", file)
-    scan.note("warning", code, file, f"Skipped. {message}")

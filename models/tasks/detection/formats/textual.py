@@ -9,9 +9,8 @@ from models.data.names import split_named
 from models.data.values import Row
 from models.tasks.detection.formats.classes import is_class_list
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset, reject
+from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import head
-from models.tasks.detection.task import DetectionOptions
 
 _FILES_SAMPLED = 200
 _OTHER_FOLDERS = {"calib", "planes", "oxts", "imagesets"}
@@ -30,7 +29,7 @@ def label_files(layout: Layout) -> list[str]:
         and not is_class_list(name)
         and not _OTHER_FOLDERS & set(PurePosixPath(name.lower()).parent.parts)
     ]
-    paired = {name for name in texts if layout.beside(name)}
+    paired = {name for name in texts if layout.paired_with(name)}
     folders = {PurePosixPath(name).parent for name in paired}
 
     def orphan(name: str) -> bool:
@@ -58,12 +57,10 @@ def _format_of(layout: Layout, name: str) -> str | None:
     return None
 
 
-def read_pages(
-    layout: Layout, files: list[str], options: DetectionOptions, parse: Callable[[Row, str], Annotation]
-) -> RawDataset:
+def read_records(layout: Layout, files: list[str], parse: Callable[[Row, str], Annotation]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
-        names = layout.beside(source)
+        names = layout.paired_with(source)
         # KITTI's labels belong to the left colour camera.
         names = [name for name in names if "image_2" in PurePosixPath(name).parts] or names
         if not (image := layout.one(names, source, PurePosixPath(source).stem)):
@@ -78,7 +75,7 @@ def read_pages(
             fault = fault or "No line holds an object. Leave the file empty if the image has none."
         if fault:
             # With an object missing, the image would teach that it is background.
-            reject(scan, options, "bad_labels", source, fault)
+            scan.reject("bad_labels", source, fault)
             raw.skipped.add(image)
         else:
             raw.records.append(ImageRecord(image, source, annotations))

@@ -12,9 +12,8 @@ from models.data.names import split_in
 from models.data.scan import Scan
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset, reject
+from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import flag, head, size
-from models.tasks.detection.task import DetectionOptions
 
 _ROOT = re.compile(r"<(?:\w+:)?annotation[\s>/]", re.IGNORECASE)
 _DECLARATION = re.compile(r"<\?xml[^>]*\?>")
@@ -27,18 +26,18 @@ def sources(layout: Layout) -> list[str]:
     files = [name for name in layout.scan.names if name.lower().endswith(".xml")]
     labels = {name for name in files if _ROOT.search(head(layout.scan, name))}
     # An empty or garbled file among the labels is one too, and is reported.
-    return [name for name in files if name in labels or (labels and layout.beside(name))]
+    return [name for name in files if name in labels or (labels and layout.paired_with(name))]
 
 
-def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawDataset:
+def read(layout: Layout, files: list[str]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
         try:
             root = _parse(scan, source)
-            annotations = [_mark(item, f"object {n}", source) for n, item in enumerate(root.findall("object"), 1)]
+            annotations = [_annotation(item, f"object {n}", source) for n, item in enumerate(root.findall("object"), 1)]
         except (ParseError, ValueError) as error:
-            reject(scan, options, "bad_labels", source, f"It can't be read as VOC labels ({error}). Save it again.")
-            raw.skipped.update(layout.beside(source))
+            scan.reject("bad_labels", source, f"It can't be read as VOC labels ({error}). Save it again.")
+            raw.skipped.update(layout.paired_with(source))
             continue
         if image := _image(layout, source, (root.findtext("filename") or "").strip()):
             declared = size(root.findtext("size/width"), root.findtext("size/height"))
@@ -77,11 +76,11 @@ def _as_declared(raw: bytes) -> str | None:
 
 def _image(layout: Layout, source: str, written: str) -> str | None:
     """The stem comes first, since people rename files and leave <filename> as it was."""
-    names = layout.beside(source)
+    names = layout.paired_with(source)
     if len(names) > 1:
         names = [name for name in names if PurePosixPath(name).name.casefold() == written.casefold()] or names
     if not names and written:
-        found = layout.named(written, source, split_in(source) or "")
+        found = layout.find_moved(written, source, split_in(source))
         # An image that has its own label file is not this one's.
         names = [name for name in found if not _has_labels(layout.scan, source, name)]
     return layout.one(names, source, written or PurePosixPath(source).stem)
@@ -92,7 +91,7 @@ def _has_labels(scan: Scan, source: str, image: str) -> bool:
     return path.with_name(PurePosixPath(image).stem + path.suffix).exists()
 
 
-def _mark(item: Element, where: str, source: str) -> Annotation:
+def _annotation(item: Element, where: str, source: str) -> Annotation:
     name = values.tidy(item.findtext("name") or "")
     if not name:
         raise ValueError(f"{where} has no <name>")

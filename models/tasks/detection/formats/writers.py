@@ -53,7 +53,7 @@ def _stem(name: str) -> str:
     return PurePosixPath(name).stem
 
 
-def _figure(value: float, digits: int = 3) -> str:
+def _decimal(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}f}".rstrip("0").rstrip(".")
 
 
@@ -78,7 +78,7 @@ def _voc(manifest: Manifest, splits: dict[str, Named]) -> Texts:
             for item in sample.label["objects"] + regions:
                 flags = {"truncated": 0, "difficult": int(item.get("difficult") or item.get("crowd", False))}
                 flags |= {"iscrowd": 1} if item.get("crowd") else {}
-                box = dict(zip(CORNERS, map(_figure, item["box"]), strict=True))
+                box = dict(zip(CORNERS, map(_decimal, item["box"]), strict=True))
                 _fill(root, {"object": {"name": item["class"], "pose": "Unspecified", **flags, "bndbox": box}})
             ElementTree.indent(root)
             yield f"Annotations/{_stem(name)}.xml", ElementTree.tostring(root, "unicode") + "\n"
@@ -104,7 +104,7 @@ def _yolo(manifest: Manifest, splits: dict[str, Named]) -> Texts:
                 left, top, right, bottom = item["box"]
                 centre = ((left + right) / 2 / width, (top + bottom) / 2 / height)
                 numbers = (*centre, (right - left) / width, (bottom - top) / height)
-                lines.append(" ".join([str(index[item["class"]]), *(_figure(value, 9) for value in numbers)]))
+                lines.append(" ".join([str(index[item["class"]]), *(_decimal(value, 9) for value in numbers)]))
             yield f"labels/{split}/{_stem(name)}.txt", _lines(lines)
 
 
@@ -117,7 +117,7 @@ def _kitti(manifest: Manifest, splits: dict[str, Named]) -> Texts:
             ]
             objects += [("DontCare", box) for box in sample.label.get("ignore", [])]
             lines = [
-                f"{kind.replace(' ', '_')} 0.00 0 0.00 {' '.join(map(_figure, box))}{' 0.00' * 7}"
+                f"{kind.replace(' ', '_')} 0.00 0 0.00 {' '.join(map(_decimal, box))}{' 0.00' * 7}"
                 for kind, box in objects
             ]
             yield f"{split}/labels/{_stem(name)}.txt", _lines(lines)

@@ -15,7 +15,6 @@ from models.tasks.detection.formats import textual
 from models.tasks.detection.formats.classes import numbered_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
-from models.tasks.detection.task import DetectionOptions
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,14 @@ def sources(layout: Layout) -> list[str]:
     return textual.sources(layout, "yolo")
 
 
-def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawDataset:
+def read(layout: Layout, files: list[str]) -> RawDataset:
     config = _config(layout.scan)
-    raw = textual.read_pages(layout, files, options, partial(_mark, keypoints="kpt_shape" in config.keys))
+    raw = textual.read_records(layout, files, partial(_annotation, keypoints="kpt_shape" in config.keys))
     _name_classes(layout.scan, raw, config)
     # In a folder that has labels, an image without a file has no objects.
     seen = {record.image for record in raw.records} | raw.skipped
     folders = {PurePosixPath(name).parent for name in seen}
-    bare = [name for name in layout.images if name not in seen and PurePosixPath(name).parent in folders]
+    bare = [name for name in layout.files if name not in seen and PurePosixPath(name).parent in folders]
     if bare:
         message = f"{len(bare)} images, this one first, have no label file, and so count as having no objects."
         layout.scan.note("warning", "no_label_file", bare[0], message)
@@ -45,7 +44,7 @@ def read(layout: Layout, files: list[str], options: DetectionOptions) -> RawData
     return raw
 
 
-def _mark(row: Row, source: str, keypoints: bool) -> Annotation:
+def _annotation(row: Row, source: str, keypoints: bool) -> Annotation:
     where, count = f"line {row.line}", len(row.numbers)
     if count in (4, 5) or (keypoints and count > 5):
         return Annotation(row.name, row.numbers[:4], source, where)
@@ -118,10 +117,10 @@ def _name_classes(scan: Scan, raw: RawDataset, config: _Config) -> None:
 
 
 def _apply_splits(layout: Layout, records: list[ImageRecord], config: _Config) -> list[tuple[str, str]] | None:
-    """Give pages the split of the folders that the config names, and return the lists that it names, if it has any."""
+    """Give records the split of the folders that the config names, and return the lists that it names, if any."""
     folders = {folder.as_posix() for record in records for folder in PurePosixPath(record.image).parents}
     texts = {name for name in layout.scan.names if name.lower().endswith(".txt")}
-    lists, splits = [], dict[str, str]()
+    lists, splits = [], layout.new_splits()
     for key, given in config.keys.items():
         for path in given if isinstance(given, list) else [given]:
             if not (split := split_named(key)) or not isinstance(path, str) or not path.strip():
@@ -131,7 +130,7 @@ def _apply_splits(layout: Layout, records: list[ImageRecord], config: _Config) -
             elif folder := _located(path, folders, config.source):
                 for record in records:
                     if record.image.startswith(f"{folder}/"):
-                        layout.claim(splits, record.image, split, config.source)
+                        splits.add(record.image, split, config.source)
             elif split != "test":
                 message = f"`{key}: {path}` leads to no labelled image, so the folders' names give the splits."
                 layout.scan.note("warning", "unused_list", config.source, message)

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from models.core.errors import DataError
 from models.data.manifest import File, Sample
+from models.data.samples import note_unlabelled
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
 from models.data.values import tidy
 from models.tasks.inspection.formats.locator import Locator
 from models.tasks.inspection.formats.table import Row, read_tables
@@ -41,7 +41,7 @@ def read(scan: Scan, format: str | None, options: InspectionOptions) -> Reading:
         name = spellings.setdefault(_folded(row.label), row.label)
         if name == PASS and row.label == PASS and _folded(PASS) not in map(_folded, options.pass_labels):
             raise DataError("bad_label", f"{row.source} has the label PASS. Add it to `pass_labels`.", row.table)
-        if files := _files(scan, locator, row, lights, options.skip_corrupt):
+        if files := _files(scan, locator, row, lights):
             labelled = name and row.split != "unlabelled"
             pairs.append((row, Sample(files[0], files[1], {"class": name} if labelled else None, row.split)))
     samples = _distinct(scan, pairs)
@@ -52,7 +52,7 @@ def read(scan: Scan, format: str | None, options: InspectionOptions) -> Reading:
 
 
 def _folded(label: str) -> str:
-    """A good part that is typed another way must not become a kind of defect."""
+    """A label without its case and final punctuation, so that `Pass.` does not become a kind of defect."""
     return unicodedata.normalize("NFKC", tidy(label)).rstrip(".!").casefold()
 
 
@@ -66,7 +66,7 @@ def _format(rows: list[Row], asked: str | None) -> str:
     return found
 
 
-def _files(scan: Scan, locator: Locator, row: Row, lights: list[str], skip: bool) -> tuple[str, dict[str, File]] | None:
+def _files(scan: Scan, locator: Locator, row: Row, lights: list[str]) -> tuple[str, dict[str, File]] | None:
     """The name of the row's first image, and all its files. None, with a finding, if one can't be had."""
     names = {}
     for side in SIDES:
@@ -78,10 +78,7 @@ def _files(scan: Scan, locator: Locator, row: Row, lights: list[str], skip: bool
             if not found:
                 what = "golden image" if side == "golden" else "image"
                 fault = f"needs the {what} {written}, which the dataset lacks" if written != "." else f"has no {what}"
-                message = f"{row.source} {fault}. Add the file or correct the row."
-                if not skip:
-                    raise DataError(f"missing_{side}", message, row.table)
-                scan.note("warning", f"missing_{side}", row.table, f"Skipped. {message}")
+                scan.reject(f"missing_{side}", row.table, f"{row.source} {fault}. Add the file or correct the row.")
                 return None
             names[role(side, light)] = found[0]
     files = {key: file for key, name in names.items() if (file := scan.image(name))}
@@ -109,8 +106,7 @@ def _distinct(scan: Scan, pairs: list[tuple[Row, Sample]]) -> list[Sample]:
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], counts: Counter[str]) -> None:
-    blank = [sample.key for sample in samples if sample.label is None]
-    note_unlabelled(scan, blank, not counts, "have no label", "pairs")
+    note_unlabelled(scan, samples, "have no label", "pairs")
     good, bad = counts[PASS], counts.total() - counts[PASS]
     if bad and not good:
         message = f"No pair is labelled PASS, so all count as defects, as '{min(counts)}' does."

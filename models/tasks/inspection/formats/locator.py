@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from models.data.finder import ImageFinder
+from models.data.pairing import FileIndex
 from models.data.scan import Scan
 from models.tasks.inspection.formats.table import Row
 
@@ -13,23 +13,23 @@ _ROWS_SAMPLED = 1000
 class Locator:
     def __init__(self, scan: Scan) -> None:
         self._scan = scan
-        self._finder = ImageFinder(scan)
+        self._images = FileIndex(scan)
 
     def find(self, row: Row, side: str, light: str) -> tuple[str, list[str]]:
         """The path that a row gives for its "image" or "golden" side, and the dataset's images that fit it best."""
         written = PurePosixPath(getattr(row, side).replace("\\", "/"))
         if row.part is not None:
             written /= f"{row.part}_{light}" if light else row.part
-        names = self._finder.find(written.as_posix(), row.table, row.split) if written.name else []
-        # The two sides often have one file name, so a missing image must not be made up for from another folder.
+        names = self._images.find(written.as_posix(), row.table, row.split) if written.name else []
+        # An image and its golden image often have the same name, so the folder must match too.
         folder = written.parent.name.casefold()
-        names = [name for name in names if not folder or self._folder_of(name) in (folder, "")]
-        # board7/R1.jpg is also how golden/board7/R1.jpg ends.
+        names = [name for name in names if not folder or PurePosixPath(name).parent.name.casefold() in (folder, "")]
+        # board7/R1.jpg also fits golden/board7/R1.jpg, so the shortest paths win.
         depth = min((name.count("/") for name in names), default=0)
         return written.as_posix(), [name for name in names if name.count("/") == depth]
 
     def lights(self, rows: list[Row]) -> list[str]:
-        """What follows the object's name in the files of most rows, in alphabetical order. Empty if nothing does."""
+        """The lights' names, sorted: the endings, as in C1_White.jpg, that most rows' images have. It may be empty."""
         parts = {row.part.casefold() for row in rows if row.part}
         endings: dict[str, dict[str, str]] = defaultdict(dict)
         for name in self._scan.image_names:
@@ -54,6 +54,3 @@ class Locator:
             message = f"Images that end in _{others[0]} are not used. To choose the lights, set the option `lights`."
             self._scan.note("warning", "unused_light", None, message)
         return sorted(filter(None, usual), key=str.casefold)
-
-    def _folder_of(self, name: str) -> str:
-        return PurePosixPath(name).parent.name.casefold()

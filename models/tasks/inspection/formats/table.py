@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.data.images import has_image_suffix
-from models.data.names import printable, split_in, split_named
+from models.data.names import printable, split_named, split_of_file
 from models.data.scan import Scan
 from models.data.text import as_typed
 
@@ -50,7 +50,7 @@ def read_tables(scan: Scan) -> list[Row]:
         path = PurePosixPath(name)
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             unread.append((name, "Save it as CSV."))
-        elif path.suffix.lower() in (".csv", ".tsv") or (path.suffix.lower() == ".txt" and _split_of(path.name)):
+        elif path.suffix.lower() in (".csv", ".tsv") or (path.suffix.lower() == ".txt" and split_of_file(path.name)):
             if found := _rows(name, as_typed(scan.text(name))):
                 rows += found
             else:
@@ -61,11 +61,6 @@ def read_tables(scan: Scan) -> list[Row]:
     for name, why in unread:
         scan.note("warning", "unused_table", name, f"Skipped. {why}")
     return sorted(rows, key=lambda row: not row.split)
-
-
-def _split_of(name: str) -> str:
-    words = re.findall(r"[^\W_]+", PurePosixPath(name).stem)
-    return next(filter(None, map(split_named, words)), split_in(name) or "")
 
 
 def _rows(name: str, text: str) -> list[Row]:
@@ -87,7 +82,7 @@ def _rows(name: str, text: str) -> list[Row]:
             columns = titles
             continue
         values = {key: cells[at] if at < len(cells) else "" for key, at in columns.items()}
-        split = split_named(values["split"]) if values.get("split") else _split_of(name)
+        split = split_named(values["split"]) if values.get("split") else split_of_file(name)
         if split is None:
             message = f"Line {line} of {name} has the split '{values['split']}'. Use train, val or test."
             raise DataError("bad_split", message, name)

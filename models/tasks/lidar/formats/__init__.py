@@ -4,21 +4,21 @@ A label is {"objects": [{"class": name, "box": [7 numbers], "points": how many l
 coordinates: see `boxes`.
 """
 
-import hashlib
+from dataclasses import replace
 
 import numpy as np
 
 from models.core.contract import Json
 from models.core.errors import DataError
 from models.data.manifest import File, Sample
+from models.data.samples import note_unlabelled
 from models.data.scan import Reading, Scan
 from models.data.spelling import folded, one_spelling, twins
-from models.data.unlabelled import note_unlabelled
 from models.data.values import rows
 from models.tasks.lidar.boxes import inside
 from models.tasks.lidar.clouds import in_view, points_in
 from models.tasks.lidar.formats.calibration import Calibration
-from models.tasks.lidar.formats.layout import Frame, find_frames, stray_labels
+from models.tasks.lidar.formats.layout import Frame, find_frames
 from models.tasks.lidar.task import LidarOptions
 
 _MOST_BYTES = 2**29
@@ -29,12 +29,10 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     if not (frames := find_frames(scan)):
         advice = "Pack lidar/*.bin with label/*.txt, or KITTI's velodyne, label_2 and calib folders."
         raise DataError("no_usable_data", f"The dataset holds no .bin point clouds. {advice}")
-    for name in stray_labels(scan, frames):
-        scan.note("warning", "missing_cloud", name, "No .bin file has this label file's name. Add it.")
     looks_kitti = any(frame.calibration or "label_2/" in (frame.label or "").lower() for frame in frames)
     format = format or ("kitti" if looks_kitti else "tao")
     labelled = [parts for frame in frames if (parts := _labelled(scan, frame, format == "kitti", options))]
-    _respell(scan, [item for _, _, objects in labelled for item in objects or []], options.classes or [])
+    _unify_spellings(scan, [item for _, _, objects in labelled for item in objects or []], options.classes or [])
     samples = []
     for done, (frame, _, objects) in enumerate(labelled):
         scan.on_progress(done / len(labelled))
@@ -98,7 +96,7 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
     return frame, calibration, objects
 
 
-def _respell(scan: Scan, objects: list[Json], declared: list[str]) -> None:
+def _unify_spellings(scan: Scan, objects: list[Json], declared: list[str]) -> None:
     kept = one_spelling(scan, declared, (item["class"] for item in objects), twins(declared))
     for item in objects:
         item["class"] = kept[item["class"]]
@@ -114,7 +112,7 @@ def _camera_view(labelled: list[Labelled], objects: list[Json], wanted: bool | N
 
 
 def _has_five_columns(values: np.ndarray) -> bool:
-    """Neighbouring points of a scan are alike, so values repeat at the true length of a row."""
+    """Neighbouring points are alike, so values that lie one true row apart differ least."""
 
     def change(columns: int) -> float:
         return float(np.abs(values[columns:] - values[:-columns]).mean())
@@ -128,7 +126,7 @@ def _cloud(scan: Scan, name: str) -> tuple[np.ndarray, File] | None:
     try:
         if not 0 < size <= _MOST_BYTES:
             raise ValueError("it is empty" if size == 0 else f"it is over {_MOST_BYTES // 2**20} MiB")
-        points = points_in(content := path.read_bytes())
+        points = points_in(path.read_bytes())
         if len(points) == 0 or np.abs(points).max() > 1e9:
             raise ValueError("its values are no positions")
         if 16 * len(points) == size and _has_five_columns(points.ravel()):
@@ -138,13 +136,11 @@ def _cloud(scan: Scan, name: str) -> tuple[np.ndarray, File] | None:
         return None
     if lost := size // 16 - len(points):
         scan.note("info", "nan_points", name, f"{lost} points are NaN or infinite, and are left out.")
-    stored = path.relative_to(scan.locate("")).as_posix()
-    return points, File(stored, hashlib.sha256(content).hexdigest(), len(content), frames=len(points))
+    return points, replace(scan.file(name), frames=len(points))
 
 
 def _note_oddities(scan: Scan, samples: list[Sample], objects: list[Json], format: str) -> None:
-    unlabelled = [sample.key for sample in samples if sample.label is None]
-    note_unlabelled(scan, unlabelled, not objects, "have no label file", "clouds")
+    note_unlabelled(scan, samples, "have no label file", "clouds")
     if empty := sum(item["points"] == 0 for item in objects):
         message = f"{empty} of {len(objects)} boxes hold no point. They aren't learnt, and count as missed."
         frame = "camera" if format == "kitti" else "lidar"

@@ -1,14 +1,16 @@
 """Which files make up each frame, and its split."""
 
-import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
-from models.data.names import printable, split_in, split_named
+from models.data.names import folders_of, split_in
+from models.data.pairing import FileIndex, Naming
 from models.data.scan import Scan
+from models.data.split_lists import ListedSplits, find_split_lists
 
+# Where a cloud has files in two of these folders, the one in the earlier is used.
 _LABEL_FOLDERS = ("label_2", "label", "labels", "label_all", "annotations")
 _CALIBRATION_FOLDERS = ("calib", "calibs", "calibration")
+_ROLES = "|".join(("lidar", "velodyne", "velodyne_reduced", *_LABEL_FOLDERS, *_CALIBRATION_FOLDERS))
 
 
 @dataclass(frozen=True)
@@ -20,64 +22,26 @@ class Frame:
 
 
 def find_frames(scan: Scan) -> list[Frame]:
-    names = {name.lower(): name for name in scan.names}
-    # Split folders often count their frames from 0 each, so a stem says nothing there.
-    listed = {} if any(split_in(name) == "val" for name in scan.names) else _split_lists(scan)
-    frames = []
-    for name in scan.names:
-        path = PurePosixPath(name.lower())
-        if path.suffix != ".bin" or "gt_database" in path.parts:
-            continue
-        label = _beside(names, path, _LABEL_FOLDERS) or names.get(str(path.with_suffix(".txt")))
-        split = listed.get(path.stem) or split_in(name, scan.wrapper) or ""
-        frames.append(Frame(name, label, _beside(names, path, _CALIBRATION_FOLDERS), split))
-    # KITTI's tools add copies that are cut to the camera's view.
-    return [frame for frame in frames if not _is_copy(names, frame.cloud.lower())]
+    # KITTI's tools add a database of single objects, and copies of the clouds that are cut to the camera's view.
+    clouds = [name for name in scan.with_suffix(".bin") if "gt_database" not in folders_of(name)]
+    known = set(map(str.lower, clouds))
+    copies = {name.replace("velodyne/", "velodyne_reduced/") for name in known if "velodyne/" in name}
+    names = [name for name in clouds if name.lower() not in copies]
+    index = FileIndex(scan, names, Naming("cloud", f"^(?:{_ROLES})$", mirrored=True))
+    beside = [name for name in scan.with_suffix(".txt") if name.lower().removesuffix("txt") + "bin" in known]
+    labels = index.pair(dict.fromkeys(_texts_in(scan, _LABEL_FOLDERS) + beside)) if names else {}
+    files = reversed(_texts_in(scan, _CALIBRATION_FOLDERS))
+    calibrations = {cloud: name for name in files for cloud in index.paired_with(name)}
+    # Split folders often count their frames from 0 each, so a list of numbers can't say which frames it means.
+    lists = [] if any(split_in(name) == "val" for name in scan.names) else find_split_lists(scan, labels=set(beside))
+    # KITTI's test.txt repeats the numbers of labelled frames, so it counts only for those that no other list has.
+    listed = ListedSplits(scan).read(index, [each for each in lists if each[1] != "test"], labels)
+    listed.read(index, [each for each in lists if each[1] == "test"], {name for name in labels if not listed.get(name)})
+    return [
+        Frame(name, labels.get(name), calibrations.get(name), listed.get(name) or split_in(name, scan.wrapper))
+        for name in names
+    ]
 
 
-def stray_labels(scan: Scan, frames: list[Frame]) -> list[str]:
-    used = {frame.label for frame in frames}
-    texts = [name for name in scan.names if name.lower().endswith(".txt") and name not in used]
-    return [name for name in texts if PurePosixPath(name).parent.name.lower() in _LABEL_FOLDERS]
-
-
-def _is_copy(names: dict[str, str], cloud: str) -> bool:
-    return "velodyne_reduced/" in cloud and cloud.replace("velodyne_reduced/", "velodyne/") in names
-
-
-def _beside(names: dict[str, str], cloud: PurePosixPath, folders: tuple[str, ...]) -> str | None:
-    """The text file of the same stem, where one of the cloud's folders has another name: lidar/val, or val/lidar."""
-    parts = cloud.with_suffix(".txt").parts
-    for depth in reversed(range(len(parts) - 1)):
-        for folder in folders:
-            if found := names.get("/".join([*parts[:depth], folder, *parts[depth + 1 :]])):
-                return found
-    return None
-
-
-def _split_lists(scan: Scan) -> dict[str, str]:
-    """By stem. KITTI's test.txt repeats the numbers of labelled frames, so train and val come first."""
-    stems = {PurePosixPath(name.lower()).stem for name in scan.names if name.lower().endswith(".bin")}
-    # A spreadsheet saves 000007 as 7.
-    numbered = {stem.lstrip("0"): stem for stem in sorted(stems) if stem.isdecimal()}
-    listed: dict[str, str] = {}
-    for split in ("val", "train", "test"):
-        for name in scan.names:
-            path = PurePosixPath(name.lower())
-            if path.suffix == ".txt" and split_named(path.stem) == split:
-                written = _stems_in(scan.text(name))
-                found = [stem if stem in stems else numbered.get(stem.lstrip("0")) for stem in written]
-                for stem in filter(None, found):
-                    listed.setdefault(stem, split)
-                if written and not any(found) and split != "test":
-                    message = "None of its lines names a cloud of the dataset. Give one file's name a line."
-                    scan.note("warning", "unused_list", name, message)
-    return listed
-
-
-def _stems_in(text: str) -> list[str]:
-    """Each line is tried whole, for names with spaces, and word by word. Comments are left out."""
-    lines = [line.strip() for line in printable(text).lower().split("\n") if not line.lstrip().startswith("#")]
-    entries = (entry.strip("\"',; ") for line in lines for entry in (line, *re.split(r"[\s,;]+", line)))
-    files = (entry.replace("\\", "/").rpartition("/")[2] for entry in entries)
-    return [stem for file in files if (stem := file.removesuffix(".bin").removesuffix(".txt"))]
+def _texts_in(scan: Scan, folders: tuple[str, ...]) -> list[str]:
+    return [name for folder in folders for name in scan.with_suffix(".txt") if folder in folders_of(name)]

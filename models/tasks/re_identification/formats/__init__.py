@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from models.core.contract import Json
-from models.core.errors import DataError
+from models.core.errors import DataError as DataError
 from models.data.manifest import Sample
 from models.data.names import split_named
+from models.data.samples import image_samples, note_unlabelled, require_images
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
 from models.tasks.re_identification.task import IdentityOptions
 from models.tasks.retrieval.queries import note_oddities, with_queries
 
@@ -20,8 +20,7 @@ _JUNK = "-1"
 
 
 def read(scan: Scan, format: str | None, options: IdentityOptions) -> Reading:
-    if not scan.image_names:
-        raise DataError("no_usable_data", "The dataset holds no images. Add some, named like 0007_c1_001.jpg.")
+    require_images(scan, "Add some, named like 0007_c1_001.jpg.")
     places = {name: _place(PurePosixPath(name).parent.parts) for name in scan.image_names}
     if not any(role for role, _ in places.values()):
         role = _role(scan.wrapper.name) or "train"
@@ -30,12 +29,13 @@ def read(scan: Scan, format: str | None, options: IdentityOptions) -> Reading:
     splits = _splits({role for role, _ in places.values()})
     labels = _labels(scan, places, by_name)
     cameras = by_name and options.protocol == "cross_camera"
-    samples = []
+    entries = []
     for name, label in labels.items():
         split = splits.get(places[name][0], places[name][0]) if label else "unlabelled"
-        if file := scan.image(name):
-            kept = label if cameras or not label else {"class": label["class"]}
-            samples.append(Sample(name, {"image": file}, kept, split))
+        entries.append((name, label if cameras or not label else {"class": label["class"]}, split))
+    samples = image_samples(scan, entries)
+    meant_labelled = [sample for sample in samples if places[sample.key][0] != "unlabelled"]
+    note_unlabelled(scan, meant_labelled, "are not named like 0007_c1_001.jpg")
     samples = _with_held_out_identities(scan, with_queries(scan, samples), options.val_fraction)
     if not cameras and any(labels.values()):
         message = "Scores follow the single-camera protocol: a match from the query's own camera counts too."
@@ -64,7 +64,7 @@ def _place(folders: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
 
 
 def _splits(roles: set[str]) -> dict[str, str]:
-    """Market-1501 calls its gallery test. Beside queries, a val folder is not what they are scored with."""
+    """The split of each role that isn't its own. Queries are val, and Market-1501's test folder is their gallery."""
     if "query" in roles:
         return {"query": "val", "val": "test", "test": "test" if "reference" in roles else "reference"}
     return {} if "val" in roles else {"test": "val"}
@@ -72,12 +72,12 @@ def _splits(roles: set[str]) -> dict[str, str]:
 
 def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name: bool) -> dict[str, Json | None]:
     labels: dict[str, Json | None] = {}
-    strays: dict[str, str] = {}
+    unknown_folders: dict[str, str] = {}
     junk = []
     for name, (role, below) in places.items():
         match = _NAME.match(PurePosixPath(name).name)
         if not role:
-            strays.setdefault(PurePosixPath(name).parent.as_posix(), name)
+            unknown_folders.setdefault(PurePosixPath(name).parent.as_posix(), name)
         elif role == "unlabelled" or not (match if by_name else below):
             labels[name] = None
         elif not (by_name and match):
@@ -86,18 +86,16 @@ def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name:
             junk.append(name)
         else:
             labels[name] = {"class": str(int(match[1])), "camera": int(match[2])}
-    for name in strays.values():
+    for name in unknown_folders.values():
         message = "The images of this folder are skipped. To use them, put train, query or gallery in its name."
         scan.note("warning", "unknown_folder", name, message)
     if junk:
         scan.note("info", "junk_images", junk[0], f"{len(junk)} images of the identity -1 are junk, and are skipped.")
-    nameless = [name for name, label in labels.items() if not label and places[name][0] != "unlabelled"]
-    note_unlabelled(scan, nameless, not any(labels.values()), "are not named like 0007_c1_001.jpg")
     return labels
 
 
 def _with_held_out_identities(scan: Scan, samples: list[Sample], fraction: float) -> list[Sample]:
-    """A model is for identities that it never saw, so a made val split takes whole ones."""
+    """Without queries, set whole identities aside as val, since a model is used on identities that it never saw."""
     if any(sample.split in ("val", "reference") for sample in samples):
         return samples
     sightings: dict[str, set[object]] = {}

@@ -1,17 +1,17 @@
 """Retrieval: a folder for each class, under train, reference and query, or laid out as for classification."""
 
 import re
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.core.task import DataOptions
 from models.data.documents import load_yaml
-from models.data.manifest import Sample
+from models.data.manifest import Sample as Sample
 from models.data.names import split_named
+from models.data.samples import image_samples, note_unlabelled, require_images
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
 from models.data.values import tidy
+from models.tasks.classification.formats import class_label, class_reading
 from models.tasks.classification.formats.folders import Placed, place_by_folder
 from models.tasks.classification.formats.naming import class_names
 from models.tasks.retrieval.queries import note_oddities, with_queries
@@ -21,22 +21,18 @@ _CLASS_MAP = re.compile(r"class[ _-]?map\.ya?ml", re.IGNORECASE)
 
 
 def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
-    if not scan.image_names:
-        raise DataError("no_usable_data", "The dataset holds no images. Put them in a folder for each class.")
+    require_images(scan, "Put them in a folder for each class.")
     placed, classes = class_names(scan, _place_by_role(scan) or place_by_folder(scan), {})
     shown = _display_names(scan, classes)
-    samples = []
-    for name, place in placed.items():
-        if file := scan.image(name):
-            label, split = ({"class": shown[place.label]}, place.split or "train") if place.label else (None, "")
-            samples.append(Sample(name, {"image": file}, label, split))
-    loose = [sample.key for sample in samples if sample.label is None]
-    note_unlabelled(scan, loose, len(loose) == len(samples), "are in no class folder", advice="They serve as queries.")
+    entries = (
+        (name, class_label(shown[place.label]), place.split or "train") if place.label else (name, None, "")
+        for name, place in placed.items()
+    )
+    samples = image_samples(scan, entries)
+    note_unlabelled(scan, samples, "are in no class folder", advice="They serve as queries.")
     samples = with_queries(scan, samples)
     note_oddities(scan, samples)
-    present = {sample.label["class"] for sample in samples if sample.label}
-    names = [name for name in dict.fromkeys(shown.values()) if name in present]
-    return Reading("folders", names, samples, stratum=lambda sample: sample.label["class"])
+    return class_reading("folders", shown.values(), samples)
 
 
 def _role(folder: str) -> str | None:
@@ -45,7 +41,7 @@ def _role(folder: str) -> str | None:
 
 
 def _place_by_role(scan: Scan) -> dict[str, Placed]:
-    """Empty unless some folder is one of references or of queries, rather than a class that is named so."""
+    """Reads folders of references and queries. Empty if there are none: a class may also be called `gallery`."""
     paths = {name: PurePosixPath(name).parent.parts for name in scan.image_names}
     if _role(scan.wrapper.name) and not any(split_named(part) for parts in paths.values() for part in parts[:1]):
         paths = {name: (scan.wrapper.name, *parts) for name, parts in paths.items()}
@@ -67,8 +63,7 @@ def _place(folders: tuple[str, ...]) -> Placed:
                 split, below = inner, below[1:]
             if len(below) > 1 and below[0].lower() in ("images", folder.lower()):
                 below = below[1:]
-            place = Placed(split, below[0] if below else None)
-            return replace(place, label=None) if split == "unlabelled" else place
+            return Placed(split, below[0] if below and split != "unlabelled" else None)
     return Placed()
 
 

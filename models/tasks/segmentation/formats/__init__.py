@@ -9,8 +9,10 @@ from collections import Counter
 from models.core.contract import Json
 from models.core.errors import DataError
 from models.data.manifest import File, Sample
+from models.data.samples import rarest
 from models.data.scan import Reading, Scan
-from models.tasks.segmentation.formats.layout import Pair, find_pairs
+from models.tasks.segmentation.formats.layout import Pair as Pair
+from models.tasks.segmentation.formats.layout import find_pairs
 from models.tasks.segmentation.formats.legend import find_legend
 from models.tasks.segmentation.formats.meaning import interpret
 from models.tasks.segmentation.masks import Survey, survey
@@ -27,7 +29,7 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
     images = {pair: image for pair in pairs if (image := scan.image(pair.image))}
     surveys = {}
     for pair, image in images.items():
-        if pair.mask and (seen := _survey(scan, pair, pair.mask, image, options)):
+        if pair.mask and (seen := _survey(scan, pair.mask, pair.image, image)):
             surveys[pair.mask] = seen
     if not surveys:
         if any(pair.mask for pair in pairs):
@@ -49,11 +51,10 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
         if not pixels[name]:
             scan.note("warning", "empty_class", None, f"No mask has a pixel of '{name}', so it can't be learnt.")
     details: Json = {"colours": meaning.colours, "widths": meaning.widths}
-    # A split within each rarest class leaves rare classes on both sides.
-    return Reading(found, meaning.classes, samples, details, lambda sample: _rarest(sample.label["pixels"], pixels))
+    return Reading(found, meaning.classes, samples, details, lambda sample: rarest(sample.label["pixels"], pixels))
 
 
-def _survey(scan: Scan, pair: Pair, name: str, image: File, options: SegmentationOptions) -> Survey | None:
+def _survey(scan: Scan, name: str, image_name: str, image: File) -> Survey | None:
     mask = scan.decode(name)
     if mask is None:
         return None
@@ -61,12 +62,6 @@ def _survey(scan: Scan, pair: Pair, name: str, image: File, options: Segmentatio
         return survey(name, mask)
     turned = mask.size == (image.height, image.width)
     fix = "Turn the mask as the image's EXIF data turns it." if turned else "Save both at one size."
-    message = f"The mask is {mask.width}x{mask.height}, but {pair.image} is {image.width}x{image.height}. {fix}"
-    if not options.skip_corrupt:
-        raise DataError("size_mismatch", f"{name}: {message}", name)
-    scan.note("warning", "size_mismatch", name, f"Skipped. {message}")
+    message = f"The mask is {mask.width}x{mask.height}, but {image_name} is {image.width}x{image.height}. {fix}"
+    scan.reject("size_mismatch", name, message)
     return None
-
-
-def _rarest(present: dict[str, int], totals: Counter[str]) -> str:
-    return min(present, key=lambda name: (totals[name], name), default="")

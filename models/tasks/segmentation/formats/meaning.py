@@ -31,55 +31,57 @@ class Meaning:
     colours: dict[str, Colour]
     """The dataset's own colour of each class that has one."""
     widths: dict[str, float]
-    """How many pixels across each class is, if it is thought of as a stroke."""
+    """The typical thickness of each class's regions in pixels: twice their area over their perimeter."""
 
 
 @dataclass(frozen=True)
 class _Mask:
-    """A survey under the dataset's encoding."""
+    """One mask's values, read with the dataset's encoding."""
 
     name: str
     encoding: Encoding
     rows: list[tuple[int, int, int, int]]
-    """The value as the file gives it and as the dataset means it, its pixels, and the sides of its outline."""
+    """For each value: what the file stores, what that is read as, its area and its perimeter, both in pixels."""
 
 
 def interpret(scan: Scan, surveys: dict[str, Survey], legend: Legend | None, options: SegmentationOptions) -> Meaning:
     entries = legend.entries if legend else []
     by_palette = _palettes_matter(surveys, entries)
     coloured = any(_has_colour(seen, by_palette) for seen in surveys.values())
-    reading = _Reading(surveys, "colour" if coloured else "index", by_palette)
-    totals = reading.totals()
+    masks = _Masks(surveys, "colour" if coloured else "index", by_palette)
+    totals = masks.totals()
     if not coloured and _is_binary(totals, surveys, entries, options):
-        reading = _Reading(surveys, "binary", by_palette)
+        masks = _Masks(surveys, "binary", by_palette)
         names = _binary_names(scan, legend)
     elif lossy := next((name for name, seen in surveys.items() if seen.lossy), None):
         raise DataError("not_a_mask", f"{lossy} is a JPEG, which changes class numbers. Save masks as PNG.", lossy)
     elif coloured or _greys_are_colours(totals, entries):
-        reading = _Reading(surveys, "colour", by_palette)
-        names = _colour_names(scan, reading, legend)
+        masks = _Masks(surveys, "colour", by_palette)
+        names = _colour_names(scan, masks, legend)
     else:
         names = _index_names(scan, totals, legend, options)
-    if options.ignore_index is not None and reading.encoding == "index":
+    if options.ignore_index is not None and masks.encoding == "index":
         names[options.ignore_index] = None
     elif options.ignore_index is not None:
-        message = f"options.ignore_index does nothing for {reading.encoding} masks. Name a colour `void` to ignore it."
+        message = f"options.ignore_index does nothing for {masks.encoding} masks. Name a colour `void` to ignore it."
         scan.note("warning", "unused_option", None, message)
-    return _meaning(scan, reading, _without_void(scan, names, legend), legend)
+    return _meaning(scan, masks, _without_void(scan, names, legend), legend)
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Masks:
+    """All the masks' counts of values, read with one encoding."""
+
     surveys: dict[str, Survey]
     encoding: Encoding
     by_palette: bool
 
     def mask(self, name: str) -> _Mask:
         seen, rows = self.surveys[name], []
-        through = seen.palette if self.by_palette else None
+        palette = seen.palette if self.by_palette else None
         for value, pixels, sides in seen.table.tolist():
-            colour = through[value] if through else value if seen.coloured else value * 0x010101
-            level = colour & 255 if through else value
+            colour = palette[value] if palette else value if seen.coloured else value * 0x010101
+            level = colour & 255 if palette else value
             if self.encoding == "binary":
                 rows.append((int(level >= 128), int(level >= 128), pixels, sides))
             elif self.encoding == "colour":
@@ -97,7 +99,10 @@ class _Reading:
 
 
 def _palettes_matter(surveys: dict[str, Survey], entries: list[Entry]) -> bool:
-    """A palette usually only colours class numbers. PNG optimisers, though, number each file's colours afresh."""
+    """Whether a palette's colours tell the classes, and not its indices as usual.
+
+    That is so after a PNG optimiser, which numbers each file's colours afresh.
+    """
     palettes = [seen.palette for seen in surveys.values() if seen.palette]
     if not palettes or any(len(set(palette.values())) < len(palette) for palette in palettes):
         return False
@@ -165,8 +170,8 @@ def _is_background(name: str) -> bool:
     return name.strip("_").lower() in ("background", "bg")
 
 
-def _colour_names(scan: Scan, reading: _Reading, legend: Legend | None) -> Names:
-    present = sorted(reading.totals())
+def _colour_names(scan: Scan, masks: _Masks, legend: Legend | None) -> Names:
+    present = sorted(masks.totals())
     if legend and legend.entries[0].colour is not None:
         names: Names = {}
         for entry in legend.entries:
@@ -178,7 +183,7 @@ def _colour_names(scan: Scan, reading: _Reading, legend: Legend | None) -> Names
         named = [entry.name for entry in legend.entries if not _is_background(entry.name)] if legend else []
         return dict(zip(present, ["background", *(named or ["foreground"])][-2:], strict=True))
     if legend or len(present) > MAX_UNNAMED_COLOURS:
-        example = next(name for name, seen in reading.surveys.items() if _has_colour(seen, reading.by_palette))
+        example = next(name for name, seen in masks.surveys.items() if _has_colour(seen, masks.by_palette))
         fault = f"{legend.source} gives its classes none" if legend else "nothing says which class each is"
         raise DataError(
             "missing_colour_map",
@@ -206,7 +211,7 @@ def _index_names(scan: Scan, totals: Counter[int], legend: Legend | None, option
     elif legend.entries[0].value is not None:
         names = {entry.value or 0: entry.name for entry in legend.entries}
     else:
-        names = _by_place(scan, legend, counted, spread)
+        names = _by_position(scan, legend, counted, spread)
     if 0 in counted and 0 not in names and "background" not in names.values():
         scan.note("info", "background_added", None, "No class has the value 0, so it is read as 'background'.")
         names = {0: "background"} | names
@@ -218,7 +223,7 @@ def _index_names(scan: Scan, totals: Counter[int], legend: Legend | None, option
     return names
 
 
-def _by_place(scan: Scan, legend: Legend, present: list[int], spread: bool) -> Names:
+def _by_position(scan: Scan, legend: Legend, present: list[int], spread: bool) -> Names:
     listed = [entry.name for entry in legend.entries]
     count = len(listed)
     if spread and len(present) == count:
@@ -252,7 +257,7 @@ def _without_void(scan: Scan, names: Names, legend: Legend | None) -> Names:
     return {value: None if name in void else name for value, name in names.items()}
 
 
-def _meaning(scan: Scan, reading: _Reading, names: Names, legend: Legend | None) -> Meaning:
+def _meaning(scan: Scan, masks: _Masks, names: Names, legend: Legend | None) -> Meaning:
     classes = list(dict.fromkeys(name for name in names.values() if name is not None))
     if len(classes) > MAX_CLASSES:
         message = f"There are {len(classes)} classes, and the most is {MAX_CLASSES}. Are these masks of instances?"
@@ -261,8 +266,8 @@ def _meaning(scan: Scan, reading: _Reading, names: Names, legend: Legend | None)
     area: Counter[str] = Counter()
     outline: Counter[str] = Counter()
     colours = {entry.name: entry.colour for entry in legend.entries if entry.colour is not None} if legend else {}
-    for mask in map(reading.mask, reading.surveys):
-        _check_strays(scan, mask, names, legend)
+    for mask in map(masks.mask, masks.surveys):
+        _check_unknown_values(scan, mask, names, legend)
         pixels: Counter[str] = Counter()
         values = {}
         for stored, value, count, sides in mask.rows:
@@ -270,7 +275,7 @@ def _meaning(scan: Scan, reading: _Reading, names: Names, legend: Legend | None)
                 values[str(stored)] = name
                 pixels[name] += count
                 outline[name] += sides
-                if reading.encoding == "colour":
+                if masks.encoding == "colour":
                     colours.setdefault(name, value)
         area.update(pixels)
         labels[mask.name] = {"encoding": mask.encoding, "values": values, "pixels": dict(pixels)}
@@ -278,21 +283,21 @@ def _meaning(scan: Scan, reading: _Reading, names: Names, legend: Legend | None)
     return Meaning(classes, labels, {name: unpack(colours[name]) for name in classes if name in colours}, widths)
 
 
-def _check_strays(scan: Scan, mask: _Mask, names: Names, legend: Legend | None) -> None:
-    strays = {value: pixels for _, value, pixels, _ in mask.rows if value not in names}
-    if not strays:
+def _check_unknown_values(scan: Scan, mask: _Mask, names: Names, legend: Legend | None) -> None:
+    unknown = {value: pixels for _, value, pixels, _ in mask.rows if value not in names}
+    if not unknown:
         return
-    worst, source = max(strays, key=strays.__getitem__), legend.source if legend else "classes.txt"
+    worst, source = max(unknown, key=unknown.__getitem__), legend.source if legend else "classes.txt"
     if mask.encoding != "colour":
         fix = f"Add its class to {source}, or set options.ignore_index to {worst}."
         raise DataError(
             "unknown_mask_value", f"{mask.name} holds the value {worst}, which no class has. {fix}", mask.name
         )
     # A few pixels of an unknown colour are a blended edge. A region of one is a class that the list lacks.
-    if strays[worst] > 0.01 * sum(pixels for _, _, pixels, _ in mask.rows):
+    if unknown[worst] > 0.01 * sum(pixels for _, _, pixels, _ in mask.rows):
         message = f"{mask.name} holds the colour {unpack(worst)}, which no class has. Add it to {source}."
         raise DataError("unknown_mask_value", f"{message} The name `void` has it ignored.", mask.name)
-    message = f"{sum(strays.values())} pixels have colours of no class, such as {unpack(worst)}, and are ignored."
+    message = f"{sum(unknown.values())} pixels have colours of no class, such as {unpack(worst)}, and are ignored."
     scan.note("warning", "unknown_mask_value", mask.name, message)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from models.core.errors import DataError
 from models.data.class_lists import names_by_number, names_in_order
-from models.data.names import printable, split_in, split_named
+from models.data.names import printable, split_of_file
 from models.data.scan import Scan
 from models.data.spelling import folded
 from models.data.values import whole
@@ -47,8 +47,7 @@ def array_rows(scan: Scan, classes: list[str]) -> Iterator[Row]:
         names, labels = [str(number) for number in range(len(array))], None
         if label_file := label_files.pop(match[1], None):
             names, labels = _labels(scan, label_file, len(array), classes)
-        words = re.split(r"[ _.-]", PurePosixPath(file).stem)
-        split = next(filter(None, map(split_named, words)), None) or split_in(file, scan.wrapper) or ""
+        split = split_of_file(file, scan.wrapper)
         repeated = len(set(names)) < len(names)
         for index, name in enumerate(names):
             yield Row(file, f"{index}_{name}" if repeated else name, array[index], labels and labels[index], split)

@@ -42,7 +42,7 @@ def body_pose_rows(scan: Scan, options: SkeletonOptions) -> Iterator[Row]:
                 scan.note("info", "short_track", file, message)
             for start in range(0, track.shape[1] - options.min_frames + 1, step):
                 window = track[:, start : start + options.window]
-                yield Row(file, f"object_{person}/{start}", window, label, split_in(file, scan.wrapper) or "")
+                yield Row(file, f"object_{person}/{start}", window, label, split_in(file, scan.wrapper))
 
 
 def _tracks(document: list[Any], options: SkeletonOptions) -> dict[int, np.ndarray]:

@@ -5,8 +5,8 @@ A label is {"regions": [{"points": [[x, y], ...], "ignore": bool}, ...]}, in the
 
 from models.core.errors import DataError
 from models.data.manifest import Sample
+from models.data.samples import note_unlabelled, require_images
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
 from models.tasks.text_detection.formats.lines import icdar_lines, uber_lines
 from models.tasks.text_detection.formats.outlines import has_polygons, regions
 from models.tasks.text_detection.formats.pairing import is_uber, pair_files
@@ -18,8 +18,7 @@ _LAYOUT = "An image such as img/1.jpg needs gt/gt_1.txt, with lines of x1,y1,x2,
 
 
 def read(scan: Scan, format: str | None, options: TextDetectionOptions) -> Reading:
-    if not scan.image_names:
-        raise DataError("no_usable_data", f"The dataset holds no images. {_LAYOUT}")
+    require_images(scan, _LAYOUT)
     pairs = pair_files(scan)
     format = format or ("uber" if any(is_uber(name) for name, _ in pairs.values()) else "icdar")
     files = {name: file for name in scan.image_names if (file := scan.image(name))}
@@ -38,13 +37,8 @@ def read(scan: Scan, format: str | None, options: TextDetectionOptions) -> Readi
     if usable < written / 2:
         message = f"Only {usable} of the {written} label lines give an outline in their image's pixels. {_LAYOUT}"
         raise DataError("bad_labels", f"{message} The other findings name the lines.")
-    _note_oddities(scan, samples)
-    return Reading(format, [TEXT], samples)
-
-
-def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
-    unlabelled = [sample.key for sample in samples if sample.label is None]
-    note_unlabelled(scan, unlabelled, len(unlabelled) == len(samples), "have no label file", advice=_LAYOUT)
+    note_unlabelled(scan, samples, "have no label file", advice=_LAYOUT)
     if empty := [sample.key for sample in samples if sample.label and not sample.label["regions"]]:
         message = f"{len(empty)} images, this one first, have no text, and are kept as examples of background."
         scan.note("info", "negative_images", empty[0], message)
+    return Reading(format, [TEXT], samples)

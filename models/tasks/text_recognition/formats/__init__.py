@@ -1,12 +1,10 @@
 """Reads text recognition datasets: list files or LMDB. A label is {"text": text}, and the classes are characters."""
 
-from collections import defaultdict
-
 from models.core.errors import DataError
 from models.core.task import DataOptions
-from models.data.manifest import Sample
+from models.data.manifest import Sample as Sample
+from models.data.samples import image_samples, note_conflicting_copies, note_unlabelled
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
 from models.tasks.text_recognition.formats.alphabet import alphabet
 from models.tasks.text_recognition.formats.databases import database_names, read_database
 from models.tasks.text_recognition.formats.lists import read_lists
@@ -25,24 +23,8 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
     else:
         for name in databases:
             scan.note("info", "unused_database", name, "The list files were read instead. The format lmdb reads this.")
-        format, samples = "list", []
-        for name in scan.image_names:
-            split, text = listed.get(name, ("", ""))
-            if file := scan.image(name):
-                samples.append(Sample(name, {"image": file}, {"text": text} if text else None, split))
-    _note_oddities(scan, samples)
+        format = "list"
+        samples = image_samples(scan, ((name, *listed.get(name, (None, ""))) for name in scan.image_names))
+    note_unlabelled(scan, samples, "have no text", advice=_LAYOUT)
+    note_conflicting_copies(scan, samples, "text")
     return Reading(format, alphabet(scan, [sample for sample in samples if sample.label]), samples)
-
-
-def _note_oddities(scan: Scan, samples: list[Sample]) -> None:
-    unlabelled = [sample.key for sample in samples if sample.label is None]
-    note_unlabelled(scan, unlabelled, len(unlabelled) == len(samples), "have no text", advice=_LAYOUT)
-    copies = defaultdict(list)
-    for sample in samples:
-        if sample.label:
-            copies[sample.main.sha256].append(sample)
-    for first, *others in copies.values():
-        for other in others:
-            if other.label != first.label:
-                message = f"The same image is labelled '{first.label['text']}' as {first.key}. Remove the wrong one."
-                scan.note("warning", "conflicting_labels", other.key, message)

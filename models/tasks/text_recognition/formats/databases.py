@@ -8,8 +8,7 @@ from lmdb.verify import VerifyError, verify
 
 from models.core.errors import DataError
 from models.data.manifest import Sample
-from models.data.names import printable
-from models.data.places import split_of
+from models.data.names import printable, split_in
 from models.data.scan import Scan
 from models.data.text import decode_text
 
@@ -33,7 +32,7 @@ def read_database(scan: Scan, name: str) -> list[Sample]:
 
 
 def _samples(scan: Scan, name: str, records: lmdb.Transaction) -> Iterator[Sample]:
-    found, split = 0, split_of(scan, name)
+    found, split = 0, split_in(name, scan.wrapper, any_word=True)
     for key, content in records.cursor():
         number = bytes(key).removeprefix(b"image-")
         if number == key or not number.isdigit():

@@ -3,11 +3,12 @@
 import re
 from pathlib import PurePosixPath
 
+from models.core.contract import Json
 from models.core.errors import DataError
-from models.data.finder import ImageFinder
-from models.data.names import printable, split_named
-from models.data.places import split_of
+from models.data.names import printable, split_in, split_named, split_of_file
+from models.data.pairing import FileIndex
 from models.data.scan import Scan
+from models.data.split_lists import ListedSplits
 from models.tasks.text_recognition.formats.alphabet import is_character_list
 from models.tasks.text_recognition.formats.rows import Row, rows_of
 
@@ -15,26 +16,21 @@ _SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
 _NEVER_LISTS = re.compile(r"licen[cs]e|readme|credit|attribution|copyright", re.IGNORECASE)
 
 
-def read_lists(scan: Scan) -> dict[str, tuple[str, str]]:
-    """The split and text of every image that a list names."""
-    finder = ImageFinder(scan)
-    listed: dict[str, tuple[str, str]] = {}
+def read_lists(scan: Scan) -> dict[str, tuple[Json | None, str]]:
+    """The label and split of every image that a list names."""
+    index, splits = FileIndex(scan), ListedSplits(scan)
+    labels: dict[str, Json] = {}
     sources: dict[str, str] = {}
     for name in filter(_may_be_list, scan.names if scan.image_names else []):
-        for row, image, split in _found(scan, finder, name):
-            source, text = f"Line {row.line} of {name}", printable(row.text).replace("\xa0", " ").strip()
-            earlier_split, earlier = listed.get(image, ("", ""))
-            if text and earlier and text != earlier:
-                message = f"{source} labels {image} '{text}'. {sources[image]} labels it '{earlier}'. Remove one."
-                raise DataError("conflicting_labels", message, name)
-            if split and earlier_split not in ("", split):
-                message = f"It is listed for {earlier_split} and {split}; it stays in one."
-                scan.note("warning", "split_leak", image, message)
-                split = earlier_split if split == "train" else split
-            listed[image] = (split or earlier_split, text or earlier)
-            if text:
+        for row, image, split in _found(scan, index, name):
+            splits.add(image, split, name)
+            if text := printable(row.text).replace("\xa0", " ").strip():
+                source, earlier = f"Line {row.line} of {name}", labels.setdefault(image, {"text": text})["text"]
+                if text != earlier:
+                    message = f"{source} labels {image} '{text}'. {sources[image]} labels it '{earlier}'. Remove one."
+                    raise DataError("conflicting_labels", message, name)
                 sources[image] = source
-    return listed
+    return {image: (labels.get(image), split) for image, split in splits.items()}
 
 
 def _may_be_list(name: str) -> bool:
@@ -42,25 +38,25 @@ def _may_be_list(name: str) -> bool:
     return path.suffix.lower() in _SUFFIXES and not _NEVER_LISTS.search(path.stem) and not is_character_list(name)
 
 
-def _found(scan: Scan, finder: ImageFinder, name: str) -> list[tuple[Row, str, str]]:
+def _found(scan: Scan, index: FileIndex, name: str) -> list[tuple[Row, str, str]]:
     """Each row that names an image, with that image and its split."""
-    own, of_folder = split_of(scan, name, by_stem=True), split_of(scan, name)
-    rows = rows_of(scan.text(name), name, lambda text: bool(finder.find(text, name, own)))
+    own, of_folder = split_of_file(name, scan.wrapper, any_word=True), split_in(name, scan.wrapper, any_word=True)
+    rows = rows_of(scan.text(name), name, lambda text: bool(index.find(text, name, own)))
     found, missing = [], []
     for row in rows:
         source = f"Line {row.line} of {name}"
         split = split_named(row.split) if row.split else own
         if split is None:
             raise DataError("bad_split", f"{source} has the split '{row.split}'. Use train, val or test.", name)
-        images = finder.find(row.image, name, split)
+        images = index.find(row.image, name, split)
         if of_folder == own != "":
             # Splits often number their images alike, so another split's image is no stand-in for a missing one.
-            images = [image for image in images if split_of(scan, image) in ("", own)]
+            images = [image for image in images if split_in(image, scan.wrapper, any_word=True) in ("", own)]
         if len(images) > 1:
             message = f"{source} could mean {images[0]} or {images[1]}. Write the image's whole path."
             raise DataError("ambiguous_image", message, name)
         if images:
-            found.append((row, images[0], split or split_of(scan, images[0])))
+            found.append((row, images[0], split or split_in(images[0], scan.wrapper, any_word=True)))
         else:
             missing.append(f"{source} names no image of the dataset: '{row.image[:200]}'. Skipped.")
     if not found:

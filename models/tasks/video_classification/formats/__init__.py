@@ -5,13 +5,15 @@ A sample's files are one "video", or frames with the roles "rgb/0", "rgb/1", ...
 
 import hashlib
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.core.task import DataOptions
 from models.data.manifest import File, Sample
+from models.data.samples import note_unlabelled
 from models.data.scan import Reading, Scan
-from models.data.unlabelled import note_unlabelled
+from models.tasks.classification.formats import class_label, class_reading
 from models.tasks.classification.formats.folders import place_by_folder
 from models.tasks.classification.formats.naming import class_names
 from models.tasks.video_classification.decoding import in_order
@@ -22,9 +24,7 @@ STREAMS = ("rgb", "u", "v")
 
 
 def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
-    videos = (
-        [] if format == "frames" else [name for name in scan.names if PurePosixPath(name).suffix.lower() in SUFFIXES]
-    )
+    videos = [] if format == "frames" else scan.with_suffix(*SUFFIXES)
     clips = {} if format == "videos" else _frame_folders(scan)
     # Pictures beside video files are thumbnails, not clips.
     beside = {str(PurePosixPath(name).parent) for name in videos}
@@ -46,17 +46,14 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
         else:
             files = _frames(scan, name, clips[name])
         if files:
-            samples.append(Sample(name, files, None if place.label is None else {"class": place.label}, place.split))
-    present = {sample.label["class"] for sample in samples if sample.label}
-    unlabelled = [sample.key for sample in samples if not sample.label]
+            samples.append(Sample(name, files, class_label(place.label), place.split))
     layout = "<class>/<video>" if videos else "<class>/<clip>/<frame>"
-    note_unlabelled(scan, unlabelled, not present, f"are not laid out as {layout}", "videos")
-    classes = [name for name in classes if name in present]
-    return Reading("videos" if videos else "frames", classes, samples, {}, lambda item: item.label["class"], _content)
+    note_unlabelled(scan, samples, f"are not laid out as {layout}", "videos")
+    return replace(class_reading("videos" if videos else "frames", classes, samples), origin=_content)
 
 
 def _content(sample: Sample) -> str:
-    """Different clips may well start on the same frame."""
+    """A hash of all of a clip's files, since different clips may start on the same frame."""
     return hashlib.sha256("".join(file.sha256 for file in sample.files.values()).encode()).hexdigest()
 
 
@@ -77,7 +74,7 @@ def _frame_folders(scan: Scan) -> dict[str, dict[str, list[str]]]:
 
 
 def _frames(scan: Scan, clip: str, streams: dict[str, list[str]]) -> dict[str, File]:
-    """A corrupt frame is left out, and a frame of flow goes with its other half."""
+    """A clip's files by role. A corrupt frame is left out; if it is one of optical flow, so are both its u and v."""
     if len(streams["u"]) != len(streams["v"]):
         counts = f"It has {len(streams['u'])} frames in u and {len(streams['v'])} in v."
         scan.reject("uneven_flow", clip, f"{counts} Give both the same frames.")

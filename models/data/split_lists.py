@@ -1,0 +1,75 @@
+"""Lists that put files in a split, such as ImageSets/Main/val.txt."""
+
+import re
+from collections.abc import Collection
+from itertools import chain
+from typing import Self
+
+from models.data.names import folders_of, split_named, stem_of
+from models.data.pairing import FileIndex
+from models.data.scan import Scan
+
+
+class ListedSplits(dict[str, str]):
+    """Each file's split. A file that is put in two gets a finding, and stays in the one that is first in `order`."""
+
+    def __init__(self, scan: Scan, order: tuple[str, ...] = ("val", "test", "train")) -> None:
+        self._scan, self._order = scan, order
+
+    def add(self, name: str, split: str, source: str) -> None:
+        earlier = self.get(name, "")
+        self[name] = next((each for each in self._order if each in (earlier, split)), earlier or split)
+        if earlier and split and earlier != split:
+            message = f"{name} is in both {earlier} and {split}, and is kept in {self[name]} only."
+            self._scan.note("warning", "split_leak", source, message)
+
+    def read(self, index: FileIndex, lists: list[tuple[str, str]], labelled: Collection[str]) -> Self:
+        """Add the `labelled` files that the lists name. Each list comes with its split."""
+        for source, split in lists:
+            for name in filter(labelled.__contains__, _listed_files(index, source, split)):
+                self.add(name, split, source)
+        return self
+
+
+def find_split_lists(scan: Scan, subfolder: str = "", labels: Collection[str] = ()) -> list[tuple[str, str]]:
+    """The text files, other than `labels`, that are named after a split, each with that split. trainval.txt has none.
+
+    Pascal VOC's ImageSets has a folder of lists for each of its tasks, and they split the same images differently.
+    Those outside `subfolder` are read only if there are no others.
+    """
+    own: list[tuple[str, str]] = []
+    others: list[tuple[str, str]] = []
+    for name in scan.with_suffix(".txt"):
+        split = "" if stem_of(name) == "trainval" else split_named(stem_of(name))
+        if split is not None and name not in labels:
+            folders = folders_of(name)
+            (others if folders[-2:-1] == ["imagesets"] and folders[-1] != subfolder else own).append((name, split))
+    return own or others
+
+
+def note_unused_list(scan: Scan, source: str, noun: str = "image") -> None:
+    scan.note("warning", "unused_list", source, f"None of its lines names any {noun} of the dataset. Check its paths.")
+
+
+def _listed_files(index: FileIndex, source: str, split: str) -> list[str]:
+    """The files that a list's lines name. The lines that name none get one finding."""
+
+    def find(text: str) -> list[str]:
+        text = text.strip("\"' ").removesuffix(".txt")
+        return index.find_moved(text, source, split) or index.find_moved(index.with_zeros(text), source, split)
+
+    found = {}
+    for number, line in enumerate(index.scan.text(source).split("\n"), 1):
+        if names := find(line := line.strip(" \t\xa0,;")):
+            found[number] = names
+        elif line.strip('"') and not line.startswith("#"):
+            # A second word is a flag or a label file. Three or more words may all be names.
+            words = [find(word) for word in re.split(r"[\s,;]+", line)]
+            found[number] = list(chain(*words)) if len(words) > 2 and all(words) else words[0]
+    noun, missing = index.naming.noun, [number for number, names in found.items() if not names]
+    if missing and len(missing) == len(found):
+        note_unused_list(index.scan, source, noun)
+    elif missing:
+        message = f"{len(missing)} lines, first line {missing[0]}, name no {noun} of the dataset. Correct them."
+        index.scan.note("warning", f"missing_{noun}", source, message)
+    return list(chain(*found.values()))
