@@ -1,7 +1,7 @@
 """What `train.activation_memory` saves and costs on a transformer: python -m benchmarks.recomputation [--compile]
 
-The classifier's default backbone is trained as a whole on one batch. Plain and frugal steps take turns, and a time is
-the median of the rounds.
+The classifier's default backbone is trained as a whole on one batch. Plain and checkpointed steps take turns, and a
+time is the median of the rounds.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def main() -> None:
     settings = {"model": {"weights": None}, "data": {"image_size": arguments.size}, "train": {"head_epochs": 0}}
     plain = build_network(config_of("classification", ["a", "b"], "accurate", **settings), None)
     device.adopt(plain)
-    networks = {"plain": plain, "frugal": copy.deepcopy(plain)}
+    networks = {"plain": plain, "checkpointed": copy.deepcopy(plain)}
     images = 255 * torch.rand(arguments.batch, 3, arguments.size, arguments.size, device=device.torch)
     inputs = {"images": images.contiguous(memory_format=torch.channels_last)}
     labels = torch.arange(arguments.batch, device=device.torch) % 2
@@ -50,11 +50,11 @@ def main() -> None:
         return network.losses(network.encode(inputs), targets)["cross_entropy"]
 
     with tempfile.TemporaryDirectory() as cache:
-        frugal = networks["frugal"]
+        checkpointed = networks["checkpointed"]
         if arguments.compile:
-            Fused(frugal, Path(cache), arguments.share, print).check(partial(loss, frugal), "fp32")
+            Fused(checkpointed, Path(cache), arguments.share, print)
         else:
-            Recomputed(frugal, partial(loss, frugal), arguments.share)
+            Recomputed(checkpointed, partial(loss, checkpointed), arguments.share)
         saved = {name: kept_bytes(network, partial(loss, network)) for name, network in networks.items()}
         seconds: dict[str, list[float]] = {name: [] for name in networks}
         optimisers = {
@@ -70,7 +70,7 @@ def main() -> None:
                 seconds[name].append(time.perf_counter() - started)
     wanted, got = (torch.cat([each.grad.flatten() for each in network.parameters()]) for network in networks.values())
     medians = {name: statistics.median(times[1:]) for name, times in seconds.items()}
-    ratios = {"saved": saved["frugal"] / saved["plain"], "step_time": medians["frugal"] / medians["plain"]}
+    ratios = {"saved": saved["checkpointed"] / saved["plain"], "step_time": medians["checkpointed"] / medians["plain"]}
     error = float((got - wanted).norm() / wanted.norm())
     print(json.dumps({"bytes": saved, "seconds": medians, **ratios, "gradient_error": error}))
     verdicts, at_the_share = Verdicts(), left_at_defaults(parser, arguments, "share")

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import torch
 
-from models.actions.lineage import Lineage
+from models.actions.lineage import trained_on
 from models.actions.parent import Parent, open_model
 from models.actions.reports import draw_worst, score_section, write_report
 from models.core.contract import JobRequest, Json, Metrics, Reporter
 from models.core.errors import JobError, Rejected
 from models.core.job_specs import EvaluateSpec
+from models.core.validation import listed
 from models.data.dataset import Dataset
 from models.data.manifest import Sample
 from models.engine.meter import Meter
@@ -20,7 +21,7 @@ from models.evaluation.gates import judged, side_by_side
 from models.evaluation.resampling import Blocks, Bootstrap
 from models.pipeline import Evaluator, load_pipeline
 
-_NAMED = 20
+_MOST_GATES_NAMED = 20
 
 
 def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
@@ -31,14 +32,13 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
     model = open_model(request.parent, request, reporter, dataset)
     config = model.config
     if unknown := [name for name in dataset.manifest.classes if name not in config.classes]:
-        names = ", ".join(unknown[:_NAMED]) + (", ..." if len(unknown) > _NAMED else "")
-        reporter.event("unknown_classes", f"The model was not trained on these classes: {names}.", "warning")
+        reporter.event("unknown_classes", f"The model was not trained on these classes: {listed(unknown)}.", "warning")
     folders = {"model": request.parent} | ({"baseline": request.baseline} if request.baseline else {})
-    seen = {role: _trained_on(role, folder, dataset, samples, reporter) for role, folder in folders.items()}
+    seen = {role: _seen_in_training(role, folder, samples, reporter) for role, folder in folders.items()}
     body: Json = {"runtime": model.runtime, "trained_on": seen}
     if spec.gates or request.baseline:
         baseline = open_model(request.baseline, request, reporter, dataset) if request.baseline else None
-        scored, judgement = _judge(model, baseline, spec, dataset, split, samples, reporter)
+        scored, judgement = _compare_and_gate(model, baseline, spec, dataset, split, samples, reporter)
         body |= judgement
     else:
         evaluator = load_pipeline(config.pipeline).evaluator(config, dataset)
@@ -51,7 +51,7 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
     )
     if failed := [gate["message"] for gate in body.get("gates", ()) if not gate["passed"]]:
         count = f"{len(failed)} of {len(spec.gates)} gates failed."
-        raise Rejected("gate_failed", " ".join([count, *failed[:_NAMED]]), scored.scores.metrics)
+        raise Rejected("gate_failed", " ".join([count, *failed[:_MOST_GATES_NAMED]]), scored.scores.metrics)
     return scored.scores.metrics
 
 
@@ -68,16 +68,16 @@ def _samples(spec: EvaluateSpec, dataset: Dataset, reporter: Reporter) -> tuple[
     return split, samples
 
 
-def _trained_on(role: str, folder: Path, dataset: Dataset, samples: list[Sample], reporter: Reporter) -> Json:
-    lineage = Lineage.of(folder, dataset)
-    seen = [sample.key for sample in samples if sample.main.sha256 in lineage.hashes]
+def _seen_in_training(role: str, folder: Path, samples: list[Sample], reporter: Reporter) -> Json:
+    hashes = trained_on(folder)
+    seen = [sample.key for sample in samples if sample.main.sha256 in hashes]
     if seen:
         message = f"The {role}, or one that it came from, was trained on {len(seen)} of the {len(samples)} samples"
         reporter.event("trained_on", f"{message}, such as {seen[0]}. That flatters its score.", "warning")
-    return {"samples": len(seen), "files": seen[:1000], "complete": lineage.complete}
+    return {"samples": len(seen), "files": seen[:1000], "complete": bool(hashes)}
 
 
-def _judge(
+def _compare_and_gate(
     model: Parent,
     baseline: Parent | None,
     spec: EvaluateSpec,

@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 import torch
 
-from models.actions.lineage import Lineage
+from models.actions.lineage import write_lineage
 from models.actions.parent import onnx_predictor
 from models.actions.reports import score_section, write_report
 from models.core.contract import MODEL_FILE, ONNX_FILE, JobRequest, Json, Metrics, Reporter
@@ -80,21 +80,12 @@ class _Export:
         self._samples = _spread(self._val or dataset.split("all"), TRACED_BATCH + sum(CHECKED_BATCHES))
 
     def run(self) -> Metrics:
-        request, spec, clock, path = self._request, self._spec, self._clock, self._request.output / ONNX_FILE
+        request, spec, clock = self._request, self._spec, self._clock
         Meter(self._reporter, "tracing", (0.0, 0.1)).tick(0, 1)
         clock.switch("tracing")
         writer, parity = self._writer()
-        graph, continuous = writer.traced(request.cache)
-        Meter(self._reporter, "verifying", (0.1, 0.2)).tick(0, 1)
-        clock.switch("verifying")
-        try:
-            written = writer.write(graph, path, exact=True)
-        except JobError:
-            if not continuous["graph_reused"]:
-                raise
-            graph, continuous = writer.traced(request.cache, anew=True)  # Another release may have traced it.
-            written = writer.write(graph, path, exact=True)
-        parity |= continuous | {"final": written.report.pop("final")}
+        graph, written, proven = self._traced_and_proven(writer)
+        parity |= proven
         if not self._val:
             self._reporter.event("no_validation", "The dataset has no val split, so the file is not scored.", "warning")
         scored = self._score(written, (0.2, 0.9 if spec.precision == "fp32" else 0.35))
@@ -107,13 +98,29 @@ class _Export:
 
         clock.switch("bundling")
         self._bundle(writer, written)
-        Lineage.of(request.parent, self._dataset).write(request.output)
+        write_lineage(request.output, request.parent)
         facts = {"verified_on": RUNTIME, **request.spec, **written.report, **body, "seconds": clock.seconds()}
         write_report(request, self._config, self._dataset, facts | score_section(scored, "val"))
         return scored.scores.metrics
 
+    def _traced_and_proven(self, writer: Writer) -> tuple[Graph, Written, Json]:
+        """Write the float32 file. A cached graph that fails the proof is traced again, since it may be stale."""
+        cache = writer.graph_cache(self._request.cache)
+        try:
+            graph, continuous = writer.trace(cache)
+            Meter(self._reporter, "verifying", (0.1, 0.2)).tick(0, 1)
+            self._clock.switch("verifying")
+            written = writer.write(graph, self._request.output / ONNX_FILE, exact=True)
+        except JobError:
+            cache.remove()
+            if not cache.hit:
+                raise
+            return self._traced_and_proven(writer)
+        final = written.report.pop("final")
+        return graph, written, {"continuous": continuous, "graph_reused": cache.hit, "final": final}
+
     def _inputs(self, samples: list[Sample]) -> Tensors:
-        """A tile with something in it proves more than the first one."""
+        """One view of each sample. Of tiles it takes one with an object, which proves more than an empty one."""
         items = [(sample, self._feed.examples.favoured(sample)[0]) for sample in samples]
         return self._feed.load(items)[0]
 

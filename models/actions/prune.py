@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from models.actions.lineage import Lineage
+from models.actions.lineage import write_lineage
 from models.actions.reports import draw_worst, score_section, write_report
 from models.core.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.core.errors import JobError
@@ -24,7 +24,7 @@ from models.engine.plan import Item
 from models.engine.process_group import ProcessGroup
 from models.engine.resident import grouped
 from models.pipeline import Network
-from models.pruning.choice import doomed
+from models.pruning.choice import channels_to_remove
 from models.pruning.groups import find_groups
 from models.pruning.surgery import remove, safe_cuts
 from models.tasks import PIPELINES
@@ -57,7 +57,7 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
 
     groups = find_groups(network, lambda: run(network))
     scores = [group.scores(network, 1 if spec.score == "l1" else 2) for group in groups]
-    removed = doomed(scores, [group.unit for group in groups], spec) if groups else []
+    removed = channels_to_remove(scores, [group.unit for group in groups], spec) if groups else []
     wanted = [(group, gone) for group, gone in zip(groups, removed, strict=True) if len(gone)]
     if not (cuts := safe_cuts(network, wanted, run)):
         advice = "Raise the amount or the threshold, or lower the granularity."
@@ -73,7 +73,7 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
     config = replace(config, thresholds=scored.scores.thresholds)
     validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
     save_model(request.output / MODEL_FILE, Model(config, network, validation))
-    Lineage.of(request.parent, dataset).write(request.output)
+    write_lineage(request.output, request.parent)
     made = {group.name: {"before": group.size, "after": group.size - len(gone)} for group, gone in cuts}
     pruning = request.spec | {
         **{key: {"before": before[key], "after": after[key]} for key in before},

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from models.actions.lineage import Lineage
 from models.core.config import ModelConfig
 from models.core.contract import JobRequest, Json, Reporter
 from models.core.errors import JobError, SpecError
 from models.core.resolution.auto import choose
-from models.core.validation import merged, validated
+from models.core.validation import listed, merged, nested, validated, value_at
 from models.data.dataset import Dataset
 from models.engine.device import Device
 from models.engine.fitting import fitted
@@ -19,10 +18,8 @@ from models.nets.backbones import patch_size
 from models.pipeline import Network, load_pipeline
 from models.tasks import PIPELINES
 
-# The parent's values of these followed from its data and shape no weights, or only the end of a table.
-_RESOLVED_ANEW = (("data", "cached_views"), ("model", "max_length"))
 _CHOOSE_THE_SIZE = ("tile", "size_range")
-_NAMED = 20
+"""Where a child changes one of these, its image size is chosen anew."""
 
 
 def first_config(
@@ -52,9 +49,9 @@ def first_config(
             values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})
         asked = ModelConfig(info, info.spec.model_validate(values), classes)
     config = pipeline.resolve(asked, dataset)
-    if earlier and getattr(asked.spec.model, "max_length", 0) is None:  # A reader stays able to write what it could.
-        longest = max(getattr(each.spec.model, "max_length") for each in (config, earlier))  # noqa: B009
-        config = _with_model(config, {"max_length": longest})
+    for key in config.spec.model.growing:
+        if earlier and getattr(asked.spec.model, key) is None:
+            config = config.with_settings(model={key: max(getattr(each.spec.model, key) for each in (config, earlier))})
     size, wanted = (getattr(each.spec.data, "image_size", None) for each in (config, asked))
     if wanted and size != wanted:
         reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
@@ -67,12 +64,12 @@ def first_config(
 
 
 def _inherited(parent: ModelConfig, submitted: Json, overrides: Json) -> object:
-    """Only now is it known what the parent resolved, or which of a sweep's trials won."""
+    """A child's spec. At submission it wasn't known yet what the parent resolved, or which trial of a sweep won."""
     values = parent.spec.model_dump(mode="json")
-    stretched = (("train", "epochs"), ("train", "validate_every")) if parent.spec.train.min_steps else ()
-    for section, key in (*_RESOLVED_ANEW, *stretched):
-        if key in submitted[section]:
-            values[section][key] = submitted[section][key]
+    # The parent's values of these followed from its data, so they are chosen anew.
+    anew = ["data.cached_views", *(f"model.{key}" for key in parent.spec.model.growing)]
+    for key in anew + (["train.epochs", "train.validate_every"] if parent.spec.train.min_steps else []):
+        values = merged(values, nested(key, value_at(submitted, key)))
     try:
         spec = validated(type(parent.spec), merged(values, overrides), "spec")
         if any(getattr(spec.data, key, None) != getattr(parent.spec.data, key, None) for key in _CHOOSE_THE_SIZE):
@@ -82,10 +79,6 @@ def _inherited(parent: ModelConfig, submitted: Json, overrides: Json) -> object:
         raise JobError("invalid_spec", f"The spec doesn't go with the parent's resolved one. {error}") from None
 
 
-def _with_model(config: ModelConfig, changes: Json) -> ModelConfig:
-    return replace(config, spec=config.spec.model_copy(update={"model": config.spec.model.model_copy(update=changes)}))
-
-
 def _check_pruned_shape(parent: ModelConfig, asked: ModelConfig, keys: list[str]) -> None:
     def shapes(config: ModelConfig) -> Json:
         network = load_pipeline(config.pipeline).network(config, None)
@@ -93,21 +86,23 @@ def _check_pruned_shape(parent: ModelConfig, asked: ModelConfig, keys: list[str]
 
     for key in keys if parent.pruned else ():
         value = getattr(asked.spec.model, key)
-        if value != getattr(parent.spec.model, key) and shapes(_with_model(parent, {key: value})) != shapes(parent):
+        if value != getattr(parent.spec.model, key) and shapes(parent.with_settings(model={key: value})) != shapes(
+            parent
+        ):
             raise JobError("invalid_spec", f"model.{key} would reshape layers that are pruned. Leave it out.")
 
 
-def start_from(parent: Model, config: ModelConfig, network: Network, dataset: Dataset, lineage: Lineage) -> Json:
+def start_from(parent: Model, config: ModelConfig, network: Network, dataset: Dataset, seen: set[str]) -> Json:
     """Give the network its parent's weights, and return the report of what has changed since."""
     transfer = transfer_weights(parent.network, network)
     before, after = (dict(_flat(each.spec.model_dump(mode="json"))) for each in (parent.config, config))
     samples = dataset.split("train")
-    unseen = sum(sample.main.sha256 not in lineage.hashes for sample in samples)
+    unseen = sum(sample.main.sha256 not in seen for sample in samples)
     return {
         "classes_kept": parent.config.classes,
         "classes_added": config.classes[len(parent.config.classes) :],
         "classes_without_data": [name for name in parent.config.classes if name not in dataset.manifest.classes],
-        "new_training_samples": unseen if lineage.complete else None,
+        "new_training_samples": unseen,
         "same_dataset": parent.validation["dataset_sha256"] == dataset.sha256,
         "settings": {
             key: {"from": before.get(key), "to": after.get(key)}
@@ -119,19 +114,15 @@ def start_from(parent: Model, config: ModelConfig, network: Network, dataset: Da
     }
 
 
-def announce(changes: Json, reporter: Reporter) -> None:
+def report_changes(changes: Json, reporter: Reporter) -> None:
     if added := changes["classes_added"]:
-        reporter.event("classes_added", f"The parent's classes keep their indices. After them come: {_some(added)}.")
+        reporter.event("classes_added", f"The parent's classes keep their indices. After them come: {listed(added)}.")
     if lost := changes["classes_without_data"]:
-        message = f"The dataset lacks some of the parent's classes, which the model may forget: {_some(lost)}."
+        message = f"The dataset lacks some of the parent's classes, which the model may forget: {listed(lost)}."
         reporter.event("classes_without_data", message, "warning")
     if new := changes["weights"]["new"]:
-        message = f"The settings change the shape of {len(new)} weights, which start afresh: {_some(new)}."
+        message = f"The settings change the shape of {len(new)} weights, which start afresh: {listed(new)}."
         reporter.event("weights_not_carried", message, "warning")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
 
 
 def _flat(values: Json, prefix: str = "") -> Iterator[tuple[str, object]]:

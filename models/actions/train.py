@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import torch
 
-from models.actions.lineage import Lineage
+from models.actions.lineage import trained_on, write_lineage
 from models.actions.memory import note_halvings
 from models.actions.reports import draw_worst, score_section, write_report
-from models.actions.starting import announce, first_config, start_from
+from models.actions.starting import first_config, report_changes, start_from
 from models.core.config import ModelConfig
 from models.core.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.core.job_specs import Distilling
@@ -35,7 +35,6 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
     dataset = Dataset(request.dataset)
     earlier = load_model(request.parent / MODEL_FILE, PIPELINES) if request.parent else None
     parent, teacher = (None, earlier) if request.action == "distill" else (earlier, None)
-    lineage = Lineage.of(request.parent, dataset)
     checkpoints = Checkpoints(request.checkpoints, reporter)
     resumed = checkpoints.load()
     if resumed:
@@ -54,9 +53,9 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
     network = build_network(config, None if parent else WeightSource(request.weights))
     origin: Json = {}
     if parent:
-        origin["changes"] = start_from(parent, config, network, dataset, lineage)
+        origin["changes"] = start_from(parent, config, network, dataset, trained_on(request.parent))
         if not resumed:
-            announce(origin["changes"], reporter)
+            report_changes(origin["changes"], reporter)
     context = TrainContext(request, reporter, group, dataset, config, network, clock, config.spec.train.precision)
     objective = Objective(context)
     if teacher:
@@ -74,7 +73,7 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
     config = replace(config, thresholds=scored.scores.thresholds, details=config.details | context.examples.kept())
     validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
     save_model(request.output / MODEL_FILE, Model(config, network, validation))
-    lineage.including(objective.samples()).write(request.output)
+    write_lineage(request.output, request.parent, objective.samples())
     body = score_section(scored, "val") | draw_worst(request.output, config, dataset, scored) | origin
     body |= {"training": _about_training(trainer, context), "spec": config.spec.model_dump(mode="json")}
     write_report(request, config, dataset, body)
@@ -102,7 +101,7 @@ def _about_training(trainer: Trainer, context: TrainContext) -> Json:
         "parameters": sum(parameter.numel() for parameter in context.network.parameters()),
         "devices": list(context.request.devices),
         "precision": context.device.precision,
-        **trainer.tuned,
+        **trainer.step_report,
         "batch_held_at_once": context.batch_size,
         "features": context.feature_counts,
         "int8_features": any(context.feature_counts.values()) and context.cache.in_int8,

@@ -1,7 +1,7 @@
 """What a model is, apart from its weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,11 @@ class ModelConfig:
     @cached_property
     def class_index(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.classes)}
+
+    def with_settings(self, **sections: Json) -> "ModelConfig":
+        """A copy with other values in its spec, such as `data={"image_size": (64, 64)}`. They are not validated."""
+        changed = {name: getattr(self.spec, name).model_copy(update=values) for name, values in sections.items()}
+        return replace(self, spec=self.spec.model_copy(update=changed))
 
     def to_json(self) -> Json:
         return {

@@ -4,7 +4,7 @@ Upper bounds are far above real use; they keep one request from exhausting a wor
 """
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
@@ -31,6 +31,9 @@ class Section(BaseModel):
 
 
 class ModelSpec(Section):
+    growing: ClassVar[tuple[str, ...]] = ()
+    """Settings that, when null, follow from the data, but are never lower than in a parent or a teacher."""
+
     backbone: str = Field("facebook/dinov2-small", pattern=rf"^({_NAME}/)?{_NAME}$")
     """A plain backbone name, such as resnet18 or facebook/dinov2-small; not a path or URL."""
     weights: str | None = Field("default", pattern=rf"^(default|{_NAME}/{_NAME})$")

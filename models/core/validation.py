@@ -1,4 +1,4 @@
-"""Turns pydantic's verdict on a request into messages that name the field and the fix."""
+"""Validates and merges specs, with messages that name the field and the fix."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -42,6 +42,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(word[:200].lower(), choices, n=1):
         return f"Did you mean '{near[0]}'?"
     return f"Use one of: {', '.join(choices)}." if choices else "Remove it."
+
+
+def listed(names: list[str], most: int = 20) -> str:
+    """For a message: the first few names."""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
 def _problem(model: type[BaseModel], detail: ErrorDetails, prefix: str) -> tuple[str, str]:

@@ -108,7 +108,7 @@ class Feed:
         if self._table or not self._workers:
             return (self.load(items)[0] for items in groups)
         if not self._loader:
-            # From a copy, so that the feed and its loader don't keep each other, and the processes, alive.
+            # From a copy, since a reference cycle between the feed and its loader would keep the processes alive.
             own = copy.copy(self)
             self._loader = Loader(lambda items: own._prepared(items, False, 1), self._workers, self.device.is_cuda)
         groups, ahead = tee(groups)
@@ -174,7 +174,7 @@ class Feed:
             return _stacked([self.features.read(item) for item in items])
         if threads == 1 or sum(sample.main.width * sample.main.height for sample, _ in items) < _PIXELS_WORTH_THREADS:
             return _stacked([self.examples.inputs(*item) for item in items])
-        # Decoders let go of the interpreter. A sample's views stay together, since they share its picture.
+        # Decoders release the GIL. A sample's views stay together, since they share its picture.
         runs = [list(run) for _, run in groupby(items, lambda item: item[0].key)]
         with ThreadPoolExecutor(threads) as pool:
             found = pool.map(lambda run: [self.examples.inputs(*item) for item in run], runs)

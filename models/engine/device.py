@@ -1,4 +1,4 @@
-"""One device, and how to be fast on it."""
+"""A CPU or a GPU: its precision, its memory, and how batches get there."""
 
 import gc
 from collections.abc import Sequence
@@ -32,8 +32,8 @@ _SHORT_OF_MEMORY = (
 
 
 class Device:
-    def __init__(self, name: str, threads: int, precision: str = "fp32", frugal: bool = False) -> None:
-        """A `frugal` device keeps no data resident, since memory has run out before."""
+    def __init__(self, name: str, threads: int, precision: str = "fp32", low_memory: bool = False) -> None:
+        """With `low_memory` no data is kept on the device. That is for jobs whose memory has run out before."""
         self.torch = torch.device(name)
         self.is_cuda = self.torch.type == "cuda"
         self.threads = max(1, threads)
@@ -46,11 +46,11 @@ class Device:
         elif precision == "fp8":
             require_float8(self.torch)
         self.precision = precision
-        self._frugal = frugal
+        self._low_memory = low_memory
 
     @property
     def launches_kernels(self) -> bool:
-        """Whether the host may be too slow to keep it busy."""
+        """Whether it runs kernels that the host launches one by one, so that launch overhead matters."""
         return self.is_cuda
 
     def memory(self) -> int | None:
@@ -59,7 +59,7 @@ class Device:
 
     def room(self) -> int:
         """The bytes that a dataset's pictures or features may take, if they are to stay on this device."""
-        if self._frugal:
+        if self._low_memory:
             return 0
         if not self.is_cuda:
             return _HOST_BYTES_FOR_DATA

@@ -57,7 +57,7 @@ class FeatureCache:
         # Kernels round differently with the device, and a resumed run must see the same bits.
         recipe = (self.weights, type(network).encode.__qualname__, device.precision, device.torch.type)
         self._folder = folder / "features" / _digest(repr((*recipe, str(torch.__version__))))
-        self._int8 = self._faithful_int8() if wanted else None
+        self._int8 = self._int8_if_accurate() if wanted else None
 
     @property
     def in_int8(self) -> bool:
@@ -65,7 +65,7 @@ class FeatureCache:
         return self._int8 is not None
 
     def fill(self, items: list[Item], group: ProcessGroup, meter: Meter) -> tuple[int, int]:
-        """Compute what is missing. The leader learns how many entries were computed, and how many were there."""
+        """Compute what is missing. The main rank learns how many entries were computed, and how many were there."""
         distinct = list({self._path(item): item for item in items}.items())
         missing = [item for path, item in distinct[group.rank :: group.size] if not _touch(path)]
         size = self._batch_size(missing[0][0]) if missing else 1
@@ -76,7 +76,7 @@ class FeatureCache:
                 for _ in batches:
                     meter.tick(done := done + 1, sum(map(len, kinds)))
         computed = sum(group.gather(len(missing)))
-        group.wait()
+        group.barrier()
         return computed, len(distinct) - computed
 
     def stored(self, item: Item) -> Arrays | None:
@@ -96,16 +96,16 @@ class FeatureCache:
         self._network.backbone.eval()
 
         def padded(group: list[Item]) -> list[Item]:
-            """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on its company."""
+            """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on the rest of its batch."""
             return group + group[-1:] * (size - len(group))
 
-        with self._int8.applied() if self._int8 and self._is_rough(groups[0][0]) else nullcontext():
+        with self._int8.applied() if self._int8 and self._uses_int8(groups[0][0]) else nullcontext():
             if self._device.is_cuda:
                 with closing(self._feed):
                     yield from map(self._store, groups, self._feed.batches(map(padded, groups)))
                 return
-            # Each core takes a batch of its own, from decoding to the file. None waits for another, as all would after
-            # every operator, and an entry's bits don't depend on how many there are.
+            # Each core takes a batch of its own, from decoding to the file. That is faster than sharing each operator
+            # between the cores, and an entry's bits don't depend on their number.
             feed = Feed(self._feed.examples, self._device, threads=1)
             pool = ThreadPoolExecutor(max(1, self._device.threads >> self._halvings))
             torch.set_num_threads(1)
@@ -116,8 +116,8 @@ class FeatureCache:
                 pool.shutdown(cancel_futures=True)
                 torch.set_num_threads(self._device.threads)
 
-    def _faithful_int8(self) -> Int8Layers | None:
-        """None if the backbone has no large linear layer, this CPU lacks the kernel, or a trial sample suffers."""
+    def _int8_if_accurate(self) -> Int8Layers | None:
+        """None if the backbone has no large linear layer, this CPU lacks the kernel, or int8 distorts a sample."""
         examples = self._feed.examples
         sample = examples.dataset.split("train")[0]
         inputs = self._feed.load([(sample, examples.views(sample)[0])])[0]
@@ -129,18 +129,18 @@ class FeatureCache:
             with torch.no_grad():
                 exact = self._network.encode(inputs)
                 with layers.applied():
-                    rough = self._network.encode(inputs)
+                    quantised = self._network.encode(inputs)
         except (RuntimeError, AttributeError) as error:
             log.warning("Features are computed in fp32, since int8 failed: %s", str(error)[:300])
             return None
-        errors = [float((rough[name] - values).norm() / values.norm()) for name, values in exact.items()]
+        errors = [float((quantised[name] - values).norm() / values.norm()) for name, values in exact.items()]
         return layers if all(error <= _MOST_INT8_ERROR for error in errors) else None
 
-    def _is_rough(self, item: Item) -> bool:
+    def _uses_int8(self, item: Item) -> bool:
         return self._int8 is not None and item[0].split == "train"
 
     def _kind(self, item: Item) -> tuple[bool, bool]:
-        return self._is_rough(item), isinstance(item[1], Augmented)
+        return self._uses_int8(item), isinstance(item[1], Augmented)
 
     def _batch_size(self, sample: Sample) -> int:
         examples = self._feed.examples
@@ -152,15 +152,13 @@ class FeatureCache:
         with torch.no_grad(), self._device.autocast():
             features = {name: _compact(batch[: len(items)]) for name, batch in self._network.encode(inputs).items()}
         for row, item in enumerate(items):
-            path = self._path(item)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_tensors(path, {name: batch[row] for name, batch in features.items()})
+            write_tensors(self._path(item), {name: batch[row] for name, batch in features.items()})
         return [{name: batch[row].numpy() for name, batch in features.items()} for row in range(len(items))]
 
     def _path(self, item: Item) -> Path:
         (sample, view), key = item, self._feed.examples.input_key
         text = key(sample, view.panes[0].view) + view.key if isinstance(view, Augmented) else key(sample, view)
-        name = _digest(text + (" int8" if self._is_rough(item) else ""))
+        name = _digest(text + (" int8" if self._uses_int8(item) else ""))
         return self._folder / name[:2] / name
 
 

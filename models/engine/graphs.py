@@ -33,7 +33,7 @@ def graphed_encode(network: Network, inputs: Tensors, device: Device) -> Callabl
     Its outputs and gradients live in the graph's own memory, so each must be used up before the next call. Capturing
     runs the backbone a few times, which moves its running statistics.
     """
-    learnt = _rehearsed(network, inputs, device)
+    learnt = _dry_run(network, inputs, device)
     release_memory()
     with device.autocast():
         arguments: Any = ({name: tensor.clone() for name, tensor in inputs.items()},)
@@ -46,8 +46,8 @@ def graphed_encode(network: Network, inputs: Tensors, device: Device) -> Callabl
     return encode
 
 
-def _rehearsed(network: Network, inputs: Tensors, device: Device) -> set[str]:
-    """The features that have gradients. It raises if the host would wait, which would wreck a capture."""
+def _dry_run(network: Network, inputs: Tensors, device: Device) -> set[str]:
+    """The features that have gradients. It raises on a synchronisation with the host, which can't be captured."""
     parameters = [parameter for parameter in network.backbone.parameters() if parameter.requires_grad]
     usual = torch.cuda.get_sync_debug_mode()
     torch.cuda.set_sync_debug_mode("error")

@@ -1,4 +1,4 @@
-"""Linear layers that multiply in int8 on a CPU, for running a frozen transformer sooner."""
+"""Linear layers that multiply in int8 on a CPU, which runs a frozen transformer faster."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -19,7 +19,7 @@ from models.engine.batches import Batch, Feed
 from models.engine.checkpoints import Checkpoint, Checkpoints, Position
 from models.engine.compile_policy import CompilePolicy
 from models.engine.context import TrainContext
-from models.engine.losses import LossWatch, diverged
+from models.engine.losses import LossMonitor, diverged
 from models.engine.meter import Meter
 from models.engine.objective import Objective, TrainingBatches
 from models.engine.optimiser import Optimiser
@@ -31,6 +31,7 @@ from models.engine.step import Forward, total
 log = logging.getLogger(__name__)
 _CALIBRATION_ITEMS = 2048
 _TRAINED = 0.98
+"""The job's progress when the last step is done."""
 _STEPS_AHEAD = 8
 """How far the host may run ahead of a GPU, and so how late a loss that is not finite is caught."""
 
@@ -49,14 +50,16 @@ class Trainer:
         self._objective = objective
         self._fresh = fresh and not resumed
         self._clock = context.stopwatch
-        self.tuned: Json = {}
+        self.step_report: Json = {}
         """How the last phase's steps were run, and how fast."""
         self._spec = spec = context.config.spec
         self._checkpoints = checkpoints
         self._resumed = resumed
         self._plan = Plan(spec, context.examples, objective.samples())
         self._val = context.dataset.split("val")
-        self._watch = LossWatch(context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0)
+        self._losses = LossMonitor(
+            context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0
+        )
         self._trainable = [parameter for parameter in context.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
             self._frozen_weights = context.cache.weights if spec.model.frozen else None
@@ -102,7 +105,7 @@ class Trainer:
             self._objective.prepare(items)
             if self._fresh:
                 feed = context.feed(cached=True)
-                groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._held_at_once(first))
+                groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._micro_batch_size(first))
                 with torch.no_grad():
                     context.network.calibrate(feed.load(group)[0] for group in groups)
         return share
@@ -128,16 +131,16 @@ class Trainer:
 
         def steps_from(step: int) -> Iterator[list[list[Turn]]]:
             planned = self._plan.turns(phase, step, context.group.rank)
-            return (in_parts(turns, self._held_at_once(phase)) for turns in planned)
+            return (in_parts(turns, self._micro_batch_size(phase)) for turns in planned)
 
         first, start, spent = next(steps_from(phase.first_step)), position.step, self._stepping_seconds()
         forward = Forward(context.network.train(), self._objective.losses, phase.cached)
         policy = CompilePolicy(
-            context, phase, forward, partial(data.one, first[0]), partial(self._begin, phase.first_step)
+            context, phase, forward, partial(data.one, first[0]), partial(self._seed_step, phase.first_step)
         )
         with self._clock("tuning"), self._weights_of(self._weights()):
             policy.choose(phase.end - start, len(first))
-            module = self._shared_by_ranks(forward, policy)
+            module = self._wrap_for_ranks(forward, policy)
         steps, ahead = tee(steps_from(start))
         batches = data.each(chain.from_iterable(ahead))
         self._validate_if_due(phase, optimiser)
@@ -154,18 +157,18 @@ class Trainer:
         samples = (position.step - start) * sum(map(len, first)) * context.group.size
         spent = self._stepping_seconds() - spent
         speed = round(samples / spent, 2) if samples and spent else None
-        self.tuned = policy.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
+        self.step_report = policy.report() | {"data_on_device": data.feed.resident, "samples_per_second": speed}
         policy.undo()
 
-    def _held_at_once(self, phase: Phase) -> int:
+    def _micro_batch_size(self, phase: Phase) -> int:
         return max(1, phase.batch_size >> self._context.request.memory_kills)
 
     def _stepping_seconds(self) -> float:
         seconds = self._clock.seconds()
         return sum(seconds.get(activity, 0) for activity in ("data", "teacher", "steps"))
 
-    def _shared_by_ranks(self, forward: Forward, policy: CompilePolicy) -> nn.Module:
-        """DistributedDataParallel waits for every gradient. Those that never come are found once, not in every step."""
+    def _wrap_for_ranks(self, forward: Forward, policy: CompilePolicy) -> nn.Module:
+        """DistributedDataParallel waits for every gradient, so parameters that get none are hidden from it."""
         if self._context.group.size == 1:
             return forward
         unused = policy.trial.unused()
@@ -176,7 +179,7 @@ class Trainer:
             parameter.requires_grad_(True)
         return module
 
-    def _begin(self, step: int) -> None:
+    def _seed_step(self, step: int) -> None:
         context = self._context
         seed = int(np.random.SeedSequence([self._spec.seed, step, context.group.rank]).generate_state(1)[0])
         torch.default_generator.manual_seed(seed)
@@ -187,7 +190,7 @@ class Trainer:
 
     def _step(self, module: nn.Module, optimiser: Optimiser, parts: list[list[Turn]], batches: Iterator[Batch]) -> None:
         context, step = self._context, self.position.step
-        self._begin(step)
+        self._seed_step(step)
         totals: Tensors = {}
         for part in parts:
             share = len(part) / sum(map(len, parts))
@@ -202,7 +205,7 @@ class Trainer:
                 totals[name] = totals.get(name, 0) + share * loss.detach().float()
         lr = optimiser.step(step)
         self.position.step += 1
-        self._watch.add(self.position.step, self.epoch, lr, totals)
+        self._losses.add(self.position.step, self.epoch, lr, totals)
 
     def _validate_if_due(self, phase: Phase, optimiser: Optimiser) -> None:
         context, position, train = self._context, self.position, self._spec.train
@@ -248,7 +251,7 @@ class Trainer:
                 context.reporter.event(TRIAL_STOPPED, f"{stopped}: other trials had a better {primary} by now.")
 
     def _check_finite(self) -> None:
-        self._watch.check()
+        self._losses.check()
         weights = {name: tensor for name, tensor in self._weights().items() if tensor.is_floating_point()}
         broken = torch.stack([tensor.isnan().any() for tensor in weights.values()]).tolist()
         if any(broken):
@@ -288,7 +291,7 @@ class Trainer:
 
     def _save(self) -> None:
         if self._context.group.is_main and self._optimiser and self.position.step > self._saved_step:
-            self._watch.check()
+            self._losses.check()
             config, (optimiser, scaler) = self._context.config.to_json(), self._optimiser.state()
             state = self._frozen_weights, self._weights(), optimiser, scaler, self._best
             with self._clock("checkpoints"):

@@ -1,4 +1,4 @@
-"""Keeps watch over the loss, and draws its curves."""
+"""Stops a run whose loss is not finite, and reports the loss curves."""
 
 import math
 from collections import deque
@@ -23,7 +23,7 @@ class _Pending(NamedTuple):
     copied: torch.cuda.Event | None
 
 
-class LossWatch:
+class LossMonitor:
     """Reading a step's loss at once would make the host wait for the GPU, so it is read `lag` steps later."""
 
     def __init__(self, reporter: Reporter, steps: int, lag: int) -> None:

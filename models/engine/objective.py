@@ -15,7 +15,7 @@ from models.engine.context import TrainContext
 from models.engine.meter import Meter
 from models.engine.plan import Item, Phase, Plan, Turn
 
-_TAUGHT = "teacher/"
+_FROM_TEACHER = "teacher/"
 
 
 class TrainingBatches:
@@ -53,7 +53,7 @@ class Objective:
         return self._context.dataset.split("train")
 
     def prepare(self, items: list[Item]) -> None:
-        """Hear which views the epochs on cached features will use."""
+        """Called with the views that the epochs on cached features will use, before they start."""
 
     def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
         return TrainingBatches(self._context, plan, phase, with_targets=True)
@@ -68,7 +68,7 @@ class Distillation(Objective):
     def __init__(self, context: TrainContext, teacher: TrainContext, settings: Distilling) -> None:
         super().__init__(context)
         assert context.pipeline.distiller
-        self._teaching = context.pipeline.distiller(teacher.config, context.config, settings)
+        self._distiller = context.pipeline.distiller(teacher.config, context.config, settings)
         self._teacher, self._settings = teacher, settings
         teacher.network.eval().requires_grad_(False)
         teacher.examples.recipe = context.examples.recipe
@@ -80,47 +80,49 @@ class Distillation(Objective):
         self._teacher.cache_features(items, None)
 
     def batches(self, plan: Plan, phase: Phase) -> TrainingBatches:
-        shown = TrainingBatches(self._teacher, plan, phase, with_targets=False)
-        return _TaughtBatches(self._context, plan, phase, shown, partial(self._lessons, phase.cached))
+        for_teacher = TrainingBatches(self._teacher, plan, phase, with_targets=False)
+        return _DistillationBatches(
+            self._context, plan, phase, for_teacher, partial(self._teacher_targets, phase.cached)
+        )
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         teacher_targets = {
-            name.removeprefix(_TAUGHT): value for name, value in targets.items() if name.startswith(_TAUGHT)
+            name.removeprefix(_FROM_TEACHER): value for name, value in targets.items() if name.startswith(_FROM_TEACHER)
         }
-        own = {name: value for name, value in targets.items() if not name.startswith(_TAUGHT)}
-        return self._teaching.losses(self._context.network, features, teacher_targets, own)
+        own = {name: value for name, value in targets.items() if not name.startswith(_FROM_TEACHER)}
+        return self._distiller.losses(self._context.network, features, teacher_targets, own)
 
-    def _lessons(self, cached: bool, given: Tensors) -> Tensors:
+    def _teacher_targets(self, cached: bool, given: Tensors) -> Tensors:
         network = self._teacher.network
         with self._teacher.stopwatch("teacher"), torch.no_grad(), self._context.device.autocast():
-            teacher_targets = self._teaching.teacher_targets(
+            teacher_targets = self._distiller.teacher_targets(
                 network, network.head(given if cached else network.encode(given))
             )
-        return {_TAUGHT + name: value for name, value in teacher_targets.items()}
+        return {_FROM_TEACHER + name: value for name, value in teacher_targets.items()}
 
 
-class _TaughtBatches(TrainingBatches):
+class _DistillationBatches(TrainingBatches):
     def __init__(
         self,
         context: TrainContext,
         plan: Plan,
         phase: Phase,
-        shown: TrainingBatches,
+        for_teacher: TrainingBatches,
         teacher_targets: Callable[[Tensors], Tensors],
     ) -> None:
         super().__init__(context, plan, phase, with_targets=True)
-        self._shown, self._lessons = shown, teacher_targets
+        self._for_teacher, self._teacher_targets = for_teacher, teacher_targets
 
     def one(self, turns: list[Turn]) -> Batch:
-        return self._joined(super().one(turns), self._shown.one(turns))
+        return self._joined(super().one(turns), self._for_teacher.one(turns))
 
     def each(self, parts: Iterable[list[Turn]]) -> Iterator[Batch]:
-        own, shown = tee(parts)
-        return map(self._joined, super().each(own), self._shown.each(shown))
+        own, for_teacher = tee(parts)
+        return map(self._joined, super().each(own), self._for_teacher.each(for_teacher))
 
     def close(self) -> None:
         super().close()
-        self._shown.close()
+        self._for_teacher.close()
 
-    def _joined(self, own: Batch, shown: Batch) -> Batch:
-        return own[0], own[1] | self._lessons(shown[0])
+    def _joined(self, own: Batch, for_teacher: Batch) -> Batch:
+        return own[0], own[1] | self._teacher_targets(for_teacher[0])

@@ -45,7 +45,7 @@ class Phase:
 
 
 class Turn(NamedTuple):
-    """A sample's place in an epoch. It is all that a loader process needs to draw the view."""
+    """A sample's position in an epoch's order. It is all that a loader process needs to draw the view."""
 
     sample: int
     epoch: int

@@ -10,7 +10,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """One rank's handle on all ranks. Rank 0 leads: it alone reports, scores and saves. A team may be of one."""
+    """One rank's handle on all ranks. Rank 0 is the main one: it alone reports, scores and saves."""
 
     rank: int = 0
     size: int = 1
@@ -20,7 +20,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, in rank order, for the leader; nothing for the others."""
+        """Every rank's value, in rank order, for the main rank; nothing for the others."""
         if self.size == 1:
             return [value]
         values: list[Any] = [None] * self.size
@@ -28,18 +28,18 @@ class ProcessGroup:
         return values if self.is_main else []
 
     def broadcast_object(self, value: Any) -> Any:
-        """The leader's value, for everyone."""
+        """The main rank's value, for everyone."""
         box = [value]
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
 
     def broadcast(self, tensors: Iterable[Tensor]) -> None:
-        """Overwrite these tensors with the leader's."""
+        """Overwrite these tensors with the main rank's."""
         if self.size > 1:
             for tensor in tensors:
                 dist.broadcast(tensor, 0)
 
-    def wait(self) -> None:
+    def barrier(self) -> None:
         if self.size > 1:
             dist.barrier()

@@ -23,12 +23,12 @@ from models.engine.process_group import ProcessGroup
 
 Work = Callable[[JobRequest, Reporter, ProcessGroup], Metrics]
 
-# The other ranks sit in a collective while the leader downloads weights or stores a checkpoint.
+# The other ranks sit in a collective while the main one downloads weights or stores a checkpoint.
 _PATIENCE = timedelta(hours=2)
 
 
 def run_on_devices(work: Work, request: JobRequest, reporter: Reporter) -> Metrics:
-    """Call `work` once for each device, and return what the leader returns."""
+    """Call `work` once for each device, and return what the main rank returns."""
     if len(request.devices) == 1:
         return work(request, reporter, ProcessGroup())
     context = multiprocessing.get_context("spawn")
@@ -72,7 +72,7 @@ def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
             if kind == "return":
                 return arguments[0]
             if kind == "raise":
-                # A broken connection on one rank is usually the echo of another's death.
+                # A broken connection on one rank usually means that another has died.
                 raise_if_any_died(1 if isinstance(arguments[0], RuntimeError) else 0)
                 raise arguments[0]
             if kind == "log":
@@ -84,7 +84,7 @@ def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
 
 
 class _RemoteReporter:
-    """Sends the leader's reports to the process that holds the real reporter, and drops the other ranks'."""
+    """Sends the main rank's reports to the process that holds the real reporter, and drops the other ranks'."""
 
     def __init__(self, pipe: Connection, stop: Any, is_main: bool) -> None:
         self._pipe, self._stop, self._is_main = pipe, stop, is_main

@@ -1,4 +1,4 @@
-"""Keeps fewer activations for the backward pass, by computing some blocks twice."""
+"""Activation checkpointing: keeps fewer activations for the backward pass, by computing some blocks twice."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Data that is loaded onto the device once, and stays there. Each kind is held whole, or not at all."""
+"""Resident data, which is loaded onto the device once, and stays there. Each kind is held whole, or not at all."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -82,7 +82,7 @@ class Atlas:
         def read(pictures: list[Picture]) -> list[tuple[int, np.ndarray]]:
             return [(starts[picture], cache.read(picture).flatten()) for picture in dict.fromkeys(pictures)]
 
-        # Listed anew, so that whatever a picture's decoder keeps goes once it is done. Decoders let go of the GIL.
+        # Listed anew, so that whatever a picture's decoder keeps goes once it is done. Decoders release the GIL.
         with ThreadPoolExecutor(device.threads) as pool:
             for lists in grouped(wanted(), 4 * device.threads):
                 meter.tick(0, 1)

@@ -37,7 +37,7 @@ class Predictor:
     batch_size: int
 
     def predict(self, samples: list[Sample], meter: Meter | None = None) -> Iterator[tuple[Sample, Arrays]]:
-        """Each sample with its merged prediction, in order. `meter` can stop the wait for the references."""
+        """Each sample with its merged prediction, in order. `meter` lets the job stop meanwhile."""
         self.refer(meter)
         return self._merged(samples)
 
@@ -75,7 +75,7 @@ class Scored:
 def score(
     predictor: Predictor, evaluator: Evaluator, samples: list[Sample], group: ProcessGroup, meter: Meter
 ) -> Scored:
-    """Ranks share the predicting, and the leader counts each sample exactly once. Only its result has meaning."""
+    """Ranks share the predicting, and the main one counts each sample exactly once. Only its result has meaning."""
     mine = predictor.predict(samples[group.rank :: group.size], meter)
     worst: list[tuple[float, int, Sample, Arrays]] = []
     counted = 0

@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import torch
 from torch import Tensor
 
 from models.core.contract import Json
+from models.core.files import atomic_write
 
 # One key only: safetensors writes several in a random order, and equal models should be equal files.
 _KEY = "tuneyard"
@@ -24,16 +24,13 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], document: Json | No
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in tensors.items()
     }
-    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
     try:
-        safetensors.torch.save_file(plain, partial, None if document is None else {_KEY: json.dumps(document)})
-        partial.replace(path)
+        with atomic_write(path) as temporary:
+            safetensors.torch.save_file(plain, temporary, None if document is None else {_KEY: json.dumps(document)})
     except safetensors.SafetensorError as error:
         if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path)) from error
         raise
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

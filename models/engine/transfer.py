@@ -1,4 +1,4 @@
-"""Carries one network's weights into another of its kind that has more classes, or another input size."""
+"""Transfers one network's weights to another of its kind that has more classes, or another input size."""
 
 from dataclasses import dataclass, field
 

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from models.core.errors import JobError
+from models.core.files import atomic_write
 from models.core.tensors import Tensors
 from models.engine.device import is_out_of_memory
 from models.export.folding import folded
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 
 BATCH = "batch"
 PROBE = "probe/"
-"""The prefix of the continuous tensors, which are outputs only until they have been compared."""
+"""The prefix of probes: the head's tensors, which are extra outputs until they have been compared with PyTorch's."""
 _FREE_AXES = {2: "height", 3: "width"}
 
 
@@ -64,7 +65,7 @@ class GraphCache:
     """Traced graphs without their weights. Next week's model of the same shape needs no tracing."""
 
     def __init__(self, cache: Path, network: Network, settings: object) -> None:
-        """`settings` is all else that shapes the graph."""
+        """`settings` is everything apart from the network's layers that shapes the graph."""
         digest = hashlib.sha256(json.dumps([repr(network), settings, torch.__version__], default=str).encode())
         stored = network.state_dict()
         for name, buffer in network.named_buffers():
@@ -72,37 +73,33 @@ class GraphCache:
             if name not in stored and not name.endswith("weights"):
                 digest.update(buffer.numpy().tobytes())
         self._path = cache / "graphs" / digest.hexdigest()[:40]
-        self.reused = False
+        self.hit = False
 
     def load(self) -> onnx.ModelProto | None:
         with suppress(Exception):  # It is missing, or damaged in any of the ways that protobuf reports.
             os.utime(self._path)
-            skeleton = onnx.load_from_string(self._path.read_bytes())
-            onnx.checker.check_model(skeleton)
-            self.reused = True
-            return skeleton
+            proto = onnx.load_from_string(self._path.read_bytes())
+            onnx.checker.check_model(proto)
+            self.hit = True
+            return proto
         return None
 
-    def save(self, skeleton: onnx.ModelProto) -> None:
-        partial = self._path.with_name(f".{self._path.name}.{os.getpid()}")
-        with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(skeleton.SerializeToString())
-            partial.replace(self._path)
+    def save(self, proto: onnx.ModelProto) -> None:
+        with suppress(OSError), atomic_write(self._path) as temporary:
+            temporary.write_bytes(proto.SerializeToString())
 
-    def forget(self) -> None:
+    def remove(self) -> None:
         self._path.unlink(missing_ok=True)
-        self.reused = False
 
 
 def trace(module: Traced, example: Tensors, opset: int, graph_cache: GraphCache | None = None) -> Graph:
     """The graph, with a dynamic batch. Whether it is right is for the proof to say."""
-    if (skeleton := graph_cache.load() if graph_cache else None) is None:
-        skeleton = _skeleton(module, {name: example[name].contiguous() for name in module.inputs}, opset)
-        # The second tracer's graphs hold their weights.
-        if graph_cache and not skeleton.graph.initializer:
-            graph_cache.save(skeleton)
-    graph = Graph.of(skeleton)
+    if (proto := graph_cache.load() if graph_cache else None) is None:
+        proto = _traced(module, {name: example[name].contiguous() for name in module.inputs}, opset)
+        # Graphs from torch.export hold their weights, so they would not suit another model.
+        if graph_cache and not proto.graph.initializer:
+            graph_cache.save(proto)
+    graph = Graph.of(proto)
     weights = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
     inputs = [value for value in graph.inputs if value.name in module.inputs]
     return folded(replace(graph, constants=weights | graph.constants, inputs=inputs))
@@ -113,7 +110,7 @@ def without_probes(graph: Graph) -> Graph:
     return replace(graph, outputs=[value for value in graph.outputs if not value.name.startswith(PROBE)])
 
 
-def _skeleton(module: Traced, inputs: Tensors, opset: int) -> onnx.ModelProto:
+def _traced(module: Traced, inputs: Tensors, opset: int) -> onnx.ModelProto:
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         outputs = module.named(inputs)
         free = _FREE_AXES if module.free_size else {}
@@ -121,7 +118,7 @@ def _skeleton(module: Traced, inputs: Tensors, opset: int) -> onnx.ModelProto:
         # TorchScript's tracer is several times faster, and torch.export's covers more operators.
         for tracer in (_with_torchscript, _with_torch_export):
             try:
-                skeleton = tracer(module, inputs, axes, opset)
+                proto = tracer(module, inputs, axes, opset)
                 break
             except Exception as error:
                 if is_out_of_memory(error):
@@ -131,12 +128,12 @@ def _skeleton(module: Traced, inputs: Tensors, opset: int) -> onnx.ModelProto:
         else:
             raise JobError("export_failed", f"The network can't be written as ONNX ({cause}). Try another backbone.")
     tensors = inputs | outputs
-    del skeleton.graph.value_info[:]
-    for value in (*skeleton.graph.input, *skeleton.graph.output):
+    del proto.graph.value_info[:]
+    for value in (*proto.graph.input, *proto.graph.output):
         if value.name in tensors:
             shape = [axes[value.name].get(axis, size) for axis, size in enumerate(tensors[value.name].shape)]
             value.type.CopyFrom(onnx.helper.make_tensor_type_proto(value.type.tensor_type.elem_type, shape))
-    return skeleton
+    return proto
 
 
 def _with_torchscript(module: Traced, inputs: Tensors, axes: dict[str, dict[int, str]], opset: int) -> onnx.ModelProto:
@@ -170,7 +167,7 @@ def _with_torch_export(module: Traced, inputs: Tensors, axes: dict[str, dict[int
         dynamic_shapes={"inputs": tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in inputs)},
     )
     assert program is not None
-    skeleton = program.model_proto
-    if (written := {entry.domain: entry.version for entry in skeleton.opset_import}.get("")) != opset:
+    proto = program.model_proto
+    if (written := {entry.domain: entry.version for entry in proto.opset_import}.get("")) != opset:
         raise ValueError(f"it can be written only in opset {written}, not {opset}")
-    return skeleton
+    return proto

@@ -9,7 +9,6 @@ import torch
 from torch.nn import functional as F
 
 from models.core.contract import Json
-from models.core.errors import JobError
 from models.core.job_specs import USUAL_OPSET, ExportSpec
 from models.core.tensors import Tensors
 from models.data.dataset import Arrays
@@ -55,31 +54,21 @@ class Writer:
             self._expected = [_arrays(outputs) for outputs in usual[: len(batches)]]
             self.adapters = self._adapters()
 
-    def traced(self, cache: Path, anew: bool = False) -> tuple[Graph, Json]:
-        """The float32 graph with its probes, and how closely those match."""
+    def graph_cache(self, folder: Path) -> tracing.GraphCache:
         config = self._model.config
         shaping = self._spec.model_dump(include={"layout", "postprocess", "probabilities"})
         # TAO's layouts hold thresholds and category ids.
         facts = (config.thresholds, self.layout.labels) if self._spec.layout == "tao" else None
         shapes = {name: tensor.shape for name, tensor in self._example.items()}
         settings = [config.spec.model, self._signature.preprocess, shapes, shaping, facts, self._spec.written_opset]
-        graph_cache = tracing.GraphCache(cache, self._model.network, settings)
-        if anew:
-            graph_cache.forget()
-        while True:
-            graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, graph_cache)
-            try:
-                with proof.failures_as_mismatch("onnxruntime could not run the graph"):
-                    got = list(map(Session(graph, self._threads), self._fed))
-                return graph, {
-                    "continuous": proof.compare_continuous(self._given, got),
-                    "graph_reused": graph_cache.reused,
-                }
-            except JobError:
-                stale = graph_cache.reused
-                graph_cache.forget()
-                if not stale:
-                    raise
+        return tracing.GraphCache(folder, self._model.network, settings)
+
+    def trace(self, cache: tracing.GraphCache) -> tuple[Graph, Json]:
+        """The float32 graph with its probes, and how closely those match PyTorch's."""
+        graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, cache)
+        with proof.failures_as_mismatch("onnxruntime could not run the graph"):
+            got = list(map(Session(graph, self._threads), self._fed))
+        return graph, proof.compare_continuous(self._given, got)
 
     def write(self, graph: Graph, path: Path, exact: bool) -> Written:
         """Save a graph without its probes, and check the saved file. An `exact` one must give PyTorch's answers."""

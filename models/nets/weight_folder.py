@@ -9,6 +9,7 @@ from pathlib import Path
 import huggingface_hub
 
 from models.core.contract import WeightPolicy
+from models.core.files import atomic_write
 from models.nets.weights import WEIGHTS_FILE, WeightSource
 
 _RECORD = "tuneyard.json"
@@ -20,7 +21,7 @@ class Held:
     size: int
     sha256: str
     licence: str | None
-    """As the publisher's model config states it."""
+    """As the publisher's model card states it."""
     intact: bool | None
     """Whether the hash is the one that was pulled. None for a file that was put there by hand."""
 
@@ -31,13 +32,8 @@ def pull(name: str, folder: Path, policy: WeightPolicy) -> Held:
     if path.is_file() and (found := _described(folder, path)).intact:
         return found
     source = WeightSource(replace(policy, folder=None)).file(name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{WEIGHTS_FILE}")
-    try:
-        shutil.copyfile(source, partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(path) as temporary:
+        shutil.copyfile(source, temporary)
     record = {"sha256": _hash(source), "licence": _licence(name, policy.offline)}
     path.with_name(_RECORD).write_text(json.dumps(record) + "\n", encoding="utf-8")
     return _described(folder, path)
@@ -64,7 +60,7 @@ def _hash(path: Path) -> str:
 
 def _licence(name: str, offline: bool) -> str | None:
     try:
-        config = huggingface_hub.hf_hub_download(name, "README.md", local_files_only=offline)
-        return (huggingface_hub.metadata_load(config) or {}).get("license")
+        card = huggingface_hub.hf_hub_download(name, "README.md", local_files_only=offline)
+        return (huggingface_hub.metadata_load(card) or {}).get("license")
     except Exception:  # The hub's client passes on the errors of whichever HTTP library it uses.
         return None

@@ -1,4 +1,4 @@
-"""Which channels go."""
+"""Chooses the channels to remove."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from models.core.job_specs import PruneSpec
 
 
-def doomed(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[np.ndarray]:
+def channels_to_remove(scores: list[np.ndarray], units: list[int], spec: PruneSpec) -> list[np.ndarray]:
     """For each group, its channels to remove. It has a score for each run of `unit` channels."""
     if spec.mode == "amount":
         wanted = [(1 - spec.amount) * len(own) for own in scores]

@@ -1,7 +1,8 @@
 """What the first release stored. Its files were made by that release's own code, and are never made again.
 
 format-1.db.gz is an embedded service's database at schema 0001, with a generated skeleton dataset, a `tiny` model of it
-and that model's export. specs-1.json.gz has every pipeline's presets as that release froze them.
+and that model's export. paused-1.db.gz is one at schema 0002, from `benchmarks.upgrade`, which also has a paused
+training. specs-1.json.gz has every pipeline's presets as that release froze them.
 """
 
 import gzip
@@ -20,7 +21,7 @@ from models.tasks import PIPELINES
 from store import jobs, projects, schema
 from store.handle import Store
 from store.settings import Settings
-from tests.support.running import ended
+from tests.support.running import ended, events_of
 from tests.support.service import Service
 
 
@@ -70,6 +71,20 @@ def test_its_database_opens_and_everything_in_it_can_be_built_on(tmp_path):
             sum(client.dataset(version.id).splits.values())
             == sum(client.dataset(trained.dataset_id).splits.values()) - 1
         )
+
+
+def test_its_model_exports_with_the_same_scores_and_its_paused_job_resumes(tmp_path):
+    (home := tmp_path / "home").mkdir()
+    (home / "tuneyard.db").write_bytes(unpacked("paused-1.db.gz"))
+    with Service(home) as service, service.client() as client:
+        paused, exported, trained = client.jobs()
+        assert (
+            ended(client, client.submit("export", parent_id=trained.id).id).metrics == exported.metrics == {"top1": 1}
+        )
+        client.resume(paused.id)
+        assert ended(client, paused.id).metrics == {"top1": 1}
+        told = [event.message for event in events_of(client, paused.id, "resumed")]
+        assert f"Resumed from the checkpoint of step {paused.progress.step}." in told
 
 
 def test_its_jobs_survive_the_migration_on_postgres(postgres, tmp_path):

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shutil
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from models.core.files import atomic_write
 from models.data.windows import Window
 
 _MOST_BYTES = 8 * 2**30
@@ -67,12 +67,6 @@ class PictureCache:
             os.utime(path)
             return np.memmap(path, np.int32, "r", shape=picture.size)
         pixels = picture.decode()
-        partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
-        with suppress(OSError):  # No job fails for want of a cache.
-            try:
-                path.parent.mkdir(exist_ok=True)
-                pixels.tofile(partial)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+        with suppress(OSError), atomic_write(path) as temporary:  # A cache that can't be written fails no job.
+            pixels.tofile(temporary)
         return pixels

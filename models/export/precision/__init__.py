@@ -19,7 +19,7 @@ from models.export.tracing import PROBE
 log = logging.getLogger(__name__)
 
 _DRIFT_FOR_EACH_POINT = 5
-"""The continuous tensors may drift by this many times `max_metric_drop`, as a share of their spread."""
+"""The probes' error, over their standard deviation, may be this many times `max_metric_drop`."""
 _LEAST_DRIFT = 0.02
 _MOST_TRIALS = 32
 _RANKING_SAMPLES = 4
@@ -30,7 +30,7 @@ def reduced(
 ) -> tuple[Graph, Json]:
     """From a graph with probes. Both kinds of input hold one sample each, and `selection` chooses the float layers."""
     probes = [value.name for value in graph.outputs if value.name.startswith(PROBE)]
-    # What lies beyond the probes can't be judged here, and is mostly decoding.
+    # Layers after the probes stay in float: their error can't be measured here, and they mostly decode.
     judged = graph.upstream(probes)
     candidates = products(graph) if spec.precision == "fp8" else weighted_layers(graph)
     layers = [node for node in candidates if node.output[0] in judged]

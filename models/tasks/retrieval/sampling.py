@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Deck:
-    """Deals its configs in random order, and none again before all have been dealt."""
+    """Deals its items in random order, and none again before all have been dealt."""
 
     def __init__(self, configs: Sequence[int], rng: np.random.Generator) -> None:
         self._items = configs
@@ -15,7 +15,7 @@ class Deck:
         self._left: list[int] = []
 
     def deal(self, count: int) -> list[int]:
-        """A hand repeats a config only if it is larger than the deck."""
+        """A hand repeats an item only if it is larger than the deck."""
         hand: list[int] = []
         while len(hand) < count:
             if not self._left:

@@ -7,7 +7,7 @@ from torch import nn
 from models.core.errors import JobError
 from models.core.job_specs import PruneSpec
 from models.engine.model_file import load_model
-from models.pruning.choice import doomed
+from models.pruning.choice import channels_to_remove
 from models.pruning.groups import find_groups
 from models.pruning.surgery import remove, safe_cuts
 from models.tasks import PIPELINES
@@ -31,14 +31,14 @@ RAMP = np.arange(1.0, 17)
 )
 def test_how_many_channels_go(spec, removed):
     spiky = np.array([100.0, 100, *[1] * 14]) + RAMP * 1e-3
-    gone = doomed([RAMP, spiky], [1, 1], PruneSpec(**spec))
+    gone = channels_to_remove([RAMP, spiky], [1, 1], PruneSpec(**spec))
     assert [len(each) for each in gone] == removed
     assert gone[0].tolist() == list(range(removed[0]))
     assert not {0, 1} & set(gone[1])
 
 
 def test_a_group_norm_loses_whole_groups():
-    (gone,) = doomed([np.array([3.0, 1, 2])], [8], PruneSpec(amount=0.34, granularity=4))
+    (gone,) = channels_to_remove([np.array([3.0, 1, 2])], [8], PruneSpec(amount=0.34, granularity=4))
     assert gone.tolist() == list(range(8, 16))
 
 

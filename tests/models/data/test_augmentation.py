@@ -141,7 +141,7 @@ def test_pictures_on_the_device_and_streamed_ones_give_the_same_bits(tmp_path):
     examples.recipe = replace(examples.recipe, rotate=30, mosaic=0.5)
     plan, feeds = Plan(examples.config.spec, examples, samples * 8), []
     for frugal in (False, True):
-        feeds.append(Feed(examples, Device("cpu", 1, frugal=frugal)))
+        feeds.append(Feed(examples, Device("cpu", 1, low_memory=frugal)))
         feeds[-1].hold_pictures(plan.coverage, True, tmp_path, Meter(Recorder(), "loading", None))
     assert [feed.resident for feed in feeds] == [True, False]
     (phase,) = plan.phases

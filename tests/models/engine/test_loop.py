@@ -4,7 +4,7 @@ from safetensors.torch import load_file
 
 from models.core.errors import JobError, Stopped
 from models.core.validation import merged
-from models.engine.losses import LossWatch
+from models.engine.losses import LossMonitor
 from models.pipeline import Scores
 from models.tasks.classification.classification.network import Classifier
 from models.tasks.classification.evaluator import Accuracy
@@ -133,7 +133,7 @@ def test_no_memory_for_one_sample_is_a_clear_failure(colours, monkeypatch):
 
 
 def test_a_long_jobs_loss_curve_starts_dense_and_stays_small():
-    watch = LossWatch(heard := Recorder(), steps=20_000, lag=8)
+    watch = LossMonitor(heard := Recorder(), steps=20_000, lag=8)
     for step in range(1, 20_001):
         watch.add(step, 1, 0.1, {"only": torch.tensor(float(step))})
     watch.check()

@@ -29,9 +29,9 @@ def test_saved_bytes_are_those_of_each_blocks_own_tensors():
 def test_recomputing_gives_the_same_weights_and_statistics(colours, backbone):
     spec = {"preset": "tiny", "model": {"backbone": backbone}, "train": {"epochs": 2}}
     plain = colours.run("train", spec)
-    frugal = colours.run("train", spec | {"train": {"epochs": 2, "activation_memory": 0.3}})
-    torch.testing.assert_close(weights(frugal), weights(plain), rtol=0, atol=0)
-    saved = frugal.report["training"]["saved_activations"]
+    checkpointed = colours.run("train", spec | {"train": {"epochs": 2, "activation_memory": 0.3}})
+    torch.testing.assert_close(weights(checkpointed), weights(plain), rtol=0, atol=0)
+    saved = checkpointed.report["training"]["saved_activations"]
     assert saved["bytes"] <= (0.3 if backbone == "test_vit" else 0.8) * saved["bytes_without"]
 
 
@@ -39,9 +39,9 @@ def test_recomputing_repeats_a_transformers_dropout(tmp_path):
     yard = Yard(tmp_path / "yard", detection_set(tmp_path / "data"), "detection")
     spec = {"preset": "tiny", "model": {"dropout": 0.2}, "train": {"epochs": 1}}
     plain = yard.run("train", spec, pipeline="dino")
-    frugal = yard.run("train", spec | {"train": {"epochs": 1, "activation_memory": 0}}, pipeline="dino")
-    torch.testing.assert_close(weights(frugal), weights(plain), rtol=0, atol=0)
-    assert "The rest lies between blocks" in dict(frugal.heard.events)["recomputing"]
+    checkpointed = yard.run("train", spec | {"train": {"epochs": 1, "activation_memory": 0}}, pipeline="dino")
+    torch.testing.assert_close(weights(checkpointed), weights(plain), rtol=0, atol=0)
+    assert "The rest lies between blocks" in dict(checkpointed.heard.events)["recomputing"]
 
 
 def test_each_picture_is_decoded_once_and_the_report_says_where_the_time_went(colours, monkeypatch):

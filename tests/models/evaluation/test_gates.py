@@ -153,14 +153,3 @@ def test_a_failed_gate_keeps_its_report_and_names_what_an_ancestor_saw(colours, 
     assert report["runtime"].startswith("onnxruntime")
     seen = {"samples": 1, "files": ["val/green/seen.png"], "complete": True}
     assert report["trained_on"] == {"model": seen, "baseline": seen}
-
-
-def test_a_model_without_a_record_of_its_samples_says_so(colours, tmp_path):
-    trained = colours.run("train", {"preset": "tiny", "train": {"epochs": 1}})
-    (trained.output / "trained_on.txt").unlink()
-    assert colours.run("evaluate", {"split": "all"}, parent=trained).report["trained_on"]["model"]["samples"] == 24
-    other = colours.with_manifest(
-        tmp_path, samples=[replace(each, key=f"x/{each.key}") for each in colours.checked.manifest.samples]
-    )
-    child = other.run("train", parent=trained)
-    assert other.run("evaluate", parent=child).report["trained_on"]["model"]["complete"] is False

@@ -10,6 +10,8 @@ COLUMN_PIXELS = 4
 
 
 class ModelSpec(spec.ModelSpec):
+    growing = ("max_length",)
+
     rectifier: bool = False
     """Straighten curved and tilted text first, with a learned thin-plate spline."""
     control_points: int = Field(20, ge=4, le=64, multiple_of=2)
