@@ -1,4 +1,4 @@
-"""Lines a version's files up with those of its base, so that an upload may hold new labels without their images."""
+"""Matches a new version's files with those of its base, so that an upload may hold labels without their images."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,10 @@ _LISTS = (".json", ".txt", ".csv", ".tsv", ".xml")
 
 
 def version_wrapper(wrapper: PurePosixPath, paths: list[str], base: Manifest) -> PurePosixPath:
-    """A few changes often lie in one folder, such as train/tulips, which is then no mere wrapping."""
+    """The outer folders that only wrap a version's files.
+
+    A few changes often all lie in one folder, such as train/tulips, whose names must stay in the files' paths.
+    """
     known = {folder for sample in base.samples for folder in PurePosixPath(sample.key).parent.parts}
     for depth, part in enumerate(wrapper.parts):
         if part in known or split_named(part) or _LABEL_FOLDER.fullmatch(part.removesuffix("s")):
@@ -24,11 +27,11 @@ def version_wrapper(wrapper: PurePosixPath, paths: list[str], base: Manifest) ->
 
 
 def base_images(base: Manifest, rules: VersionRules, names: list[str], text: Callable[[str], str]) -> dict[str, File]:
-    """By their keys, the base's images that aren't among `names`, but that a file there is named after or lists."""
+    """By key, the base's images that were not uploaded, but that an uploaded label file is named after or lists."""
     if not rules.labels_alone:
         return {}
     labels = {name for name in names if not has_image_suffix(name) or (rules.image_labels and _is_label(name))}
-    brought = {PurePosixPath(name).stem for name in names if name not in labels}
+    uploaded = {PurePosixPath(name).stem for name in names if name not in labels}
     stems = {re.sub("^gt_|_mask$", "", PurePosixPath(name).stem) for name in labels}
     listed: set[str] = set()
     for name in (name for name in labels if name.lower().endswith(_LISTS)):
@@ -38,7 +41,7 @@ def base_images(base: Manifest, rules: VersionRules, names: list[str], text: Cal
     return {
         sample.key: sample.main
         for sample, key in keys
-        if (key.stem in stems or key.name in listed) and key.stem not in brought and sample.key not in present
+        if (key.stem in stems or key.name in listed) and key.stem not in uploaded and sample.key not in present
     }
 
 

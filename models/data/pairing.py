@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class FileIndex:
         self.naming = naming or Naming()
         self._known = set(self.files)
         self._by_stem: dict[str, list[str]] = defaultdict(list)
-        for name in self.files:
+        for name in sorted(self.files):
             self._by_stem[stem_of(name)].append(name)
         # Numbered files repeat a stem in thousands of folders. These caches keep the searches linear even then.
         self._by_ending = cache(self._index_endings)
@@ -107,8 +108,11 @@ class FileIndex:
         self.scan.note("warning", f"ambiguous_{noun}" if names else f"missing_{noun}", source, message)
         return None
 
-    def find(self, text: str, source: str, split: str) -> list[str]:
-        """The files that a path in the file `source` names. It may start in any folder, and may lack the suffix."""
+    def find(self, text: str, source: str, split: str, home: str = "") -> list[str]:
+        """The files that a path in the file `source` names. It may start in any folder, and may lack the suffix.
+
+        Of several, those in the folder `home` are preferred, and then those in `split`.
+        """
         written = as_path(text)
         if (exact := _relative_to(source, written)) in self._known:
             return [exact]
@@ -121,6 +125,7 @@ class FileIndex:
                 if start and not (unique or written.is_absolute() or ":" in parts[0]):
                     names = [name for name in names if name.count("/") + 1 == len(parts) - start]
                 if names:
+                    names = names[bisect_left(names, home) : bisect_left(names, f"{home}\U0010ffff")] or names
                     names = _preferring(names, lambda name: bool(split) and split_in(name) == split)
                     return _preferring(names, written.as_posix().__eq__)
         return []
@@ -130,12 +135,13 @@ class FileIndex:
         written = as_path(text)
         if (exact := _relative_to(source, written)) in self._known:
             return [exact]
-        if len(written.parts) > 1 and (names := self.find(text, source, split)):
+        home = self._home(source)
+        if len(written.parts) > 1 and (names := self.find(text, source, split, home)):
             return _nearest(names, source)
         # Splits and batches often number their files alike, so those of another can't stand in for a missing file.
-        home, splits = self._home(source), ("", split) if split and split in self._splits else None
+        splits = ("", split) if split and split in self._splits else None
         for file in (written.name, written.stem) if has_image_suffix(written.name) else (written.name,):
-            names = [name for name in self.find(file, source, split) if name.startswith(home)]
+            names = [name for name in self.find(file, source, split, home) if name.startswith(home)]
             if names := [name for name in names if not splits or self.split_of(name) in splits]:
                 return _nearest(names, source)
         return self.find_moved(text.replace("\xa0", " "), source, split) if "\xa0" in text else []

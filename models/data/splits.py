@@ -36,7 +36,7 @@ def grouping(pattern: str | None) -> Group:
 def assign_splits(scan: Scan, reading: Reading, options: DataOptions, settled: Sequence[Sample] = ()) -> list[Sample]:
     """Give every sample a split. Only hashes decide, so copies of a file stay on one side, and so does a group.
 
-    `settled` are those that a version has from its base.
+    `settled` are the samples that a new version keeps from its base. A new sample joins the split of its copy or group.
     """
     group, samples = grouping(options.group_by), reading.samples
     sides = {
@@ -69,6 +69,7 @@ def assign_splits(scan: Scan, reading: Reading, options: DataOptions, settled: S
 
 
 def _by_stratum(samples: list[Sample], reading: Reading, fraction: float, scored: set[str]) -> set[str]:
+    """The keys for val: each stratum's share, and at least one unless it is among `scored`, which val already has."""
     strata = defaultdict(set)
     for sample in samples:
         strata[reading.stratum(sample)].add(reading.origin(sample))
@@ -80,7 +81,11 @@ def _by_stratum(samples: list[Sample], reading: Reading, fraction: float, scored
 
 
 def _whole_groups(samples: list[Sample], reading: Reading, group: Group, fraction: float, scored: set[str]) -> set[str]:
-    """In the order of their hashes, the groups that bring val nearer its share of each stratum, and spare train."""
+    """The keys for val, where groups must stay whole.
+
+    Groups are tried in the order of their hashes. One is taken if that brings val nearer its share of each stratum and
+    leaves every stratum some samples in train.
+    """
     units: dict[str, list[Sample]] = defaultdict(list)
     homes: dict[str, str] = {}
     for sample in samples:
@@ -99,7 +104,7 @@ def _whole_groups(samples: list[Sample], reading: Reading, group: Group, fractio
         lacking = {stratum: fraction * totals[stratum] - held[stratum] for stratum in own}
         if sum(abs(lacking[stratum] - count) - abs(lacking[stratum]) for stratum, count in own.items()) < 0:
             hold_out(name)
-    # A stratum that would not be scored at all gives up its smallest group.
+    # A stratum that still has no sample in val gets its smallest group there.
     for name in sorted(order, key=lambda name: len(units[name])):
         if any(stratum not in scored and not held[stratum] for stratum in strata[name]):
             hold_out(name)

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.data.balance import classes_of
 from models.data.manifest import File, Sample
 from models.data.samples import image_samples, note_unlabelled, rarest
 from models.data.scan import Reading, Scan
@@ -38,15 +37,19 @@ def assemble(layout: Layout, format: str, usual: Convention, raw: RawDataset, op
     _note_classes(scan, classes.names, labelled)
     seen = {record.image for record in records} | raw.skipped
     samples = with_unlabelled(scan, labelled, [name for name in layout.files if name not in seen])
-    totals = Counter(name for sample in labelled for name in classes_of(sample))
+    totals = Counter(name for sample in labelled for name in _classes_in(sample))
     details = raw.details | {"category_ids": classes.ids}
-    return Reading(format, classes.names, samples, details, lambda sample: rarest(classes_of(sample), totals))
+    return Reading(format, classes.names, samples, details, lambda sample: rarest(_classes_in(sample), totals))
 
 
 def with_unlabelled(scan: Scan, labelled: list[Sample], images: list[str]) -> list[Sample]:
     samples = labelled + image_samples(scan, ((name, None, "") for name in images))
     note_unlabelled(scan, samples, "have no labels")
     return sorted(samples, key=lambda sample: sample.key)
+
+
+def _classes_in(sample: Sample) -> list[str]:
+    return [item["class"] for item in sample.label["objects"]]
 
 
 def _merged(layout: Layout, records: list[ImageRecord]) -> list[ImageRecord]:
