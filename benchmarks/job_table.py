@@ -15,13 +15,14 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
 from benchmarks.targets import Verdicts, at_most
 from store import jobs, projects, scheduling, schema, tables
 from store.attempts import Attempt
 from store.handle import Store
 from store.settings import Settings
-from store.values import Json, batches, new_id
+from store.values import Json, new_id
 from tests.support.records import announce, ready_dataset
 from tests.support.servers import Postgres
 
@@ -37,7 +38,7 @@ class Table:
         self.projects = [projects.ensure(self.store, f"team {n}").id for n in range(PROJECTS)]
         self.datasets = [ready_dataset(self.store, project) for project in self.projects]
         self.size = size
-        for rows in batches(map(self._row, range(size)), 5000):
+        for rows in chunked(map(self._row, range(size)), 5000):
             with self.store.db.write() as db:
                 db.execute(tables.jobs.insert(), rows)
         if not self.store.db.is_sqlite:

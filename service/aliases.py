@@ -1,30 +1,16 @@
 """Names for the jobs that matter, such as the one in production."""
 
-from datetime import datetime
-
 from pydantic import BaseModel
 
 from service.context import Caller
 from service.problems import documented
-from service.shapes import Cursor, Limit, Page, Reply, keyed_router
+from service.shapes import Cursor, Limit, keyed_router
 from service.strict import check_names
 from store import aliases
+from store.aliases import AliasSummary, Move
+from store.paging import Page
 
 router = keyed_router("aliases")
-
-
-class Move(Reply):
-    job_id: str | None
-    """Null where the alias was deleted."""
-    moved_by: str | None
-    """The job whose success made the move. Null for a request."""
-    created_at: datetime
-
-
-class AliasSummary(Reply):
-    name: str
-    job_id: str
-    updated_at: datetime
 
 
 class Alias(AliasSummary):
@@ -47,7 +33,7 @@ def put_alias(caller: Caller, name: str, request: AliasIn) -> Alias:
 @router.get("/v1/aliases")
 def list_aliases(caller: Caller) -> Page[AliasSummary]:
     """All of them, by name."""
-    return Page(items=[AliasSummary.model_validate(alias) for alias in aliases.every(caller.store, caller.project_id)])
+    return Page(items=aliases.every(caller.store, caller.project_id))
 
 
 @router.get("/v1/aliases/{name}")
@@ -58,7 +44,7 @@ def get_alias(caller: Caller, name: str) -> Alias:
 @router.get("/v1/aliases/{name}/history")
 def list_alias_moves(caller: Caller, name: str, limit: Limit = 50, cursor: Cursor = None) -> Page[Move]:
     """Newest first. It is kept when the alias or its jobs are deleted."""
-    return Page[Move].model_validate(aliases.history(caller.store, caller.project_id, name, limit, cursor))
+    return aliases.history(caller.store, caller.project_id, name, limit, cursor)
 
 
 @router.delete("/v1/aliases/{name}", status_code=204)
@@ -67,6 +53,6 @@ def delete_alias(caller: Caller, name: str) -> None:
     aliases.delete(caller.store, caller.project_id, name)
 
 
-def _with_history(caller: Caller, alias: aliases.Alias) -> Alias:
+def _with_history(caller: Caller, alias: AliasSummary) -> Alias:
     moves = aliases.history(caller.store, caller.project_id, alias.name).items
     return Alias.model_validate({**vars(alias), "history": moves})

@@ -14,7 +14,7 @@ from service.monitoring import Monitor
 from service.observer import Observer
 from service.page import add_page
 from service.problems import ProblemDocument
-from service.shapes import Json
+from store.values import Json
 
 _DESCRIPTION = """Send a labelled dataset, and get back an ONNX model that is proven to predict what was trained.
 

@@ -3,22 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Protocol, TypeVar
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Path, Request
 
 from service.sharing import SharedReads
 from store import aliases
+from store.datasets import DatasetSummary
 from store.handle import Store
+from store.jobs import Job
 from store.projects import Project
 
-
-class Revised(Protocol):
-    @property
-    def revision(self) -> int: ...
-
-
-R = TypeVar("R", bound=Revised)
+R = TypeVar("R", Job, DatasetSummary)
 
 
 class Context:
@@ -27,25 +23,16 @@ class Context:
         self.read = SharedReads()
         self.default_project: Project | None = None
         self.closing = False
-        self._waits: set[asyncio.Task[bool]] = set()
 
     async def changed(self, id: str, revision: int, seconds: float) -> None:
         """Wait for a job or dataset to change, for the time to pass or for the server to stop. Holds no thread."""
-        if self.closing:
-            return
-        wait = asyncio.create_task(self.store.watcher.changed(id, revision, seconds))
-        self._waits.add(wait)
-        try:
-            await asyncio.wait([wait])
-        finally:
-            wait.cancel()
-            self._waits.discard(wait)
+        if not self.closing:
+            await self.store.watcher.changed(id, revision, seconds)
 
     def close(self) -> None:
         """End every long poll and event stream, which would otherwise hold up the server's exit."""
         self.closing = True
-        for wait in self._waits:
-            wait.cancel()
+        self.store.watcher.end_waits()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Uploading, reading and deleting datasets."""
 
-from datetime import datetime
 from pathlib import PurePath
 from typing import Annotated
 
@@ -13,12 +12,15 @@ from models.tasks import TASKS, complete_options
 from service.context import Caller
 from service.forms import FILE, Form, read_form
 from service.problems import documented, invalid, too_large
-from service.shapes import Cursor, Failure, IdempotencyKey, Json, Limit, Page, Reply, Wait, keyed_router
+from service.shapes import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.strict import parse_json
 from store import datasets
 from store.blobs import Upload
+from store.datasets import DatasetSummary
+from store.paging import Page
+from store.records import Record
 from store.states import DatasetStatus
-from store.values import MAX_NAME_LENGTH, check_text
+from store.values import MAX_NAME_LENGTH, Json, check_text
 
 router = keyed_router("datasets")
 
@@ -35,39 +37,11 @@ _PROPERTIES = {name: {"type": "string", **schema} for name, schema in _FIELDS.it
 _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PROPERTIES}}}
 
 
-class Finding(Reply):
+class Finding(Record):
     severity: str
     code: str
     file: str | None
     message: str
-
-
-class DatasetSummary(Reply):
-    id: str
-    name: str | None
-    status: str
-    """`checking`; or final: `ready` or `invalid`."""
-    waiting_reason: str | None
-    progress: float | None
-    """The share of the check that is done, while it runs."""
-    task: str
-    format: str | None
-    options: Json
-    path: str | None
-    base_id: str | None
-    """The dataset that this is a version of."""
-    classes: list[str]
-    splits: dict[str, int]
-    finding_counts: dict[str, int]
-    """By severity."""
-    error: Failure | None
-    """Why the dataset is invalid."""
-    sha256: str | None
-    """The hash of the manifest, which reports repeat."""
-    size: int | None
-    """The bytes in the dataset's distinct files."""
-    created_at: datetime
-    finished_at: datetime | None
 
 
 class Dataset(DatasetSummary):
@@ -117,9 +91,9 @@ def list_datasets(
     cursor: Cursor = None,
 ) -> Page[DatasetSummary]:
     """Newest first, without their findings. Filters match exactly."""
-    filters = {"task": task, "name": name, "base_id": base_id}
-    page = datasets.page(caller.store, caller.project_id, status=status, limit=limit, cursor=cursor, **filters)
-    return Page[DatasetSummary].model_validate(page)
+    return datasets.page(
+        caller.store, caller.project_id, limit, cursor, status=status, task=task, name=name, base_id=base_id
+    )
 
 
 @router.get("/v1/datasets/{dataset_id}")
@@ -134,7 +108,7 @@ def delete_dataset(caller: Caller, dataset_id: str) -> None:
     datasets.delete(caller.store, caller.project_id, dataset_id)
 
 
-async def _with_findings(caller: Caller, dataset: datasets.Dataset) -> Dataset:
+async def _with_findings(caller: Caller, dataset: DatasetSummary) -> Dataset:
     findings = []
     if dataset.finding_counts:
         findings = await caller.context.read(datasets.findings, caller.store, caller.project_id, dataset.id)
@@ -162,7 +136,7 @@ class _Intake:
             raise too_large(self._store.settings, is_upload=True)
         self._upload.write(data)
 
-    def create(self, form: Form, idempotency_key: str | None) -> datasets.Dataset:
+    def create(self, form: Form, idempotency_key: str | None) -> DatasetSummary:
         # Browsers send the fields that were left blank, as empty text.
         fields = {name: value for name, value in form.fields.items() if value}
         task, options, base = self.check(fields)
@@ -186,7 +160,7 @@ class _Intake:
         if self._upload:
             self._upload.close()
 
-    def check(self, fields: dict[str, str], whole: bool = True) -> tuple[str, Json, datasets.Dataset | None]:
+    def check(self, fields: dict[str, str], whole: bool = True) -> tuple[str, Json, DatasetSummary | None]:
         """Check the fields, of which more may follow unless they are `whole`. Gives the task, options and base."""
         base = datasets.get(self._store, self._project_id, fields["base_id"]) if fields.get("base_id") else None
         if not (task := fields.get("task") or (base and base.task)):

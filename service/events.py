@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import Header, Query, Request, Response
@@ -11,27 +10,17 @@ from fastapi.responses import StreamingResponse
 from service.context import Caller, JobId
 from service.gate import identify
 from service.problems import Problem
-from service.shapes import MAX_PAGE, Limit, Page, Reply, keyed_router
+from service.shapes import MAX_PAGE, Limit, keyed_router
 from store import jobs, outputs
 from store.errors import StoreError
+from store.outputs import Event
+from store.paging import Page
 from store.states import FINAL
 
 router = keyed_router("jobs")
 
 _STREAM = "text/event-stream"
 _PING_SECONDS = 15
-
-
-class Event(Reply):
-    id: int
-    """Counts from 1 within the job."""
-    code: str
-    severity: str
-    message: str
-    status: str
-    """The job's status once the event had happened."""
-    attempt: int
-    created_at: datetime
 
 
 @router.get(
@@ -60,8 +49,7 @@ async def list_events(
 
 
 async def _events(caller: Caller, job_id: str, after: int, limit: int) -> list[Event]:
-    found = await caller.context.read(outputs.events, caller.store, caller.project_id, job_id, after, limit)
-    return [Event.model_validate(event) for event in found]
+    return await caller.context.read(outputs.events, caller.store, caller.project_id, job_id, after, limit)
 
 
 async def _stream(caller: Caller, request: Request, job_id: str, after: int) -> AsyncIterator[str]:

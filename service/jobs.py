@@ -1,73 +1,27 @@
 """Submitting, reading and controlling jobs."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Body, Query, Response
-from pydantic import BeforeValidator
 
 from service.context import Caller, JobId
 from service.problems import documented
-from service.shapes import Cursor, Failure, IdempotencyKey, Json, Limit, Page, Reply, Wait, keyed_router
+from service.shapes import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.submission import JobIn, plan
 from store import aliases, jobs
 from store.idempotency import Idempotency
+from store.jobs import Job
+from store.paging import Page
+from store.records import Record
 from store.states import FINAL, Status
+from store.values import Json
 
 router = keyed_router("jobs")
 
-_NEVER_NULL = BeforeValidator(lambda value: {} if value is None else value)
 _EXAMPLE = {"action": "train", "dataset_id": "…", "spec": {"preset": "fast"}, "then": [{"action": "export"}]}
 
 
-class Progress(Reply):
-    fraction: float = 0
-    stage: str | None = None
-    step: int | None = None
-    epoch: int | None = None
-    eta_seconds: float | None = None
-
-
-class Job(Reply):
-    id: str
-    action: str
-    pipeline: str | None
-    dataset_id: str
-    parent_id: str | None
-    baseline_id: str | None
-    """The job that an evaluation compares with."""
-    trial: int | None
-    """For a sweep's trial, its number from 0. Its parent is the sweep."""
-    alias: str | None
-    """The alias that the job moves if it succeeds."""
-    name: str | None
-    status: str
-    """`queued`, `running` or `paused`; or final: `succeeded`, `failed` or `cancelled`."""
-    requested: str | None
-    """A `cancel` or `pause` that the running job has yet to act on."""
-    waiting_reason: str | None
-    chain: list[str]
-    """The jobs that `then` made, in order."""
-    chain_status: str
-    """`succeeded` only when this job and all of its chain have."""
-    attempt: int
-    progress: Annotated[Progress, _NEVER_NULL]
-    metrics: Annotated[dict[str, float | None], _NEVER_NULL]
-    error: Failure | None
-    priority: int
-    device: str
-    time_limit_seconds: float | None
-    webhook_url: str | None
-    created_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-    spec: Json
-    """The request laid over its preset's defaults, as frozen at submission."""
-    resolved_spec: Json | None
-    """From the first start on, the spec with the values that depend on the data."""
-
-
-class PlannedStep(Reply):
+class PlannedStep(Record):
     action: str
     pipeline: str | None
     spec: Json
@@ -107,7 +61,7 @@ def submit_job(
     job = jobs.replay(store, project_id, once) if once else None
     job = job or jobs.submit(store, project_id, plan(store, project_id, request, dry_run=False).steps, once)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
-    return Job.model_validate(job)
+    return job
 
 
 @router.get("/v1/jobs")
@@ -125,8 +79,7 @@ def list_jobs(
     """Newest first. Filters match exactly."""
     parent_id = parent_id and aliases.resolve(caller.store, caller.project_id, parent_id)
     filters = {"action": action, "pipeline": pipeline, "dataset_id": dataset_id, "parent_id": parent_id, "name": name}
-    page = jobs.page(caller.store, caller.project_id, status=status, limit=limit, cursor=cursor, **filters)
-    return Page[Job].model_validate(page)
+    return jobs.page(caller.store, caller.project_id, limit, cursor, status=status, **filters)
 
 
 @router.get("/v1/jobs/{job_id}")
@@ -136,28 +89,28 @@ async def get_job(
     wait: Wait = 0,
     until: Annotated[Literal["job", "chain"], Query(alias="for", description="Whose status to wait for.")] = "job",
 ) -> Job:
-    def done(job: jobs.Job) -> bool:
+    def done(job: Job) -> bool:
         return (job.chain_status if until == "chain" else job.status) in FINAL
 
-    return Job.model_validate(await caller.wait(jobs.get, job_id, done, wait))
+    return await caller.wait(jobs.get, job_id, done, wait)
 
 
 @router.post("/v1/jobs/{job_id}/cancel", status_code=202, responses=documented(409))
 def cancel_job(caller: Caller, job_id: JobId) -> Job:
     """The job ends as `cancelled`, and the jobs that wait for it fail."""
-    return Job.model_validate(jobs.cancel(caller.store, caller.project_id, job_id))
+    return jobs.cancel(caller.store, caller.project_id, job_id)
 
 
 @router.post("/v1/jobs/{job_id}/pause", status_code=202, responses=documented(409))
 def pause_job(caller: Caller, job_id: JobId) -> Job:
     """A running job saves a checkpoint and frees its devices."""
-    return Job.model_validate(jobs.pause(caller.store, caller.project_id, job_id))
+    return jobs.pause(caller.store, caller.project_id, job_id)
 
 
 @router.post("/v1/jobs/{job_id}/resume", status_code=202, responses=documented(409))
 def resume_job(caller: Caller, job_id: JobId) -> Job:
     """A paused job is queued again, and goes on from its checkpoint."""
-    return Job.model_validate(jobs.resume(caller.store, caller.project_id, job_id))
+    return jobs.resume(caller.store, caller.project_id, job_id)
 
 
 @router.delete("/v1/jobs/{job_id}", status_code=204, responses=documented(409))

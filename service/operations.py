@@ -7,16 +7,18 @@ from fastapi.responses import PlainTextResponse
 
 from service.context import Caller
 from service.problems import Problem, documented
-from service.shapes import Page, Reply, keyed_router
+from service.shapes import keyed_router
 from store import fleet, schema
 from store.errors import StoreError
+from store.paging import Page
+from store.records import Record
 from store.states import LIGHT
 
 router = keyed_router("operations")
 probes = APIRouter(tags=["operations"])
 
 
-class Device(Reply):
+class Device(Record):
     name: str
     """Such as cuda:0 or cpu:0."""
     kind: str
@@ -26,7 +28,7 @@ class Device(Reply):
     """Null unless the job is of the caller's project."""
 
 
-class Worker(Reply):
+class Worker(Record):
     id: str
     name: str
     version: str
@@ -38,7 +40,7 @@ class Worker(Reply):
     last_seen_at: datetime
 
 
-class Limits(Reply):
+class Limits(Record):
     max_upload_bytes: int
     max_unpacked_bytes: int
     max_entries: int
@@ -49,7 +51,7 @@ class Limits(Reply):
     max_running_jobs: int | None
 
 
-class Health(Reply):
+class Health(Record):
     status: str = "ok"
 
 

@@ -7,12 +7,16 @@ from urllib.parse import quote
 
 from fastapi import Header, Request, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
+from werkzeug.http import parse_etags, parse_range_header
 
 from service.context import Caller, JobId
-from service.problems import documented
-from service.ranges import is_cached, wanted_range
-from service.shapes import Json, Page, Reply, keyed_router
+from service.problems import Problem, documented
+from service.shapes import keyed_router
 from store import blobs, outputs
+from store.outputs import CurvePoint
+from store.paging import Page
+from store.records import Record
+from store.values import Json
 
 router = keyed_router("jobs")
 
@@ -22,13 +26,7 @@ _BYTES: Json = {"content": {"*/*": {}}}
 _ARTIFACT = "/v1/jobs/{job_id}/artifacts/{name}"
 
 
-class CurvePoint(Reply):
-    step: int
-    epoch: int
-    values: dict[str, float | None]
-
-
-class Artifact(Reply):
+class Artifact(Record):
     name: str
     size: int
     sha256: str
@@ -43,13 +41,7 @@ def get_log(caller: Caller, job_id: JobId) -> Response:
 @router.get("/v1/jobs/{job_id}/metrics")
 def get_curves(caller: Caller, job_id: JobId) -> Page[CurvePoint]:
     """Losses, the learning rate and validation scores, in order of step."""
-    steps: dict[int, CurvePoint] = {}
-    for name, points in outputs.curves(caller.store, caller.project_id, job_id).items():
-        for point in points:
-            if point.step not in steps:
-                steps[point.step] = CurvePoint(step=point.step, epoch=point.epoch, values={})
-            steps[point.step].values[name] = point.value
-    return Page(items=[steps[step] for step in sorted(steps)])
+    return Page(items=outputs.curves(caller.store, caller.project_id, job_id))
 
 
 @router.get("/v1/jobs/{job_id}/artifacts")
@@ -78,9 +70,9 @@ def download_artifact(
     blob = outputs.artifact(caller.store, caller.project_id, job_id, name)
     etag = f'"{blob.sha256}"'
     headers = {"ETag": etag, "Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"}
-    if is_cached(if_none_match, blob.sha256):
+    if parse_etags(if_none_match).contains_weak(blob.sha256):
         return Response(status_code=304, headers=headers)
-    part = wanted_range(wanted, blob.size) if if_range in (None, etag) else None
+    part = _wanted_range(wanted, blob.size) if if_range in (None, etag) else None
     if part:
         headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{blob.size}"
     span = part or range(blob.size)
@@ -93,3 +85,14 @@ def download_artifact(
     content = chain(list(islice(chunks, 1)), chunks)
     media_type = _MEDIA_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
     return StreamingResponse(content, 206 if part else 200, headers, media_type)
+
+
+def _wanted_range(header: str | None, size: int) -> range | None:
+    """The bytes asked for, or None for all: a server may ignore a malformed or multiple range."""
+    parsed = parse_range_header(header)
+    if not parsed or parsed.units != "bytes" or len(parsed.ranges) != 1:
+        return None
+    if not (wanted := range(size)[slice(*parsed.ranges[0])]):
+        headers = {"Content-Range": f"bytes */{size}"}
+        raise Problem(416, "range_not_satisfiable", f"The artifact has {size} bytes.", headers=headers)
+    return wanted

@@ -6,12 +6,15 @@ from models.core.resolution import complete_spec
 from models.core.validation import suggestion
 from models.tasks import PIPELINES, choose_pipeline
 from service.problems import Problem
-from service.shapes import Json, Page, Reply, keyed_router
+from service.shapes import keyed_router
+from store.paging import Page
+from store.records import Record
+from store.values import Json
 
 router = keyed_router("pipelines")
 
 
-class Pipeline(Reply):
+class Pipeline(Record):
     name: str
     task: str
     summary: str

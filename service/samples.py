@@ -3,12 +3,14 @@
 from typing import Annotated
 
 from fastapi import Header, Response
+from werkzeug.http import parse_etags
 
 from service.context import Caller
 from service.problems import documented
-from service.ranges import is_cached
-from service.shapes import Page, Reply, keyed_router
+from service.shapes import keyed_router
 from store import blobs, previews
+from store.paging import Page
+from store.records import Record
 from store.values import storable
 
 router = keyed_router("datasets")
@@ -16,7 +18,7 @@ router = keyed_router("datasets")
 _JPEG = "image/jpeg"
 
 
-class Sample(Reply):
+class Sample(Record):
     key: str
     """Its name in the dataset, as findings and reports give it."""
     split: str
@@ -48,6 +50,6 @@ def get_sample_picture(
     """A small JPEG. The `ETag` is its SHA-256."""
     blob = previews.picture(caller.store, caller.project_id, dataset_id, name)
     headers = {"ETag": f'"{blob.sha256}"', "Cache-Control": "private, no-cache"}
-    if is_cached(if_none_match, blob.sha256):
+    if parse_etags(if_none_match).contains_weak(blob.sha256):
         return Response(status_code=304, headers=headers)
     return Response(b"".join(blobs.read(caller.store, blob)), headers=headers, media_type=_JPEG)

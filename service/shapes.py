@@ -1,15 +1,11 @@
 """The parameters and the parts of replies that several resources share."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Header, Query
-from pydantic import BaseModel, ConfigDict
 
 from service.problems import documented
 from service.strict import StrictRoute
-
-T = TypeVar("T")
-Json = dict[str, Any]
 
 MAX_WAIT_SECONDS = 60
 MAX_PAGE = 1000
@@ -23,24 +19,6 @@ IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", description="A repeat of the request with this key gets what the first one made."),
 ]
-
-
-class Reply(BaseModel):
-    model_config = ConfigDict(
-        from_attributes=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
-    )
-
-
-class Page(Reply, Generic[T]):
-    items: list[T]
-    next_cursor: str | None = None
-    """Null on the last page."""
-
-
-class Failure(Reply):
-    code: str
-    """Stable, and meant for programs. New codes may appear."""
-    message: str
 
 
 def keyed_router(tag: str) -> APIRouter:

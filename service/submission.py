@@ -11,12 +11,12 @@ from models.core.task import PipelineInfo
 from models.core.validation import suggestion
 from models.tasks import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
 from service.problems import invalid
-from service.shapes import Json
 from store import aliases, datasets, jobs
 from store.errors import Invalid, NotFound
 from store.handle import Store
-from store.jobs import NewJob
+from store.jobs import Job, NewJob
 from store.states import MODEL_HOLDERS, MODEL_MAKERS, SWEEP
+from store.values import Json
 
 MAX_STEPS = 32
 
@@ -122,7 +122,7 @@ class _Planner:
         self.chain.steps.append(job)
         self.chain.warnings += completed.warnings
 
-    def _parent(self, action: str) -> NewJob | None:
+    def _parent(self, action: str) -> Job | NewJob | None:
         earlier = self.chain.steps
         if action in _DATASET_ACTIONS:
             if not earlier and self._request.parent_id is not None:
@@ -135,7 +135,7 @@ class _Planner:
         if id is None:
             fix = "Put a train step before it." if earlier else "Give the id of the train job that made it."
             raise SpecError([(where, f"{action} needs a model. {fix}")])
-        parent = next((step for step in earlier if step.id == id), None) or self._job(id)
+        parent: Job | NewJob = next((step for step in earlier if step.id == id), None) or self._job(id)
         runs_files = action in ("evaluate", "infer")
         by_alias = (self._request.parent_id or "").startswith(aliases.MARK)
         if by_alias and parent.action == "export" and parent.parent_id and not runs_files:
@@ -148,7 +148,7 @@ class _Planner:
             raise SpecError([(where, f"{fault} Name the train job as the parent.")])
         return parent
 
-    def _job(self, id: str) -> NewJob:
+    def _job(self, id: str) -> Job:
         return jobs.get(self._store, self._project_id, aliases.resolve(self._store, self._project_id, id))
 
     def _baseline(self, spec: Json, entry: PipelineInfo) -> str:
@@ -172,7 +172,7 @@ class _Planner:
             raise SpecError([("alias", f"{step.action} has no model for an alias to point at. Leave it out.")])
         return aliases.checked_name("alias", step.alias)
 
-    def _dataset(self, step: StepIn, parent: NewJob | None, pipeline: str | None) -> tuple[str, str]:
+    def _dataset(self, step: StepIn, parent: Job | NewJob | None, pipeline: str | None) -> tuple[str, str]:
         """The id and the task of a step's dataset."""
         if step.dataset_id is not None:
             return step.dataset_id, datasets.get(self._store, self._project_id, step.dataset_id).task

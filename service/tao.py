@@ -10,9 +10,11 @@ from fastapi.concurrency import run_in_threadpool
 
 from models.tao.importing import import_spec
 from service.context import Caller, JobId
-from service.shapes import MAX_PAGE, Json, Reply, keyed_router
+from service.shapes import MAX_PAGE, keyed_router
 from store import jobs, outputs
+from store.records import Record
 from store.states import Status
+from store.values import Json
 
 router = keyed_router("tao")
 
@@ -21,7 +23,7 @@ _STATUSES = {Status.SUCCEEDED: "SUCCESS", Status.FAILED: "FAILURE", Status.CANCE
 _LINES = "application/x-ndjson"
 
 
-class Mapped(Reply):
+class Mapped(Record):
     key: str
     """TAO's dotted key. The items of a list of sections are counted from 0."""
     to: dict[str, Any]
@@ -30,12 +32,12 @@ class Mapped(Reply):
     """How ours differs, if it does."""
 
 
-class Unmapped(Reply):
+class Unmapped(Record):
     key: str
     reason: str
 
 
-class Imported(Reply):
+class Imported(Record):
     pipeline: str
     spec: Json
     """For a train job. What the file doesn't set comes from the `accurate` preset."""
@@ -65,7 +67,7 @@ def get_tao_status(caller: Caller, job_id: JobId) -> Response:
     return Response("".join(json.dumps(line) + "\n" for line in lines), headers=headers, media_type=_LINES)
 
 
-def _status_lines(job: jobs.Job, events: list[outputs.Event], curves: dict[str, list[outputs.Point]]) -> Iterator[Json]:
+def _status_lines(job: jobs.Job, events: list[outputs.Event], curves: list[outputs.CurvePoint]) -> Iterator[Json]:
     moments: list[tuple[datetime, Json]] = []
     for event in events:
         status = "STARTED" if event.code in (Status.QUEUED, Status.RUNNING) else "RUNNING"
@@ -82,18 +84,17 @@ def _status_lines(job: jobs.Job, events: list[outputs.Event], curves: dict[str, 
         yield clock | line | ({"kpi": dict(kpi)} if kpi else {})
 
 
-def _epochs(job: jobs.Job, curves: dict[str, list[outputs.Point]]) -> Iterator[tuple[datetime, Json]]:
+def _epochs(job: jobs.Job, curves: list[outputs.CurvePoint]) -> Iterator[tuple[datetime, Json]]:
     """Curves have no clock, so the validations are spread evenly over the time that the job has run."""
     validated: dict[int, Json] = {}
-    for name, points in curves.items():
-        for point in points if name.startswith("val_") else ():
-            validated.setdefault(point.epoch, {})[name] = point.value
+    for point in curves:
+        if scores := {name: value for name, value in point.values.items() if name.startswith("val_")}:
+            validated.setdefault(point.epoch, {}).update(scores)
     if not validated or not job.started_at:
         return
-    train = (job.resolved_spec or job.spec)["train"]
+    spec = job.resolved_spec or job.spec
     planned = max(
-        *validated,
-        train["epochs"] + (0 if (job.resolved_spec or job.spec)["model"]["frozen"] else train["head_epochs"]),
+        *validated, spec["train"]["epochs"] + (0 if spec["model"]["frozen"] else spec["train"]["head_epochs"])
     )
     pace = ((job.finished_at or datetime.now(job.started_at.tzinfo)) - job.started_at) / max(validated)
     for epoch, scores in sorted(validated.items()):

@@ -1,7 +1,6 @@
 """Names such as `production` that point at a job. Wherever a job's id is taken, `@name` stands for it."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -10,29 +9,28 @@ from store.database import NOW, Row, upsert
 from store.errors import Conflict, Invalid, NotFound
 from store.handle import Store
 from store.paging import Page, page_of_rows
+from store.records import Record
 from store.states import CHECK, MODEL_HOLDERS, Status
 from store.tables import alias_moves as moves
 from store.tables import aliases, jobs
-from store.values import is_id, record
+from store.values import is_id
 
 MARK = "@"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
-@dataclass(frozen=True)
-class Alias:
+class Move(Record):
+    job_id: str | None
+    """Null where the alias was deleted."""
+    moved_by: str | None
+    """The job whose success made the move. Null for a request."""
+    created_at: datetime
+
+
+class AliasSummary(Record):
     name: str
     job_id: str
     updated_at: datetime
-
-
-@dataclass(frozen=True)
-class Move:
-    job_id: str | None
-    """None where the alias was deleted."""
-    moved_by: str | None
-    """The job whose success made the move, unless a request did."""
-    created_at: datetime
 
 
 def checked_name(field: str, name: str) -> str:
@@ -46,27 +44,27 @@ def resolve(store: Store, project_id: int, id: str) -> str:
     return get(store, project_id, id).job_id if id.startswith(MARK) else id
 
 
-def get(store: Store, project_id: int, name: str) -> Alias:
+def get(store: Store, project_id: int, name: str) -> AliasSummary:
     with store.db.read() as db:
-        return record(Alias, _find(db, project_id, name))
+        return AliasSummary.from_row(_find(db, project_id, name))
 
 
-def every(store: Store, project_id: int) -> list[Alias]:
+def every(store: Store, project_id: int) -> list[AliasSummary]:
     query = sa.select(aliases).where(aliases.c.project_id == project_id).order_by(aliases.c.name)
     with store.db.read() as db:
-        return [record(Alias, row) for row in db.execute(query)]
+        return [AliasSummary.from_row(row) for row in db.execute(query)]
 
 
 def history(store: Store, project_id: int, name: str, limit: int = 50, cursor: str | None = None) -> Page[Move]:
     """Newest first. It outlives the alias and its jobs."""
     with store.db.read() as db:
-        rows = page_of_rows(db, sa.select(moves), project_id, {"name": name.removeprefix(MARK)}, limit, cursor)
-        if not rows.items and not cursor:
+        rows, next_cursor = page_of_rows(db, sa.select(moves), project_id, limit, cursor, name=name.removeprefix(MARK))
+        if not rows and not cursor:
             _find(db, project_id, name)
-    return Page([record(Move, row) for row in rows.items], rows.next_cursor)
+    return Page(items=[Move.from_row(row) for row in rows], next_cursor=next_cursor)
 
 
-def put(store: Store, project_id: int, name: str, job_id: str) -> Alias:
+def put(store: Store, project_id: int, name: str, job_id: str) -> AliasSummary:
     name = checked_name("name", name)
     with store.changing() as db:
         job_id = _find(db, project_id, job_id).job_id if job_id.startswith(MARK) else job_id
@@ -78,7 +76,7 @@ def put(store: Store, project_id: int, name: str, job_id: str) -> Alias:
         if job.status != Status.SUCCEEDED:
             raise Conflict(f"Job {job_id} is {job.status}. An alias needs one that has succeeded.", "wrong_status")
         point(db, project_id, name, job_id, moved_by=None)
-        return record(Alias, _find(db, project_id, name))
+        return AliasSummary.from_row(_find(db, project_id, name))
 
 
 def delete(store: Store, project_id: int, name: str) -> None:

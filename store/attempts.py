@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
 from store import aliases, blobs, lifecycle
 from store.blobs import Blob, Role
@@ -16,7 +17,7 @@ from store.jobs import NewJob
 from store.states import AWAITING_TRIALS, MODEL_HOLDERS, Request, Status
 from store.tables import blob_refs as refs
 from store.tables import job_logs, job_points, jobs
-from store.values import Json, batches, finite, storable
+from store.values import Json, finite, storable
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Attempt:
         with self._writing() as db:
             self._promote(db, Role.CHECKPOINT)
 
-    def succeed(self, metrics: Mapping[str, float | None]) -> None:
+    def succeed(self, metrics: dict[str, float | None]) -> None:
         """Publish the staged files as the artifacts, in the transaction that ends the job."""
         with self._ending() as (db, job):
             if job.requested == Request.CANCEL:
@@ -100,17 +101,16 @@ class Attempt:
                 return
             self._promote(db, Role.ARTIFACT)
             progress = {**(job.progress or {}), "fraction": 1.0, "eta_seconds": 0.0}
-            values = {name: finite(value) for name, value in metrics.items()}
             if job.alias:
                 target = job.id if job.action in MODEL_HOLDERS else job.parent_id
                 if rival := aliases.overtaken(db, job, target):
                     fault = f"{aliases.MARK}{job.alias} has moved to job {rival} since this chain took its baseline."
                     message = f"{fault} Evaluate the model against it, with the same gates and alias."
-                    lifecycle.fail(self.store, db, job, "alias_changed", message, metrics=values)
+                    lifecycle.fail(self.store, db, job, "alias_changed", message, metrics=metrics)
                     return
                 aliases.point(db, job.project_id, job.alias, target, moved_by=job.id)
                 add_event(db, job.id, "alias_moved", f"{aliases.MARK}{job.alias} now points at job {target}.")
-            lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Succeeded.", metrics=values, progress=progress)
+            lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Succeeded.", metrics=metrics, progress=progress)
 
     def await_trials(self, new: Sequence[NewJob], ended: int, fraction: float, message: str) -> None:
         """End a sweep's step: queue its new trials, and free the slot until more than `ended` trials have ended."""
@@ -128,17 +128,15 @@ class Attempt:
             lifecycle.close_dataset(self.store, db, job.dataset_id, findings, **facts)
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Checked.")
 
-    def fail(self, code: str, message: str, metrics: Mapping[str, float | None] | None = None) -> None:
+    def fail(self, code: str, message: str, metrics: dict[str, float | None] | None = None) -> None:
         """With `metrics`, the work was done but fell short, and the staged files are published too."""
         with self._ending() as (db, job):
             if job.requested == Request.CANCEL:
                 lifecycle.move(self.store, db, job, Status.CANCELLED, "Cancelled.")
-            elif metrics is None:
-                lifecycle.fail(self.store, db, job, code, message)
-            else:
+                return
+            if metrics is not None:
                 self._promote(db, Role.ARTIFACT)
-                values = {name: finite(value) for name, value in metrics.items()}
-                lifecycle.fail(self.store, db, job, code, message, metrics=values)
+            lifecycle.fail(self.store, db, job, code, message, metrics=metrics)
 
     def hand_back(self, code: str, message: str, crashed: bool = False, out_of_memory: bool = False) -> None:
         """Leave the job for another attempt, unless it is to be paused or cancelled, or has crashed too often."""
@@ -175,6 +173,6 @@ class Attempt:
     def _promote(self, db: sa.Connection, role: Role) -> None:
         staged = (refs.c.owner_id == self.job.id, refs.c.role == Role.STAGED)
         if role is Role.CHECKPOINT:
-            for names in batches(db.scalars(sa.select(refs.c.name).where(*staged)).all(), 1000):
+            for names in chunked(db.scalars(sa.select(refs.c.name).where(*staged)).all(), 1000):
                 blobs.release(self.store, db, self.job.id, [role], names)
         db.execute(refs.update().where(*staged).values(role=role))

@@ -13,12 +13,13 @@ from typing import Any, Protocol
 from urllib.parse import unquote
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
 from store.database import Database
 from store.errors import Misconfigured, StorageFull, Unavailable, is_disk_full
 from store.settings import Settings
 from store.tables import blob_chunks as chunks
-from store.values import T, batches
+from store.values import T
 
 # S3 takes 10,000 parts, so this allows an object of 156 GiB.
 _PART_BYTES = 16 * 2**20
@@ -103,7 +104,7 @@ class InDatabase:
             mine = chunks.c.blob_id.in_([place.id for place in places])
             found = [tuple(row) for row in db.execute(sa.select(*key.clauses).where(mine))]
         # Short transactions, because on SQLite a long one would hold up the renewal of leases.
-        for some in batches(found, 64):
+        for some in chunked(found, 64):
             with self._db.write() as db:
                 db.execute(chunks.delete().where(chunks.c.blob_id.in_({id for id, _ in some}), key.in_(some)))
 

@@ -8,10 +8,9 @@ import hashlib
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
-from typing import Self
 
 import sqlalchemy as sa
 
@@ -21,7 +20,7 @@ from store.errors import CorruptBlob, Misconfigured, NotFound, StoreError, Unava
 from store.handle import Store
 from store.tables import blob_refs as refs
 from store.tables import blobs, loose_blobs
-from store.values import new_id, record
+from store.values import new_id
 
 CHUNK_BYTES = 2 * 2**20
 LOOSE_SECONDS = 3600
@@ -60,7 +59,7 @@ class Blob:
         return Place(self.project_id, self.id)
 
 
-class Upload:
+class Upload(AbstractContextManager["Upload"]):
     """A blob that is being written, a piece at a time. What no transaction has kept by `close` is thrown away."""
 
     def __init__(self, store: Store, project_id: int) -> None:
@@ -94,9 +93,6 @@ class Upload:
         # If the database is away, the hold runs out by itself.
         with suppress(StoreError), self._store.db.write() as db:
             db.execute(loose_blobs.update().where(loose_blobs.c.id == self._place.id).values(delete_at=0))
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -194,10 +190,11 @@ def release(
 
 
 def owned(db: sa.Connection, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:
-    query = sa.select(refs.c.name, blobs).join(blobs).where(refs.c.owner_id == owner_id, refs.c.role == role)
+    query = sa.select(refs.c.name, *(blobs.c[field.name] for field in fields(Blob))).join_from(refs, blobs)
+    query = query.where(refs.c.owner_id == owner_id, refs.c.role == role)
     if names is not None:
         query = query.where(refs.c.name.in_(names))
-    return {row.name: record(Blob, row) for row in db.execute(query)}
+    return {name: Blob(*columns) for name, *columns in db.execute(query)}
 
 
 def read(store: Store, blob: Blob, start: int = 0, stop: int | None = None) -> Iterator[bytes]:

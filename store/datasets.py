@@ -1,6 +1,5 @@
 """What a project can do with its datasets."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -12,10 +11,11 @@ from store.errors import Conflict, Invalid, NotFound
 from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
+from store.records import Failure, Internal, Record
 from store.scheduling import Cluster
 from store.states import CHECK, LIGHT, UNFINISHED, DatasetStatus
 from store.tables import datasets, jobs
-from store.values import Json, check_text, is_id, new_id, record
+from store.values import Json, check_text, is_id, new_id
 
 ARCHIVE = "archive"
 
@@ -23,32 +23,33 @@ _ALL = sa.select(*(column for column in datasets.c if column.name != "findings")
 _ONE = _ALL.where(datasets.c.id == sa.bindparam("id"))
 
 
-@dataclass(frozen=True)
-class Dataset:
+class DatasetSummary(Record):
     id: str
     name: str | None
+    status: str
+    """`checking`; or final: `ready` or `invalid`."""
+    waiting_reason: str | None
+    progress: float | None
+    """The share of the check that is done, while it runs."""
     task: str
     format: str | None
     options: Json
     path: str | None
     base_id: str | None
-    status: DatasetStatus
-    waiting_reason: str | None
-    """Why the check has not started."""
-    progress: float | None
-    """The share of the check that is done, while it runs."""
+    """The dataset that this is a version of."""
     classes: list[str]
     splits: dict[str, int]
     finding_counts: dict[str, int]
     """By severity."""
-    error: Json | None
+    error: Failure | None
+    """Why the dataset is invalid."""
     sha256: str | None
-    """The manifest's hash."""
+    """The hash of the manifest, which reports repeat."""
     size: int | None
     """The bytes in the dataset's distinct files."""
-    revision: int
     created_at: datetime
     finished_at: datetime | None
+    revision: Internal[int]
 
 
 def create(
@@ -63,7 +64,7 @@ def create(
     format: str | None = None,
     base_id: str | None = None,
     idempotency_key: str | None = None,
-) -> Dataset:
+) -> DatasetSummary:
     """Make a dataset of an archive that has all arrived, or of a folder under a data root, and queue its check.
 
     A version of another dataset needs neither, if it only removes samples.
@@ -95,7 +96,7 @@ def create(
         return _describe(store, db, [find(db, project_id, id)])[0]
 
 
-def get(store: Store, project_id: int, id: str) -> Dataset:
+def get(store: Store, project_id: int, id: str) -> DatasetSummary:
     with store.db.read() as db:
         return _describe(store, db, [find(db, project_id, id)])[0]
 
@@ -107,20 +108,11 @@ def findings(store: Store, project_id: int, id: str) -> list[Json]:
 
 
 def page(
-    store: Store,
-    project_id: int,
-    *,
-    status: str | None = None,
-    task: str | None = None,
-    name: str | None = None,
-    base_id: str | None = None,
-    limit: int = 50,
-    cursor: str | None = None,
-) -> Page[Dataset]:
-    filters = {"status": status, "task": task, "name": name, "base_id": base_id}
+    store: Store, project_id: int, limit: int = 50, cursor: str | None = None, **filters: str | None
+) -> Page[DatasetSummary]:
     with store.db.read() as db:
-        rows = page_of_rows(db, _ALL, project_id, filters, limit, cursor)
-        return Page(_describe(store, db, rows.items), rows.next_cursor)
+        rows, next_cursor = page_of_rows(db, _ALL, project_id, limit, cursor, **filters)
+        return Page(items=_describe(store, db, rows), next_cursor=next_cursor)
 
 
 def delete(store: Store, project_id: int, id: str) -> None:
@@ -147,16 +139,16 @@ def find(db: sa.Connection, project_id: int, id: str) -> Row:
     return dataset
 
 
-def _describe(store: Store, db: sa.Connection, rows: list[Row]) -> list[Dataset]:
+def _describe(store: Store, db: sa.Connection, rows: list[Row]) -> list[DatasetSummary]:
     checks = {}
     if checking := [row.id for row in rows if row.status == DatasetStatus.CHECKING]:
         checks = {job.id: job for job in db.execute(sa.select(jobs).where(jobs.c.id.in_(checking)))}
     cluster = Cluster(store, db)
 
-    def describe(row: Row) -> Dataset:
+    def describe(row: Row) -> DatasetSummary:
         check = checks.get(row.id)
         progress = check.progress["fraction"] if check and check.progress else None
         reason = cluster.waiting_reason(check) if check else None
-        return record(Dataset, row, status=DatasetStatus(row.status), progress=progress, waiting_reason=reason)
+        return DatasetSummary.from_row(row, progress=progress, waiting_reason=reason)
 
     return [describe(row) for row in rows]

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from store.database import NOW, Row, upsert
 from store.handle import Store
+from store.records import Record
 from store.states import CHECK
 from store.tables import jobs, workers
-from store.values import record
 
 _LIVE = sa.select(workers).where(workers.c.lease_until > NOW).order_by(workers.c.started_at)
 _RUNNING = sa.select(jobs.c.id, jobs.c.project_id, jobs.c.action, jobs.c.worker_id, jobs.c.slots).where(
@@ -31,8 +31,7 @@ class Slot:
         return self.name.partition(":")[0]
 
 
-@dataclass(frozen=True)
-class Worker:
+class Worker(Record):
     id: str
     name: str
     version: str
@@ -63,7 +62,7 @@ def live(db: sa.Connection, running_jobs: list[Row], project_id: int | None = No
         return Slot(name, description, job is not None, job.id if job and visible else None)
 
     rows = db.execute(_LIVE)
-    return [record(Worker, row, slots=[slot(row.id, *item) for item in row.slots.items()]) for row in rows]
+    return [Worker.from_row(row, slots=[slot(row.id, *item) for item in row.slots.items()]) for row in rows]
 
 
 def announce(store: Store, id: str, name: str, version: str, slots: list[Slot], stopping: bool = False) -> None:

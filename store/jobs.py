@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from typing import Annotated
 
 import sqlalchemy as sa
+from pydantic import BeforeValidator
 
 from store import aliases, blobs, datasets, idempotency, lifecycle, sweeps, webhooks
 from store.blobs import Role
@@ -15,11 +17,13 @@ from store.events import add_event
 from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
+from store.records import Failure, Internal, Record
 from store.scheduling import Cluster
 from store.states import AUTO, CHECK, FINAL, LIGHT_ACTIONS, MODEL_MAKERS, UNFINISHED, Request, Status
 from store.tables import jobs
-from store.values import Json, check_text, is_id, new_id, record
+from store.values import Json, check_text, is_id, new_id
 
+_NEVER_NULL = BeforeValidator(lambda value: {} if value is None else value)
 _VISIBLE = sa.select(jobs).where(jobs.c.action != CHECK)
 _ONE = _VISIBLE.where(jobs.c.id == sa.bindparam("id"))
 _STEPS = (
@@ -53,23 +57,53 @@ class NewJob:
     id: str = field(default_factory=new_id)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job(NewJob):
-    chain: list[str]
-    chain_status: Status
-    resolved_spec: Json | None
-    status: Status
-    requested: Request | None
-    """A cancel or pause that the running job has yet to act on."""
+class Progress(Record):
+    fraction: float = 0
+    stage: str | None = None
+    step: int | None = None
+    epoch: int | None = None
+    eta_seconds: float | None = None
+
+
+class Job(Record):
+    id: str
+    action: str
+    pipeline: str | None
+    dataset_id: str
+    parent_id: str | None
+    baseline_id: str | None
+    """The job that an evaluation compares with."""
+    trial: int | None
+    """For a sweep's trial, its number from 0. Its parent is the sweep."""
+    alias: str | None
+    """The alias that the job moves if it succeeds."""
+    name: str | None
+    status: str
+    """`queued`, `running` or `paused`; or final: `succeeded`, `failed` or `cancelled`."""
+    requested: str | None
+    """A `cancel` or `pause` that the running job has yet to act on."""
     waiting_reason: str | None
+    chain: list[str]
+    """The jobs that `then` made, in order."""
+    chain_status: str
+    """`succeeded` only when this job and all of its chain have."""
     attempt: int
-    progress: Json | None
-    metrics: Json | None
-    error: Json | None
-    revision: int
+    progress: Annotated[Progress, _NEVER_NULL]
+    metrics: Annotated[dict[str, float | None], _NEVER_NULL]
+    error: Failure | None
+    priority: int
+    device: str
+    time_limit_seconds: float | None
+    webhook_url: str | None
     created_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    spec: Json
+    """The request laid over its preset's defaults, as frozen at submission."""
+    resolved_spec: Json | None
+    """From the first start on, the spec with the values that depend on the data."""
+    model_spec: Internal[Json | None]
+    revision: Internal[int]
 
 
 def parent_of_step(earlier: Sequence[NewJob], action: str) -> str | None:
@@ -119,24 +153,10 @@ def get(store: Store, project_id: int, id: str) -> Job:
         return _get(store, db, project_id, id)
 
 
-def page(
-    store: Store,
-    project_id: int,
-    *,
-    status: str | None = None,
-    action: str | None = None,
-    pipeline: str | None = None,
-    dataset_id: str | None = None,
-    parent_id: str | None = None,
-    name: str | None = None,
-    limit: int = 50,
-    cursor: str | None = None,
-) -> Page[Job]:
-    filters = {"status": status, "action": action, "pipeline": pipeline, "name": name}
-    filters |= {"dataset_id": dataset_id, "parent_id": parent_id}
+def page(store: Store, project_id: int, limit: int = 50, cursor: str | None = None, **filters: str | None) -> Page[Job]:
     with store.db.read() as db:
-        rows = page_of_rows(db, _VISIBLE, project_id, filters, limit, cursor)
-        return Page(_describe(store, db, rows.items), rows.next_cursor)
+        rows, next_cursor = page_of_rows(db, _VISIBLE, project_id, limit, cursor, **filters)
+        return Page(items=_describe(store, db, rows), next_cursor=next_cursor)
 
 
 def cancel(store: Store, project_id: int, id: str) -> Job:
@@ -213,13 +233,7 @@ def _describe(store: Store, db: sa.Connection, rows: list[Row]) -> list[Job]:
             steps[step.head_id].append(step.status)
     cluster = Cluster(store, db)
     return [
-        record(
-            Job,
-            row,
-            status=Status(row.status),
-            chain_status=_chain_status(row, steps[row.id]),
-            waiting_reason=cluster.waiting_reason(row),
-        )
+        Job.from_row(row, chain_status=_chain_status(row, steps[row.id]), waiting_reason=cluster.waiting_reason(row))
         for row in rows
     ]
 

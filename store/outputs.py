@@ -1,7 +1,6 @@
 """Reading what a job has produced: events, log, curves and artifacts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -10,15 +9,14 @@ from store import blobs, jobs
 from store.blobs import Blob, Role
 from store.errors import NotFound
 from store.handle import Store
+from store.records import Record
 from store.states import Status
 from store.tables import job_events, job_logs, job_points
-from store.values import record
 
 _LARGEST_ID = 2**31 - 1
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Record):
     id: int
     """Counts from 1 within the job."""
     code: str
@@ -30,11 +28,10 @@ class Event:
     created_at: datetime
 
 
-@dataclass(frozen=True)
-class Point:
+class CurvePoint(Record):
     step: int
     epoch: int
-    value: float | None
+    values: dict[str, float | None]
 
 
 def events(store: Store, project_id: int, job_id: str, after: int = 0, limit: int = 1000) -> list[Event]:
@@ -42,7 +39,7 @@ def events(store: Store, project_id: int, job_id: str, after: int = 0, limit: in
     with store.db.read() as db:
         jobs.find(db, project_id, job_id)
         rows = db.execute(sa.select(job_events).where(*later).order_by(job_events.c.id).limit(limit))
-        return [record(Event, row) for row in rows]
+        return [Event.from_row(row) for row in rows]
 
 
 def log(store: Store, project_id: int, job_id: str) -> Iterator[str]:
@@ -52,14 +49,14 @@ def log(store: Store, project_id: int, job_id: str) -> Iterator[str]:
     return _log_pieces(store, job_id)
 
 
-def curves(store: Store, project_id: int, job_id: str) -> dict[str, list[Point]]:
-    query = sa.select(job_points).where(job_points.c.job_id == job_id).order_by(job_points.c.name, job_points.c.step)
-    found: dict[str, list[Point]] = {}
+def curves(store: Store, project_id: int, job_id: str) -> list[CurvePoint]:
+    query = sa.select(job_points).where(job_points.c.job_id == job_id).order_by(job_points.c.step, job_points.c.name)
+    steps: dict[int, CurvePoint] = {}
     with store.db.read() as db:
         jobs.find(db, project_id, job_id)
         for row in db.execute(query):
-            found.setdefault(row.name, []).append(Point(row.step, row.epoch, row.value))
-    return found
+            steps.setdefault(row.step, CurvePoint.from_row(row, values={})).values[row.name] = row.value
+    return list(steps.values())
 
 
 def artifacts(store: Store, project_id: int, job_id: str) -> dict[str, Blob]:

@@ -1,30 +1,26 @@
 """Lists, newest first, that stay right while rows are added and deleted."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, Generic
 
 import sqlalchemy as sa
 
 from store.database import Row
 from store.errors import Invalid
+from store.records import Record
 from store.values import T, storable
 
 
-@dataclass(frozen=True)
-class Page(Generic[T]):
+class Page(Record, Generic[T]):
     items: list[T]
-    next_cursor: str | None
+    next_cursor: str | None = None
+    """Null on the last page."""
 
 
 def page_of_rows(
-    db: sa.Connection,
-    query: sa.Select[Any],
-    project_id: int,
-    filters: dict[str, str | None],
-    limit: int,
-    cursor: str | None,
-) -> Page[Row]:
+    db: sa.Connection, query: sa.Select[Any], project_id: int, limit: int, cursor: str | None, **filters: str | None
+) -> tuple[list[Row], str | None]:
+    """The rows whose columns equal each filter that is not None, and the next page's cursor."""
     columns = query.selected_columns
     # Given a plain equality, Postgres may walk the primary key past every other project's rows. A list of two hides
     # that the project is constant, so that only an index which starts with it gives the order.
@@ -35,4 +31,4 @@ def page_of_rows(
             raise Invalid("cursor", "Pass the next_cursor of the previous page, unchanged.")
         query = query.where(columns.seq < int(cursor))
     rows = db.execute(query.order_by(columns.project_id.desc(), columns.seq.desc()).limit(limit + 1)).all()
-    return Page(list(rows[:limit]), str(rows[limit - 1].seq) if len(rows) > limit else None)
+    return list(rows[:limit]), str(rows[limit - 1].seq) if len(rows) > limit else None

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from store.database import NOW
 from store.errors import Invalid, NotFound
 from store.handle import Store
+from store.records import Record
 from store.tables import api_keys, projects
-from store.values import check_text, new_id, record, storable
+from store.values import check_text, new_id, storable
 
 DEFAULT = "default"
 
@@ -30,8 +31,7 @@ class Project:
     name: str
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(Record):
     id: str
     project: str
     name: str | None
@@ -61,13 +61,13 @@ def create_key(store: Store, project: str, name: str | None = None) -> tuple[str
     with store.db.write() as db:
         values = {"id": id, "project_id": owner.id, "name": name, "prefix": secret[:11], "sha256": _hash(secret)}
         db.execute(api_keys.insert().values(**values, created_at=NOW))
-        return secret, record(Key, db.execute(_KEYS.where(api_keys.c.id == id)).one())
+        return secret, Key.from_row(db.execute(_KEYS.where(api_keys.c.id == id)).one())
 
 
 def list_keys(store: Store, project: str | None = None) -> list[Key]:
     query = _KEYS if project is None else _KEYS.where(projects.c.name == storable(project))
     with store.db.read() as db:
-        return [record(Key, row) for row in db.execute(query.order_by(api_keys.c.created_at))]
+        return [Key.from_row(row) for row in db.execute(query.order_by(api_keys.c.created_at))]
 
 
 def revoke_key(store: Store, key: str) -> Key:
@@ -79,7 +79,7 @@ def revoke_key(store: Store, key: str) -> Key:
         if len(ids) != 1:
             raise NotFound("That names no single key. Give an id from `tuneyard keys list`.")
         db.execute(api_keys.update().where(named, api_keys.c.revoked_at.is_(None)).values(revoked_at=NOW))
-        return record(Key, db.execute(_KEYS.where(named)).one())
+        return Key.from_row(db.execute(_KEYS.where(named)).one())
 
 
 def authenticate(store: Store, secret: str) -> Project | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ByteSize,
     Field,
@@ -41,6 +42,7 @@ def _bytes(size: Any) -> int:
 
 
 Names = Annotated[tuple[str, ...], NoDecode, _split_at(",")]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Folders = Annotated[tuple[Path, ...], NoDecode, _split_at("," + os.pathsep)]
 Bytes = Annotated[int, BeforeValidator(_bytes)]
 
@@ -58,6 +60,27 @@ def _keys(text: SecretStr | None) -> list[bytes]:
     return keys
 
 
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.match(pattern, text, re.ASCII):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+_DATABASE = _matching(
+    r"postgres(ql)?(\+psycopg)?://|sqlite:///(?!:memory:).",
+    "use postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE",
+)
+_BROKER = _matching(r"(rediss?|redis\+socket)://", "use redis://HOST:PORT/0, or leave it unset to run embedded")
+_BLOB_STORE = _matching("/|file:///|s3://", "use s3://BUCKET/PREFIX, file:///FOLDER or an absolute path")
+_HOST = _matching(
+    r"((\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?\Z",
+    "list HOST, HOST:PORT or *.DOMAIN in ASCII, with commas, without https:// or a path",
+)
+
+
 def _default_home() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "tuneyard"
 
@@ -65,16 +88,16 @@ def _default_home() -> Path:
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True, allow_inf_nan=False)
 
-    home: Path = Field(default_factory=_default_home)
-    database_url: str | None = Field(None, repr=False)
+    home: Folder = Field(default_factory=_default_home)
+    database_url: Annotated[str, _DATABASE] | None = Field(None, repr=False)
     database_connections: int = Field(10, ge=2)
-    broker_url: str | None = Field(None, repr=False)
-    blob_url: str | None = Field(None, repr=False)
+    broker_url: Annotated[str, _BROKER] | None = Field(None, repr=False)
+    blob_url: Annotated[str, _BLOB_STORE] | None = Field(None, repr=False)
     blob_grace_seconds: float = Field(600, ge=0)
     encryption_key: SecretStr | None = None
     data_roots: Folders = ()
 
-    weights_dir: Path | None = None
+    weights_dir: Folder | None = None
     weight_publishers: Names = ("timm", "facebook", "nvidia", "google", "microsoft")
     offline: bool = False
 
@@ -98,7 +121,7 @@ class Settings(BaseSettings):
     max_running_jobs: int | None = Field(None, ge=1)
     max_log_bytes: Bytes = 16 * 2**20
 
-    webhook_hosts: Names = ()
+    webhook_hosts: Annotated[tuple[Annotated[str, _HOST], ...], NoDecode, _split_at(",")] = ()
     webhook_secret: SecretStr | None = None
 
     log_format: Literal["auto", "json", "text"] = "auto"
@@ -123,39 +146,6 @@ class Settings(BaseSettings):
     def _whole_keys(cls, keys: SecretStr | None) -> SecretStr | None:
         _keys(keys)
         return keys
-
-    @field_validator("home", "weights_dir")
-    @classmethod
-    def _absolute(cls, folder: Path | None) -> Path | None:
-        return folder and folder.expanduser().absolute()
-
-    @field_validator("database_url")
-    @classmethod
-    def _known_database(cls, url: str | None) -> str | None:
-        if url and not re.match(r"(postgres(ql)?(\+psycopg)?://|sqlite:///(?!:memory:).)", url):
-            raise ValueError("use postgresql://USER:PASSWORD@HOST/DATABASE or sqlite:///FILE")
-        return url
-
-    @field_validator("broker_url")
-    @classmethod
-    def _known_broker(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
-            raise ValueError("use redis://HOST:PORT/0, or leave it unset to run embedded")
-        return url
-
-    @field_validator("blob_url")
-    @classmethod
-    def _known_blob_store(cls, url: str | None) -> str | None:
-        if url and not url.startswith(("/", "file:///", "s3://")):
-            raise ValueError("use s3://BUCKET/PREFIX, file:///FOLDER or an absolute path")
-        return url
-
-    @field_validator("webhook_hosts")
-    @classmethod
-    def _bare_hosts(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
-        if not all(re.fullmatch(r"((\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?", host, re.ASCII) for host in hosts):
-            raise ValueError("list HOST, HOST:PORT or *.DOMAIN in ASCII, with commas, without https:// or a path")
-        return hosts
 
     @model_validator(mode="after")
     def _webhooks_can_be_signed(self) -> "Settings":

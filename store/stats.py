@@ -1,32 +1,38 @@
 """Totals for monitoring. They cover all projects, and name none."""
 
-from dataclasses import dataclass
-
 import sqlalchemy as sa
 
 from store import fleet
 from store.database import NOW
 from store.handle import Store
+from store.records import Record
 from store.states import AUTO, CHECK, QUEUES, DatasetStatus, Status
 from store.tables import blobs, datasets, jobs, webhook_deliveries
 
 
-@dataclass(frozen=True)
-class Stats:
+class Stats(Record):
+    """Each field is a Prometheus gauge, with its docstring as the help text. A dict has a value for each label."""
+
     jobs: dict[str, int]
-    """By status."""
+    """Jobs in the database."""
     datasets: dict[str, int]
+    """Datasets in the database."""
     ready_jobs: dict[str, int]
-    """By queue: the jobs that lack only a slot."""
-    oldest_ready_seconds: float
-    """How long ago the oldest of them was submitted."""
-    crashes: int
-    workers: int
+    """Jobs and dataset checks that lack only a slot."""
     slots: dict[str, int]
-    """By kind."""
+    """Slots of live workers."""
     busy_slots: dict[str, int]
+    """Slots that are running something."""
+    oldest_ready_job_seconds: float
+    """Age of the oldest job that lacks only a slot."""
+    job_crashes: int
+    """Attempts that died, over the jobs in the database."""
+    workers: int
+    """Live workers."""
     blob_bytes: int
+    """Size of all stored files."""
     pending_webhooks: int
+    """Webhooks that have yet to be delivered."""
 
 
 def gather(store: Store) -> Stats:
@@ -43,8 +49,8 @@ def gather(store: Store) -> Stats:
             jobs=count(jobs.c.status, list(Status), jobs.c.action != CHECK),
             datasets=count(datasets.c.status, list(DatasetStatus)),
             ready_jobs=count(jobs.c.queue, [AUTO, *QUEUES], ready),
-            oldest_ready_seconds=db.scalar(sa.select(NOW - sa.func.min(jobs.c.created_at)).where(ready)) or 0.0,
-            crashes=int(db.scalar(sa.select(sa.func.sum(jobs.c.crashes))) or 0),
+            oldest_ready_job_seconds=db.scalar(sa.select(NOW - sa.func.min(jobs.c.created_at)).where(ready)) or 0.0,
+            job_crashes=int(db.scalar(sa.select(sa.func.sum(jobs.c.crashes))) or 0),
             workers=len(workers),
             slots={kind: sum(slot.kind == kind for slot in slots) for kind in QUEUES},
             busy_slots={kind: sum(slot.kind == kind and slot.busy for slot in slots) for kind in QUEUES},

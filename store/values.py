@@ -4,13 +4,7 @@ import json
 import math
 import re
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import fields
-from datetime import UTC, datetime
-from itertools import islice
 from typing import Any, TypeVar
-
-import sqlalchemy as sa
 
 from store.errors import Invalid
 
@@ -65,20 +59,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, str):
         return storable(value)
     return finite(value) if isinstance(value, float) else value
-
-
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
-
-
-def record(kind: type[T], row: sa.Row[Any], **given: Any) -> T:
-    """A dataclass filled from the row's columns of the same names, with times as datetimes."""
-    columns = row._mapping
-    for field in fields(kind):  # type: ignore[arg-type]
-        if field.name not in given:
-            value = columns[field.name]
-            is_time = value is not None and field.name.endswith("_at")
-            given[field.name] = datetime.fromtimestamp(value, UTC) if is_time else value
-    return kind(**given)

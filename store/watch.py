@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
 from store.background import Repeater
 from store.database import Database
 from store.states import CHECK
 from store.tables import datasets, jobs
-from store.values import batches
 
 _IDS: sa.BindParameter[list[str]] = sa.bindparam("ids", expanding=True)
 _REVISIONS = sa.union_all(
@@ -58,8 +58,18 @@ class Watcher:
         if self._waiters:
             self._poller.wake()
 
+    def end_waits(self) -> None:
+        """Wake every waiter, as if all had changed."""
+        self._notify(list(self._waiters), {})
+
     def close(self) -> None:
         self._poller.stop()
+
+    def _notify(self, waiters: list[_Waiter], revisions: dict[str, int]) -> None:
+        for waiter in waiters:
+            if revisions.get(waiter.id) != waiter.revision:
+                with suppress(RuntimeError):  # Its event loop has closed.
+                    waiter.loop.call_soon_threadsafe(waiter.changed.set)
 
     def _poll(self) -> None:
         with self._lock:
@@ -71,12 +81,9 @@ class Watcher:
         started = time.thread_time()
         revisions: dict[str, int] = {}
         with self._db.read() as db:
-            for ids in batches({waiter.id for waiter in waiters}, 1000):
+            for ids in chunked({waiter.id for waiter in waiters}, 1000):
                 revisions.update((row.id, row.revision) for row in db.execute(_REVISIONS, {"ids": ids}))
-        for waiter in waiters:
-            if revisions.get(waiter.id) != waiter.revision:
-                with suppress(RuntimeError):  # Its event loop has closed.
-                    waiter.loop.call_soon_threadsafe(waiter.changed.set)
+        self._notify(waiters, revisions)
         # However many wait, and however often this is woken, looking takes a small share of one core.
         cost = time.thread_time() - started
         self._poller.seconds = max(0.04, 20 * cost)

@@ -3,23 +3,26 @@
 A newer service may send more fields, which stay in `raw`, and more statuses, which count as unfinished.
 """
 
-import dataclasses
 import functools
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
 from types import UnionType
-from typing import Any, Self, cast, get_args, get_origin, get_type_hints
+from typing import Any, Self, cast, dataclass_transform, get_args, get_origin, get_type_hints
 
 Json = dict[str, Any]
 
 FINAL_STATUSES = frozenset({"succeeded", "failed", "cancelled"})
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(frozen_default=True)
+@dataclass(frozen=True)
 class Record:
-    raw: Json = field(default_factory=dict, repr=False, compare=False)
+    raw: Json = field(default_factory=dict, repr=False, compare=False, kw_only=True)
     """The reply as it arrived."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
     @classmethod
     def from_json(cls, raw: Json) -> Self:
@@ -29,8 +32,7 @@ class Record:
 
 @functools.cache
 def _kinds(record: type) -> dict[str, Any]:
-    hints = get_type_hints(record)
-    return {item.name: hints[item.name] for item in dataclasses.fields(record) if item.name != "raw"}
+    return {name: kind for name, kind in get_type_hints(record).items() if name != "raw"}
 
 
 def _converted(kind: Any, value: Any) -> Any:
@@ -47,13 +49,11 @@ def _converted(kind: Any, value: Any) -> Any:
     return kind.from_json(value) if isinstance(kind, type) and issubclass(kind, Record) else value
 
 
-@dataclass(frozen=True)
 class Failure(Record):
     code: str
     message: str
 
 
-@dataclass(frozen=True)
 class Finding(Record):
     severity: str
     code: str
@@ -61,7 +61,6 @@ class Finding(Record):
     message: str
 
 
-@dataclass(frozen=True)
 class Dataset(Record):
     id: str
     name: str | None
@@ -89,7 +88,6 @@ class Dataset(Record):
         return self.status in ("ready", "invalid")
 
 
-@dataclass(frozen=True)
 class Progress(Record):
     fraction: float
     stage: str | None
@@ -98,7 +96,6 @@ class Progress(Record):
     eta_seconds: float | None
 
 
-@dataclass(frozen=True)
 class Job(Record):
     id: str
     action: str
@@ -137,14 +134,12 @@ class Job(Record):
         return self.chain_status in FINAL_STATUSES
 
 
-@dataclass(frozen=True)
 class PlannedStep(Record):
     action: str
     pipeline: str | None
     spec: Json
 
 
-@dataclass(frozen=True)
 class Plan(PlannedStep):
     """What a request would run."""
 
@@ -152,7 +147,6 @@ class Plan(PlannedStep):
     warnings: list[str]
 
 
-@dataclass(frozen=True)
 class Event(Record):
     id: int
     severity: str
@@ -163,21 +157,18 @@ class Event(Record):
     created_at: datetime
 
 
-@dataclass(frozen=True)
 class CurvePoint(Record):
     step: int
     epoch: int
     values: dict[str, float | None]
 
 
-@dataclass(frozen=True)
 class Artifact(Record):
     name: str
     size: int
     sha256: str
 
 
-@dataclass(frozen=True)
 class Pipeline(Record):
     name: str
     task: str
@@ -191,7 +182,6 @@ class Pipeline(Record):
     dataset_options: Json
 
 
-@dataclass(frozen=True)
 class Worker(Record):
     id: str
     name: str
@@ -203,7 +193,6 @@ class Worker(Record):
     last_seen_at: datetime
 
 
-@dataclass(frozen=True)
 class Limits(Record):
     max_upload_bytes: int
     max_unpacked_bytes: int
@@ -215,14 +204,12 @@ class Limits(Record):
     max_running_jobs: int | None
 
 
-@dataclass(frozen=True)
 class AliasMove(Record):
     job_id: str | None
     moved_by: str | None
     created_at: datetime
 
 
-@dataclass(frozen=True)
 class Alias(Record):
     name: str
     job_id: str
@@ -231,7 +218,6 @@ class Alias(Record):
     """The latest moves, newest first. Empty in lists."""
 
 
-@dataclass(frozen=True)
 class ImportedSpec(Record):
     pipeline: str
     spec: Json

@@ -1,6 +1,6 @@
 """Everything that the code for one kind of work needs in order to run an attempt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from store import roots
 from store.database import Row
 from store.errors import Invalid, LeaseLost
 from store.settings import Settings
-from store.tables import datasets
-from store.values import T
+from store.tables import datasets, jobs
+from store.values import Json
 from workers.child import WarmServer
 from workers.journal import Journal
 from workers.layout import Layout
 from workers.lease import Lease
+from workers.supervision import supervise
 from workers.transfer import Transfer
 
 Ending = Callable[[], None]
@@ -40,20 +41,17 @@ class Assignment:
     def settings(self) -> Settings:
         return self.lease.attempt.store.settings
 
-    def read(self, look: Callable[[sa.Connection], T]) -> T:
-        """Ask the database, through an outage."""
+    def supervise(self, order: Json, answers: Mapping[str, Callable[..., object]] | None = None) -> Json:
+        return supervise(self.server, order, self.lease, self.journal, answers)
 
-        def once() -> T:
-            with self.lease.attempt.store.db.read() as db:
-                return look(db)
-
-        return self.lease.patiently(once)
+    def job(self, id: str) -> Row:
+        return self.lease.query(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == id)).one())
 
     def dataset(self, id: str | None = None) -> Row:
         """By default the job's own."""
         wanted = datasets.c.id == (id or self.lease.job.dataset_id)
         query = sa.select(*(datasets.c[name] for name in _FACTS)).where(wanted)
-        if (found := self.read(lambda db: db.execute(query).first())) is None:
+        if (found := self.lease.query(lambda db: db.execute(query).first())) is None:
             raise LeaseLost  # A dataset can be deleted only with its check, or once its jobs have ended.
         return found
 

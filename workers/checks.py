@@ -12,7 +12,6 @@ from store.errors import CorruptBlob, LeaseLost
 from workers.assignment import Assignment, Ending
 from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
-from workers.supervision import supervise
 from workers.transfer import Local, in_batches
 
 
@@ -40,7 +39,7 @@ def run_check(work: Assignment) -> Ending:
     }
     finish = work.lease.attempt.finish_check
     try:
-        verdict = supervise(work.server, order, work.lease, work.journal)
+        verdict = work.supervise(order)
     except DataError as error:
         cause = {"code": error.code, "message": error.message}
         return partial(finish, [{"severity": "error", "file": error.file, **cause}], error=cause)

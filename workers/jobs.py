@@ -1,48 +1,49 @@
 """The supervisor's part of a job: fetch its inputs, have it run, and store its checkpoints and artifacts."""
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 
+from models.core.contract import DatasetFiles, JobRequest, WeightPolicy
 from models.core.errors import Rejected
 from store.states import CPU, CUDA
 from workers import inputs, sweeps
 from workers.assignment import Assignment, Ending
-from workers.supervision import supervise
 
 
 def run_job(work: Assignment) -> Ending:
-    job, settings = work.lease.job, work.settings
+    job, settings, layout = work.lease.job, work.settings, work.layout
     inputs.fetch_dataset(work)
-    sweep = sweeps.sweep_of(work) if job.trial is not None else None
-    inputs.fetch_model(work, (sweep or job).parent_id, work.layout.parent)
-    inputs.fetch_model(work, job.baseline_id, work.layout.baseline)
+    sweep = work.job(job.parent_id) if job.trial is not None else None
+    inputs.fetch_model(work, (sweep or job).parent_id, layout.parent)
+    inputs.fetch_model(work, job.baseline_id, layout.baseline)
     inputs.fetch_checkpoint(work)
-    order = {
-        "folder": str(work.layout.folder),
-        "cache": str(work.cache),
-        "action": job.action,
-        "pipeline": job.pipeline,
-        "spec": job.spec,
-        "weights": {
-            "folder": settings.weights_dir and str(settings.weights_dir),
-            "offline": settings.offline,
-            "publishers": settings.weight_publishers,
-        },
-        "devices": [slot if slot.startswith(CUDA) else CPU for slot in job.slots],
-        "threads": work.threads * len(job.slots),
-        "memory_kills": job.memory_kills,
-        "overrides": job.overrides,
-        "trial": job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
-    }
+    request = JobRequest(
+        action=job.action,
+        pipeline=job.pipeline,
+        spec=job.spec,
+        dataset=DatasetFiles(layout.manifest, layout.files),
+        output=layout.output,
+        checkpoints=layout.checkpoints,
+        cache=work.cache,
+        parent=layout.parent if layout.parent.exists() else None,
+        baseline=layout.baseline if job.baseline_id else None,
+        weights=WeightPolicy(settings.weights_dir, settings.offline, settings.weight_publishers),
+        devices=tuple(slot if slot.startswith(CUDA) else CPU for slot in job.slots),
+        threads=work.threads * len(job.slots),
+        memory_kills=job.memory_kills,
+        overrides=job.overrides,
+        trial=job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
+    )
     work.journal.stage("starting")
     answers: dict[str, Callable[..., object]] = {"checkpoint": partial(_store_checkpoint, work)}
     if sweep:
         answers["trials"] = partial(sweeps.standings, work, sweep)
     try:
-        ending = partial(work.lease.attempt.succeed, supervise(work.server, order, work.lease, work.journal, answers))
+        ending = partial(work.lease.attempt.succeed, work.supervise(asdict(request), answers))
     except Rejected as verdict:
         ending = partial(work.lease.attempt.fail, verdict.code, verdict.message, verdict.metrics)
-    for name, file in work.transfer.stage(sorted(work.layout.output.iterdir())).items():
+    for name, file in work.transfer.stage(sorted(layout.output.iterdir())).items():
         if name in inputs.MODELS and not settings.encryption_key:  # The next step of a chain often runs here too.
             work.transfer.to_cache(file)
     return ending

@@ -53,4 +53,4 @@ def write_listing(path: Path, files: Iterable[Listed]) -> None:
 def read_listing(path: Path) -> Iterator[Listed]:
     with path.open(encoding="utf-8") as lines:
         for line in lines:
-            yield Listed(*json.loads(line)[: len(Listed._fields)])
+            yield Listed(*json.loads(line))

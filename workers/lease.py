@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
+import sqlalchemy as sa
 from tenacity import Retrying
 
 from models.core.errors import JobError
@@ -13,9 +13,8 @@ from store.attempts import Attempt
 from store.errors import LeaseLost, StoreError, Unavailable
 from store.retries import retrying
 from store.states import Request
+from store.values import T
 from workers.child import Child
-
-T = TypeVar("T")
 
 _OUTAGE_SECONDS = 600
 
@@ -79,6 +78,15 @@ class Lease:
     def patiently(self, work: Callable[[], T]) -> T:
         """Retry `work` through an outage of the database or the blob store, for as long as the attempt may go on."""
         return self.retrying(Unavailable).copy(before=lambda _: self.check())(work)
+
+    def query(self, read: Callable[[sa.Connection], T]) -> T:
+        """Read from the database, with those retries."""
+
+        def attempt() -> T:
+            with self.attempt.store.db.read() as db:
+                return read(db)
+
+        return self.patiently(attempt)
 
     def retrying(self, errors: type[StoreError]) -> Retrying:
         retry = retrying(errors, _OUTAGE_SECONDS, self.log, "the store")

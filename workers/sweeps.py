@@ -15,17 +15,10 @@ from store.blobs import Role
 from store.database import Row
 from store.jobs import NewJob
 from store.states import AUTO, CPU, CUDA, FINAL, Status
-from store.tables import jobs
 from store.values import MAX_NAME_LENGTH
 from workers.assignment import Assignment, Ending
-from workers.supervision import supervise
 
 _MOST_REFUSALS = 20
-
-
-def sweep_of(work: Assignment) -> Row:
-    """That of the trial being run."""
-    return work.read(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == work.lease.job.parent_id)).one())
 
 
 def standings(work: Assignment, sweep: Row) -> list[Json]:
@@ -52,7 +45,7 @@ def standings(work: Assignment, sweep: Row) -> list[Json]:
             )
         return found
 
-    return work.read(look)
+    return work.lease.query(look)
 
 
 def run_step(work: Assignment) -> Ending:
@@ -68,7 +61,7 @@ def run_step(work: Assignment) -> Ending:
         order = {"space": settings["space"], "trials": trials, "seed": sweep.spec["seed"]}
         # Values that are each allowed may still not go together, so there are some to spare.
         order["count"] = count + _MOST_REFUSALS
-        offered = supervise(work.server, {"search": order}, work.lease, work.journal)["values"]
+        offered = work.supervise({"search": order})["values"]
         proposals = [*proposals, *(values for values in offered if _allowed(sweep, values))][:count]
         if not proposals and ended == len(trials):
             raise JobError("sweep_failed", "No values drawn from the space go together. Narrow spec.sweep.space.")
@@ -83,7 +76,7 @@ def run_step(work: Assignment) -> Ending:
 def _parallel(work: Assignment) -> int:
     """With more than half of the trials at once, the later ones would have nothing to learn from."""
     sweep, devices = work.lease.job, work.lease.job.spec["train"]["devices"]
-    workers = [worker for worker in work.read(lambda db: fleet.live(db, [])) if not worker.stopping]
+    workers = [worker for worker in work.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
     places = {kind: sum(worker.count(kind) // devices for worker in workers) for kind in (CUDA, CPU)}
     usable = (places[CUDA] or places[CPU]) if sweep.device == AUTO else places[sweep.device]
     return max(1, min(usable, sweep.spec["sweep"]["trials"] // 2))
@@ -128,7 +121,7 @@ def _finish(work: Assignment, trials: list[Json]) -> Ending:
         why = f"The first failure was: {cause}" if cause else "A sweep needs a val split, and trials that end."
         raise JobError("sweep_failed", f"No trial gave a score. {why}")
     best = max(scored, key=lambda trial: (trial["score"], trial["state"] == "complete"))
-    winner = work.read(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == best["id"])).one())
+    winner = work.job(best["id"])
     files, path = work.transfer.owned(winner.id, Role.ARTIFACT), work.layout.output / REPORT_FILE
     work.transfer.download({path: files.pop(REPORT_FILE)})
     settings = work.lease.job.spec["sweep"]

@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from more_itertools import constrained_batches
+
 from store import blobs
 from store.blobs import CHUNK_BYTES, Blob, Role
 from store.values import T
 from workers.cache import Cache
 from workers.lease import Lease
-
-_BATCH_FILES = 500
-_BATCH_BYTES = 16 * 2**20
 
 
 class Local(NamedTuple):
@@ -22,18 +21,9 @@ class Local(NamedTuple):
     size: int
 
 
-def in_batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Lists that are each worth a round trip, and small enough to hold."""
-    batch: list[T] = []
-    total = 0
-    for item in items:
-        batch.append(item)
-        total += size(item)
-        if len(batch) == _BATCH_FILES or total >= _BATCH_BYTES:
-            yield batch
-            batch, total = [], 0
-    if batch:
-        yield batch
+def in_batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[tuple[T, ...]]:
+    """Batches that are each worth a round trip, and small enough to hold in memory."""
+    return constrained_batches(items, max_size=16 * 2**20, max_count=500, get_len=size, strict=False)
 
 
 class Transfer:
@@ -44,11 +34,7 @@ class Transfer:
         self._cache = cache
 
     def owned(self, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:
-        def look() -> dict[str, Blob]:
-            with self._store.db.read() as db:
-                return blobs.owned(db, owner_id, role, names)
-
-        return self._lease.patiently(look)
+        return self._lease.query(lambda db: blobs.owned(db, owner_id, role, names))
 
     def from_cache(self, file: Local) -> bool:
         return self._cache.take(self._project_id, file.sha256, file.size, file.path)

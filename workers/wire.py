@@ -2,6 +2,7 @@
 
 import json
 import socket
+from pathlib import Path
 from typing import Any
 
 Message = list[Any]
@@ -13,8 +14,9 @@ WIND_UP = b"w"
 
 
 def send(connection: socket.socket, *message: object) -> None:
-    # NumPy and PyTorch scalars are the only values that JSON doesn't know.
-    connection.sendall(json.dumps(message, default=float).encode() + b"\n")
+    # Paths, and NumPy and PyTorch scalars, are the only values that JSON doesn't know.
+    text = json.dumps(message, default=lambda value: str(value) if isinstance(value, Path) else float(value))
+    connection.sendall(text.encode() + b"\n")
 
 
 class Decoder:

@@ -264,7 +264,3 @@ def upgrade() -> None:
     if op.get_bind().dialect.name == "postgresql":
         # Images and weights don't compress, and trying would halve the speed of writing them.
         op.execute("ALTER TABLE blob_chunks ALTER COLUMN data SET STORAGE EXTERNAL")
-
-
-def downgrade() -> None:
-    raise RuntimeError("Going back would delete data. Restore the backup from before the upgrade instead.")

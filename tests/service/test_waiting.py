@@ -21,7 +21,7 @@ def pool():
 
 
 def wait_for_waiters(api, count):
-    until(lambda: len(api.server.context._waits) == count, f"{count} requests to wait")
+    until(lambda: len(api.store.watcher._waiters) == count, f"{count} requests to wait")
 
 
 def streamed(response):

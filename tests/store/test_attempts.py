@@ -8,7 +8,6 @@ from store import attempts, blobs, jobs, outputs, reconciler, tables
 from store.attempts import Report
 from store.blobs import Role
 from store.errors import LeaseLost, NotFound
-from store.outputs import Point
 from tests.support.records import claim, expire_lease, files_of, go_back, rows, stage, submit
 
 
@@ -67,8 +66,9 @@ def test_reports_become_progress_curves_events_and_a_log(store, project, attempt
     # A resumed job reports some steps again, and any job may print what Postgres can't hold.
     attempt.report(Report(points={("loss", 10): (1, float("inf"))}, events=[("odd", "a\0b", "warning")], log="\udc80"))
     job = jobs.get(store, project, id)
-    assert (job.progress, job.resolved_spec) == ({"fraction": 0.1}, {"train": {"lr": 0.01}})
-    assert outputs.curves(store, project, id) == {"loss": [Point(2, 0, 0.5), Point(10, 1, None)]}
+    assert (job.progress.fraction, job.resolved_spec) == (0.1, {"train": {"lr": 0.01}})
+    points = [(point.step, point.epoch, point.values) for point in outputs.curves(store, project, id)]
+    assert points == [(2, 0, {"loss": 0.5}), (10, 1, {"loss": None})]
     assert "".join(outputs.log(store, project, id)) == "one\n\ufffd"
     [event] = outputs.events(store, project, id, after=2)
     assert (event.id, event.message, event.severity) == (3, "a\ufffdb", "warning")

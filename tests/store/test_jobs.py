@@ -21,7 +21,7 @@ def test_a_job_goes_from_queued_to_succeeded_and_records_each_step(store, projec
     done = jobs.get(store, project, id)
     assert (done.status, done.chain_status, done.name, done.spec) == ("succeeded", "succeeded", "première", {"seed": 3})
     assert done.metrics == {"top1": 0.75, "undefined": None}
-    assert done.progress["fraction"] == 1
+    assert done.progress.fraction == 1
     assert done.created_at <= done.started_at <= done.finished_at
     events = [(event.id, event.status, event.attempt) for event in outputs.events(store, project, id)]
     assert events == [(1, "queued", 0), (2, "running", 1), (3, "succeeded", 1)]

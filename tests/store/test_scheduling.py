@@ -243,6 +243,6 @@ def test_the_totals_count_what_is_there(store, project, dataset):
     assert totals.jobs == {"queued": 2, "running": 1, "paused": 0, "succeeded": 0, "failed": 0, "cancelled": 0}
     assert totals.ready_jobs == {"auto": 0, "cpu": 0, "cuda": 1, "host": 0, "light": 0}
     assert (totals.slots, totals.busy_slots["cpu"]) == ({"cpu": 2, "cuda": 0, "host": 0, "light": 1}, 1)
-    assert (totals.crashes, totals.workers, totals.datasets["ready"]) == (1, 1, 1)
+    assert (totals.job_crashes, totals.workers, totals.datasets["ready"]) == (1, 1, 1)
     assert totals.blob_bytes == len(b"an archive")
-    assert 10_000 <= totals.oldest_ready_seconds < 11_000
+    assert 10_000 <= totals.oldest_ready_job_seconds < 11_000

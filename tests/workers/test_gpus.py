@@ -4,13 +4,14 @@ import ctypes
 import json
 import os
 import shutil
-from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+from models.core.contract import DatasetFiles, JobRequest
 from store.settings import Settings
 from tests.support.driver import mock_driver
 from tests.support.needs import ROOT
@@ -164,6 +165,6 @@ def test_an_export_and_its_evaluation_run_beside_a_gpu_without_a_cpu_slot(tmp_pa
 def test_a_job_without_a_gpus_slot_sees_no_gpu(tmp_path, monkeypatch, devices, visible):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     monkeypatch.setattr(job.actions, "run", lambda *_: os.environ["CUDA_VISIBLE_DEVICES"])
-    weights = {"folder": None, "offline": True, "publishers": []}
-    order = defaultdict(lambda: None, folder=tmp_path, cache=tmp_path, weights=weights, devices=devices)
-    assert job.work(order, None) == visible
+    folder = tmp_path / os.fsdecode(b"caf\xe9")  # A home's name needn't be UTF-8.
+    request = JobRequest("train", None, {}, DatasetFiles(folder, folder), folder, folder, folder, devices=devices)
+    assert job.work(json.loads(json.dumps(asdict(request), default=str)), None) == visible

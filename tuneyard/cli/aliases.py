@@ -26,13 +26,7 @@ def set_alias(name: Name, job_id: JobId, as_json: AsJson = False) -> None:
 def list_aliases(as_json: AsJson = False) -> None:
     """List aliases."""
     with connected() as client:
-        found = client.aliases()
-    columns = {
-        "NAME": lambda alias: alias.name,
-        "JOB": lambda alias: alias.job_id,
-        "MOVED": lambda alias: alias.updated_at,
-    }
-    display.print_records(found, as_json, columns)
+        display.print_records(client.aliases(), as_json, "name", job="job_id", moved="updated_at")
 
 
 @app.command()

@@ -8,7 +8,17 @@ import typer
 
 from tuneyard.cli import display
 from tuneyard.cli.connect import connected
-from tuneyard.cli.display import AsJson, Limit, byte_bar, coloured, note, print_json
+from tuneyard.cli.display import (
+    AsJson,
+    Limit,
+    byte_bar,
+    coloured,
+    note,
+    print_json,
+    print_records,
+    splits_line,
+    status_of,
+)
 from tuneyard.cli.follow import follow_check
 from tuneyard.cli.guess import guess_task
 from tuneyard.cli.specs import assigned
@@ -105,18 +115,7 @@ def list_datasets(
     """List datasets."""
     with connected() as client:
         found = list(islice(client.datasets(status=status, task=task, name=name), limit))
-    display.print_records(
-        found,
-        as_json,
-        {
-            "ID": lambda dataset: dataset.id,
-            "NAME": lambda dataset: dataset.name,
-            "TASK": lambda dataset: dataset.task,
-            "STATUS": lambda dataset: coloured(dataset.status),
-            "SAMPLES": display.splits_line,
-            "CREATED": lambda dataset: dataset.created_at,
-        },
-    )
+    print_records(found, as_json, "id", "name", "task", status=status_of, samples=splits_line, created="created_at")
 
 
 @app.command()
@@ -134,7 +133,7 @@ def show(dataset_id: DatasetId, as_json: AsJson = False) -> None:
             "task": dataset.task,
             "format": dataset.format,
             "version of": dataset.base_id,
-            "samples": display.splits_line(dataset),
+            "samples": splits_line(dataset),
             "classes": ", ".join(dataset.classes),
             "created": dataset.created_at,
         }

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, TypeVar
 
 import typer
@@ -49,6 +50,10 @@ def coloured(state: str) -> Text:
     return Text(plain(state), _STYLES.get(state, ""))
 
 
+def status_of(record: Job | Dataset) -> Text:
+    return coloured(record.status)
+
+
 def note(message: str, severity: str | None = None) -> None:
     label: list[Text | str] = [coloured(severity), ": "] if severity else []
     notes.print(Text.assemble(*label, plain(message)), soft_wrap=True)
@@ -69,11 +74,12 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
     (out if out.is_terminal else Console(markup=False, emoji=False, width=_PIPE_WIDTH)).print(table)
 
 
-def print_records(records: Iterable[R], as_json: bool, columns: Mapping[str, Callable[[R], object]]) -> None:
+def print_records(records: Iterable[R], as_json: bool, *fields: str, **others: str | Callable[[R], object]) -> None:
+    """The columns are `fields`, then `others`, which map a heading to a field or to a function of the record."""
     if as_json:
-        print_json([record.raw for record in records])
-    else:
-        print_table(list(columns), ([cell(record) for cell in columns.values()] for record in records))
+        return print_json([record.raw for record in records])
+    cells = [attrgetter(cell) if isinstance(cell, str) else cell for cell in (*fields, *others.values())]
+    print_table([name.upper() for name in (*fields, *others)], ([cell(record) for cell in cells] for record in records))
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

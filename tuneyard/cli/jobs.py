@@ -10,7 +10,7 @@ import typer
 
 from tuneyard.cli import display
 from tuneyard.cli.connect import connected, is_remote
-from tuneyard.cli.display import AsJson, Limit, coloured, note, plain, print_json
+from tuneyard.cli.display import AsJson, Limit, coloured, note, plain, print_json, print_records, status_of
 from tuneyard.cli.follow import fetch, follow_chain, leave, note_failures
 from tuneyard.cli.specs import Overrides, SpecFile, build_spec, read_mapping
 from tuneyard.client import Client
@@ -100,18 +100,7 @@ def list_jobs(
             status=status, action=action, pipeline=pipeline, dataset_id=dataset, parent_id=parent, name=name
         )
         found = list(islice(jobs, limit))
-    display.print_records(
-        found,
-        as_json,
-        {
-            "ID": lambda job: job.id,
-            "ACTION": lambda job: job.action,
-            "NAME": lambda job: job.name,
-            "STATUS": lambda job: coloured(job.status),
-            "RESULT": _result,
-            "CREATED": lambda job: job.created_at,
-        },
-    )
+    print_records(found, as_json, "id", "action", "name", status=status_of, result=_result, created="created_at")
 
 
 @app.command()
@@ -172,15 +161,13 @@ def events(
         if tao:
             return print(client.tao_status(job_id), end="")
         found = client.events(job_id)
-    display.print_records(
+    print_records(
         found,
         as_json,
-        {
-            "TIME": lambda event: event.created_at,
-            "SEVERITY": lambda event: coloured(event.severity),
-            "CODE": lambda event: event.code,
-            "MESSAGE": lambda event: event.message,
-        },
+        time="created_at",
+        severity=lambda event: coloured(event.severity),
+        code="code",
+        message="message",
     )
 
 

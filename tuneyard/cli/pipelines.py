@@ -16,16 +16,7 @@ def list_pipelines(as_json: AsJson = False) -> None:
     """List pipelines."""
     with connected() as client:
         found = client.pipelines()
-    print_records(
-        found,
-        as_json,
-        {
-            "NAME": lambda pipeline: pipeline.name,
-            "TASK": lambda pipeline: pipeline.task,
-            "FORMATS": lambda pipeline: ", ".join(pipeline.formats),
-            "SUMMARY": lambda pipeline: pipeline.summary,
-        },
-    )
+    print_records(found, as_json, "name", "task", formats=lambda each: ", ".join(each.formats), summary="summary")
 
 
 @app.command()

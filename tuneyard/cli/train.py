@@ -1,7 +1,6 @@
 """`tuneyard train`: a folder in, a verified ONNX file out."""
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
@@ -17,18 +16,9 @@ from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
 from tuneyard.client import Client, JobFields
 from tuneyard.download import check_writable
 from tuneyard.errors import TuneyardError, Unreachable
-from tuneyard.records import Dataset, ImportedSpec, Job
+from tuneyard.records import ImportedSpec, Job
 
 _DEFAULT_OUTPUT = Path("tuneyard-output")
-_OF_THE_SERVICE = "trained_on.txt"
-"""Later evaluations read it. It says nothing to a device."""
-
-
-@dataclass
-class _Outcome:
-    dataset: Dataset
-    steps: list[Job] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
 
 
 def train(
@@ -89,13 +79,20 @@ def train(
                 exclude=results,
                 on_progress=on_progress,
             )
-        outcome = _Outcome(follow_check(client, dataset))
-        if outcome.dataset.status == "ready":
+        dataset = follow_check(client, dataset)
+        steps, files = list[Job](), list[Path]()
+        if dataset.status == "ready":
             request.update(JobFields(dataset_id=dataset.id, name=dataset.name))
             job = client.submit("train", **request)
             note(f"Job {job.id} ({job.pipeline}, {job.spec.get('preset')})")
-            _see_through(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name, outcome)
-    _report(outcome, as_json)
+            steps, files = _follow_and_download(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name)
+    note_failures(steps)
+    if as_json:
+        print_json({"dataset": dataset.raw, "jobs": [step.raw for step in steps], "files": files})
+    elif files:
+        note(f"The ONNX file matches the trained model, and scores {metrics_line(steps[-1])}.")
+        print(*map(plain, files), sep="\n")
+    raise typer.Exit(not files)
 
 
 def _choose(
@@ -127,25 +124,16 @@ def _imported(client: Client, file: Path, pipeline: str) -> ImportedSpec:
     return imported
 
 
-def _see_through(client: Client, job: Job, folder: Path, outcome: _Outcome) -> None:
-    fetch_later = f"Afterwards, get the model with: tuneyard jobs download {job.chain[-1]}"
+def _follow_and_download(client: Client, job: Job, folder: Path) -> tuple[list[Job], list[Path]]:
+    export_id = job.chain[-1]
     try:
-        outcome.steps = follow_chain(client, job.id)
-        if all(step.status == "succeeded" for step in outcome.steps):
-            names = [artifact.name for artifact in client.artifacts(job.chain[-1]) if artifact.name != _OF_THE_SERVICE]
-            outcome.files = fetch(client, job.chain[-1], folder, names)
-            outcome.files.append(client.download(job.id, "report.json", folder / "train-report.json"))
+        steps = follow_chain(client, job.id)
+        if any(step.status != "succeeded" for step in steps):
+            return steps, []
+        # Only the service reads trained_on.txt, in later evaluations.
+        names = [artifact.name for artifact in client.artifacts(export_id) if artifact.name != "trained_on.txt"]
+        files = fetch(client, export_id, folder, names)
+        return steps, [*files, client.download(job.id, "report.json", folder / "train-report.json")]
     except (KeyboardInterrupt, Unreachable):
-        note(f"{leave(client, job.id)}\n{fetch_later}")
+        note(f"{leave(client, job.id)}\nAfterwards, get the model with: tuneyard jobs download {export_id}")
         raise
-
-
-def _report(outcome: _Outcome, as_json: bool) -> None:
-    note_failures(outcome.steps)
-    if as_json:
-        jobs = [step.raw for step in outcome.steps]
-        print_json({"dataset": outcome.dataset.raw, "jobs": jobs, "files": outcome.files})
-    elif outcome.files:
-        note(f"The ONNX file matches the trained model, and scores {metrics_line(outcome.steps[-1])}.")
-        print(*map(plain, outcome.files), sep="\n")
-    raise typer.Exit(not outcome.files)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -27,7 +26,7 @@ def create(
     with _database() as store:
         ends_keyless_use = store.settings.embedded and not projects.has_had_a_key(store)
         secret, key = projects.create_key(store, project, name)
-    print_json({**asdict(key), "key": secret}) if as_json else print(secret)
+    print_json({**key.model_dump(), "key": secret}) if as_json else print(secret)
     if ends_keyless_use:
         note("From now on every request needs a key. For the command line, set TUNEYARD_API_KEY.")
 
@@ -39,7 +38,7 @@ def list_keys(project: Annotated[str | None, typer.Option(metavar="NAME")] = Non
     with _database() as store:
         keys = projects.list_keys(store, project)
     if as_json:
-        return print_json([asdict(key) for key in keys])
+        return print_json([key.model_dump() for key in keys])
     rows = [(key.id, key.project, key.name, key.prefix, key.created_at, key.revoked_at) for key in keys]
     print_table(("ID", "PROJECT", "NAME", "PREFIX", "CREATED", "REVOKED"), rows)
 
@@ -52,7 +51,7 @@ def revoke(
 
     with _database() as store:
         revoked = projects.revoke_key(store, key.strip())
-    print_json(asdict(revoked)) if as_json else note(f"Revoked {revoked.prefix}… of project {revoked.project}.")
+    print_json(revoked.model_dump()) if as_json else note(f"Revoked {revoked.prefix}… of project {revoked.project}.")
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from threading import Event
 
 from workers import wire
 
@@ -20,26 +21,16 @@ _PR_SET_CHILD_SUBREAPER = 36
 _WIND_UP = signal.SIGUSR1
 
 
-class StopFlag:
-    """Raised by the guard's signal."""
-
-    def __init__(self) -> None:
-        self.raised = False
-        signal.signal(_WIND_UP, self._raise)
-        signal.siginterrupt(_WIND_UP, False)
-
-    def _raise(self, *_: object) -> None:
-        self.raised = True
-
-
-def guard(lifeline: socket.socket, patience: float, job: Callable[[StopFlag], None]) -> None:
+def guard(lifeline: socket.socket, patience: float, job: Callable[[Event], None]) -> None:
     """Run `job` in a process group of its own. Tells the supervisor its pid, and then how it ended."""
     os.setsid()
     if sys.platform == "linux":
         # Orphans then come to this process, which can wait until they have let go of their GPUs.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    stop = StopFlag()
+    stop = Event()
+    signal.signal(_WIND_UP, lambda *_: stop.set())
+    signal.siginterrupt(_WIND_UP, False)
     # Python forgets a signal that reaches a child before `fork` has returned there, so it is held back until then.
     signal.pthread_sigmask(signal.SIG_BLOCK, {_WIND_UP})
     pid = os.fork()

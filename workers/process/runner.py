@@ -12,7 +12,6 @@ from pathlib import Path
 from models.core.contract import Json, Progress, Reporter, Severity
 from models.core.errors import JobError, LoaderStalled, RankDied, Rejected, Stopped
 from workers import wire
-from workers.process.guard import StopFlag
 
 Work = Callable[[Json, Reporter], Json]
 
@@ -23,7 +22,7 @@ _MAY_PASS = (RankDied, LoaderStalled, RuntimeError, MemoryError)
 class _Channel:
     """The `Reporter` whose other end is the supervisor."""
 
-    def __init__(self, connection: socket.socket, stop: StopFlag) -> None:
+    def __init__(self, connection: socket.socket, stop: threading.Event) -> None:
         self._connection = connection
         self._replies = connection.makefile("rb")
         self._sending = threading.Lock()
@@ -57,10 +56,10 @@ class _Channel:
         return self.receive()[1]
 
     def should_stop(self) -> bool:
-        return self._stop.raised
+        return self._stop.is_set()
 
 
-def run(work: Work, connection: socket.socket, stop: StopFlag) -> None:
+def run(work: Work, connection: socket.socket, stop: threading.Event) -> None:
     channel = _Channel(connection, stop)
     _, order = channel.receive()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z", force=True)
