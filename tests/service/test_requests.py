@@ -152,7 +152,7 @@ def test_each_pipelines_presets_are_specs_that_it_accepts_unchanged(shared):
     for pipeline in listed:
         assert shared.get(f"/v1/pipelines/{pipeline['name']}").json() == pipeline
         assert list(pipeline["schemas"]) == pipeline["actions"]
-        assert pipeline["metrics"] == list(PIPELINES[pipeline["name"]].metrics)
+        assert pipeline["metrics"] == list(PIPELINES[pipeline["name"]].metrics.names)
         for spec in pipeline["presets"].values():
             request = {"action": "train", "pipeline": pipeline["name"], "spec": spec}
             assert shared.post("/v1/jobs?dry_run=true", json=request).json()["spec"] == spec
