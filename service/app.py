@@ -18,7 +18,7 @@ from store.values import Json
 
 _DESCRIPTION = """Send a labelled dataset, and get back an ONNX model that is proven to predict what was trained.
 
-1. `POST /v1/datasets` with a task and an archive.
+1. `POST /v1/datasets` with an archive.
 2. `POST /v1/jobs` with `{"action": "train", "dataset_id": "…", "then": [{"action": "export"}]}`.
 3. `GET /v1/jobs/{job_id}?wait=60&for=chain` until `chain_status` is final.
 4. `GET /v1/jobs/{job_id}/artifacts/model.onnx`, with the last id in the job's `chain`.

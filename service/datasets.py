@@ -8,6 +8,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
+from models.core.task import PER_UPLOAD
 from models.tasks import TASKS, complete_options
 from service.context import Caller
 from service.forms import FILE, Form, read_form
@@ -25,13 +26,19 @@ from store.values import MAX_NAME_LENGTH, Json, check_text
 router = keyed_router("datasets")
 
 _FIELDS: dict[str, Json] = {
-    "task": {"enum": list(TASKS)},
+    "task": {"enum": list(TASKS), "description": "Recognised from the files if left out."},
     FILE: {"format": "binary", "description": "A zip or tar archive."},
     "path": {"description": "In place of `file`, a folder under TUNEYARD_DATA_ROOTS."},
     "name": {"description": "Defaults to the file's or folder's name."},
     "format": {"description": "The label format. Recognised if left out."},
     "options": {"description": 'A JSON object, such as {"val_fraction": 0.1}.'},
     "base_id": {"description": "Make a version of this dataset. It gives `task`, `name` and `options` their defaults."},
+}
+_NOT_INHERITED = {
+    key
+    for task in TASKS.values()
+    for key, option in task.options.model_fields.items()
+    if option.json_schema_extra == PER_UPLOAD
 }
 _PROPERTIES = {name: {"type": "string", **schema} for name, schema in _FIELDS.items()}
 _FORM = {"multipart/form-data": {"schema": {"type": "object", "properties": _PROPERTIES}}}
@@ -160,21 +167,17 @@ class _Intake:
         if self._upload:
             self._upload.close()
 
-    def check(self, fields: dict[str, str], whole: bool = True) -> tuple[str, Json, DatasetSummary | None]:
+    def check(self, fields: dict[str, str], whole: bool = True) -> tuple[str | None, Json, DatasetSummary | None]:
         """Check the fields, of which more may follow unless they are `whole`. Gives the task, options and base."""
         base = datasets.get(self._store, self._project_id, fields["base_id"]) if fields.get("base_id") else None
-        if not (task := fields.get("task") or (base and base.task)):
-            raise invalid(("task", f"Is required. Use one of: {', '.join(TASKS)}."))
-        if base and task != base.task:
+        task = fields.get("task") or (base.task if base else None)
+        if base and base.task not in (None, task):
             raise invalid(("task", f"The base is a {base.task} dataset. Leave the task out."))
         check_text("name", fields.get("name"))
         text = (fields.get("options") or "{}").removeprefix("\ufeff")
         options = parse_json(text, self._store.settings.max_json_depth, "options")
         if base:
-            # These two are about one upload, not about the data.
-            options = {
-                key: value for key, value in base.options.items() if key not in ("remove", "box_format")
-            } | options
+            options = {key: value for key, value in base.options.items() if key not in _NOT_INHERITED} | options
         elif whole and options.get("remove"):
             raise invalid(("options.remove", "Samples are removed from a base. Give base_id."))
         return task, complete_options(task, fields.get("format") or None, options), base

@@ -23,6 +23,12 @@ class Pipeline(Record):
     formats: list[str]
     metrics: list[str]
     """The first is the primary one, where higher is better."""
+    lower_is_better: list[str]
+    """Those of the metrics that count errors."""
+    further_scores: list[str]
+    """Other scores in its reports, which no gate can name."""
+    titles: dict[str, str]
+    """How people write the names of scores, where that is not just their words."""
     actions: list[str]
     presets: dict[str, Json]
     """Each preset's whole `train` spec."""
@@ -54,6 +60,9 @@ def _described(name: str) -> Pipeline:
         default=choose_pipeline(entry.task.name, None) is entry,
         formats=list(entry.task.formats),
         metrics=list(entry.metrics.names),
+        lower_is_better=list(entry.metrics.lower_is_better),
+        further_scores=list(entry.metrics.further),
+        titles=dict(entry.metrics.titles),
         actions=list(entry.actions),
         presets={preset: complete_spec(entry, "train", {"preset": preset}).spec for preset in entry.presets},
         schemas={action: spec.model_json_schema() for action, spec in entry.specs.items()},

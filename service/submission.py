@@ -97,6 +97,8 @@ class _Planner:
             raise SpecError([("pipeline", f"The parent's model is of {source.name}. Leave the pipeline out.")])
         name = step.pipeline or (source.name if source else None)
         dataset_id, task = self._dataset(step, parent, name)
+        if task is None:
+            task = self._presumed_task(step, name)
         if source and source.task.name != task:
             raise SpecError([("dataset_id", f"This is a {task} dataset. Give one for {source.task.name}.")])
         entry = choose_pipeline(task, name)
@@ -121,6 +123,13 @@ class _Planner:
         jobs.check(self._store, [job])
         self.chain.steps.append(job)
         self.chain.warnings += completed.warnings
+
+    def _presumed_task(self, step: StepIn, pipeline: str | None) -> str:
+        """For a dataset whose task is still to be recognised. The job fails if it turns out to have another."""
+        if pipeline is None or step.action in _DATASET_ACTIONS:
+            fix = "Wait until it is ready, with GET /v1/datasets/{id}?wait=60, or upload it with `task`."
+            raise Invalid("dataset_id", f"The dataset's check has not recognised its task. {fix}", "task_not_known")
+        return _task_of(pipeline)
 
     def _parent(self, action: str) -> Job | NewJob | None:
         earlier = self.chain.steps
@@ -172,8 +181,8 @@ class _Planner:
             raise SpecError([("alias", f"{step.action} has no model for an alias to point at. Leave it out.")])
         return aliases.checked_name("alias", step.alias)
 
-    def _dataset(self, step: StepIn, parent: Job | NewJob | None, pipeline: str | None) -> tuple[str, str]:
-        """The id and the task of a step's dataset."""
+    def _dataset(self, step: StepIn, parent: Job | NewJob | None, pipeline: str | None) -> tuple[str, str | None]:
+        """The id of a step's dataset, and its task if that is known yet."""
         if step.dataset_id is not None:
             return step.dataset_id, datasets.get(self._store, self._project_id, step.dataset_id).task
         source = parent or next(reversed(self.chain.steps), None)
@@ -185,6 +194,10 @@ class _Planner:
         pipeline = pipeline or self._request.pipeline
         if not self._dry_run or pipeline is None:
             raise SpecError([("dataset_id", "Is required. Give the id that POST /v1/datasets returned.")])
-        if pipeline not in PIPELINES:
-            raise SpecError([("pipeline", f"Unknown pipeline. {suggestion(pipeline, PIPELINES)}")])
-        return "", PIPELINES[pipeline].task.name
+        return "", _task_of(pipeline)
+
+
+def _task_of(pipeline: str) -> str:
+    if pipeline not in PIPELINES:
+        raise SpecError([("pipeline", f"Unknown pipeline. {suggestion(pipeline, PIPELINES)}")])
+    return PIPELINES[pipeline].task.name

@@ -31,7 +31,8 @@ class DatasetSummary(Record):
     waiting_reason: str | None
     progress: float | None
     """The share of the check that is done, while it runs."""
-    task: str
+    task: str | None
+    """Null until the check has recognised it."""
     format: str | None
     options: Json
     path: str | None
@@ -56,7 +57,7 @@ def create(
     store: Store,
     project_id: int,
     *,
-    task: str,
+    task: str | None,
     options: Json,
     upload: Upload | None = None,
     path: str | None = None,

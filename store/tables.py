@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0002"
+SCHEMA_VERSION = "0003"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -107,7 +107,7 @@ datasets = sa.Table(
     sa.Column("id", Id, nullable=False, unique=True),
     _project(),
     sa.Column("name", sa.Text),
-    sa.Column("task", sa.Text, nullable=False),
+    sa.Column("task", sa.Text),
     sa.Column("format", sa.Text),
     sa.Column("options", Json, nullable=False),
     sa.Column("path", sa.Text),

@@ -97,7 +97,8 @@ class Client:
     ) -> Dataset:
         """Send a folder, without the sub-folders in `exclude`, or a zip or tar file. It is checked afterwards.
 
-        With `base_id` it holds the changes that make a new version of that dataset, and needs no `task`.
+        The check recognises the `task` if none is given. With `base_id`, the source holds the changes that make a new
+        version of that dataset.
         """
         source = Path(source)
         name = source.resolve().name if name is None and base_id is None else name

@@ -67,7 +67,8 @@ class Dataset(Record):
     status: str
     waiting_reason: str | None
     progress: float | None
-    task: str
+    task: str | None
+    """None until the check has recognised it."""
     format: str | None
     options: Json
     path: str | None

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from functools import partial
 
 from models.core.contract import DatasetFiles, JobRequest, WeightPolicy
-from models.core.errors import Rejected
+from models.core.errors import JobError, Rejected
+from models.tasks import PIPELINES
 from store.states import CPU, CUDA
 from workers import inputs, sweeps
 from workers.assignment import Assignment, Ending
@@ -13,6 +14,9 @@ from workers.assignment import Assignment, Ending
 
 def run_job(work: Assignment) -> Ending:
     job, settings, layout = work.lease.job, work.settings, work.layout
+    # The job may have been submitted before its dataset's task was recognised.
+    if job.pipeline in PIPELINES and (task := work.dataset().task) != PIPELINES[job.pipeline].task.name:
+        raise JobError("wrong_task", f"{job.pipeline} can't use this {task} dataset. Upload it with another `task`.")
     inputs.fetch_dataset(work)
     sweep = work.job(job.parent_id) if job.trial is not None else None
     inputs.fetch_model(work, (sweep or job).parent_id, layout.parent)

@@ -20,6 +20,8 @@ from models.core.job_specs import Distilling, EvaluateSpec, ExportSpec, InferSpe
 from models.core.spec import Section, Spec
 
 ClassName = Annotated[str, Field(pattern=r"\S", max_length=200)]
+PER_UPLOAD: Json = {"per_upload": True}
+"""In an option's schema: it describes one upload, so a version does not inherit it from its base."""
 _PRESETS = ("fast", "accurate", "edge", "tiny")
 
 
@@ -30,7 +32,9 @@ class DataOptions(Section):
     """Whether a file that can't be decoded is skipped with a finding, or makes the dataset invalid."""
     group_by: str | None = Field(None, min_length=1, max_length=500)
     """A regular expression. Samples whose file names give the same match, or first group, share a split."""
-    remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field([], max_length=100_000)
+    remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field(
+        [], max_length=100_000, json_schema_extra=PER_UPLOAD
+    )
     """With `base_id`, the base's samples to leave out: their names, or patterns such as `train/cats/*`."""
 
     @field_validator("group_by")
@@ -54,6 +58,10 @@ class MetricSet:
     class_aliases: Mapping[str, str] = field(default_factory=dict)
     """Metrics that have another name for one class: a gate on a class's `map` reads its `ap`."""
     lower_is_better: tuple[str, ...] = ()
+    further: tuple[str, ...] = ()
+    """Other scores in a report, which are shown but can't be gated."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """How people write a name, where that is not just its words: "mAP" for `map`."""
 
     @property
     def primary(self) -> str:
@@ -88,7 +96,8 @@ class Task:
     """A kind of dataset."""
 
     package: str
-    """Its folder, whose name is the task's. `formats.read` there is a `models.data.scan.Reader`."""
+    """Its folder, whose name is the task's. `formats.read` there is a `models.data.scan.Reader`, and
+    `recognition.evidence` takes a `models.data.recognition.Listing` and gives `Evidence` or None."""
     formats: tuple[str, ...]
     options: type[DataOptions] = DataOptions
     label_classes: Callable[[Json], Iterable[str]]
@@ -102,6 +111,7 @@ class Task:
     def __post_init__(self) -> None:
         _require(self.package, "formats")
         _require(self.package, "visualizer")
+        _require(self.package, "recognition")
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import importlib
 
 from models.core.contract import Json
 from models.core.errors import SpecError
-from models.core.task import PipelineInfo, Task
+from models.core.task import DataOptions, PipelineInfo, Task
 from models.core.validation import suggestion, validated
 
 MODEL_ACTIONS = ("train", "evaluate", "infer", "export", "prune", "distill", "sweep")
@@ -36,8 +36,26 @@ def choose_pipeline(task: str, name: str | None) -> PipelineInfo:
     raise SpecError([("pipeline", f"{fault} {suggestion(name, fitting)}")])
 
 
-def complete_options(task: str, format: str | None, options: Json) -> Json:
-    """Check a dataset's task, format and options, and return the options with their defaults."""
+def possible_tasks(format: str | None, options: Json) -> list[str]:
+    """The tasks that have this format and these options. An option that none of them has rules none out."""
+    tasks = [name for name, task in TASKS.items() if format is None or format in task.formats]
+    if format and not tasks:
+        known = {each for task in TASKS.values() for each in task.formats}
+        raise SpecError([("format", f"Unknown format. {suggestion(format, known)}")])
+    for key in options:
+        tasks = [name for name in tasks if key in TASKS[name].options.model_fields] or tasks
+    return tasks
+
+
+def complete_options(task: str | None, format: str | None, options: Json) -> Json:
+    """Check a dataset's task, format and options, and return the options with their defaults.
+
+    While the task is unknown, only the options that all tasks have are checked, and no default is added.
+    """
+    if task is None:
+        possible_tasks(format, options)
+        validated(DataOptions, {key: options[key] for key in options if key in DataOptions.model_fields}, "options")
+        return options
     if task not in TASKS:
         raise SpecError([("task", f"Unknown task. {suggestion(task, TASKS)}")])
     if format is not None and format not in TASKS[task].formats:

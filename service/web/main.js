@@ -1,5 +1,6 @@
 // Shows the view that the address's hash names. A view is `async ({id, query, signal}) => nodes`.
 
+import { pipelines } from "./core/api.js";
 import { fill, h } from "./core/dom.js";
 import { watchKey } from "./core/key.js";
 import { watchTheme } from "./core/theme.js";
@@ -40,6 +41,7 @@ async function show() {
   try {
     if (!view) throw new Error("There is no such page.");
     const id = decodeURIComponent(pattern.exec(path)[1] ?? "");
+    await pipelines();
     content = await view({ id, query: new URLSearchParams(search), signal });
   } catch (error) {
     content = [heading("This page can't be shown"), notice("error", error.message), button("Try again", show)];

@@ -1,49 +1,7 @@
-import shutil
-
 import pytest
 
 from tuneyard import TuneyardError
-from tuneyard.cli.guess import guess_task, task_of
 from tuneyard.cli.specs import build_spec
-
-
-@pytest.mark.parametrize(
-    ("task", "patterns"),
-    [
-        ("classification", "cats/#.jpg dogs/#.jpg LICENSE.txt"),
-        ("classification", "train/mask/#.png train/no_mask/#.png val/mask/#.png"),
-        ("classification", "label/#.png no_label/#.png"),
-        ("classification", "images/#.jpg train.txt val.txt classes.txt"),
-        ("classification", "a/#.jpg __MACOSX/a/#.xml a/._#.txt"),
-        ("detection", "train/images/#.jpg train/annotations.json"),
-        ("detection", "train/#.jpg train/_annotations.coco.json"),
-        ("detection", "val2017/#.jpg annotations/val2017.json"),
-        ("detection", "JPEGImages/#.jpg Annotations/#.xml SegmentationClass/1.png"),
-        ("detection", "images\\train\\#.JPG labels\\train\\#.txt"),
-        ("detection", "image_2/#.png label_2/#.txt"),
-        ("segmentation", "images/train/#.jpg masks/train/#.png classes.txt"),
-        ("segmentation", "train/img/#.png train/mask/#.png"),
-        ("segmentation", "train/#.png trainannot/#.png"),
-        ("segmentation", "JPEGImages/#.jpg SegmentationClass/#.png"),
-        ("segmentation", "images/training/#.jpg annotations/training/#.png"),
-        ("segmentation", "train/#.jpg train/#_mask.png"),
-        ("lidar", "velodyne/#.bin image_2/#.png label_2/#.txt"),
-        ("video_classification", "run/#.MP4 run/#.jpg"),
-        ("skeleton", "train_data.npy train_label.pkl"),
-        ("classification", "cat/#.jpg cat/clip.mp4 mean.npy"),
-    ],
-)
-def test_the_task_is_guessed_from_the_layout(task, patterns):
-    assert task_of({name.replace("#", str(index)) for name in patterns.split() for index in range(12)}) == task
-
-
-@pytest.mark.parametrize("kind", ["zip", "gztar"])
-def test_archives_are_looked_into(tmp_path, kind):
-    (tmp_path / "data").mkdir()
-    for name in ("1.jpg", "1.xml"):
-        (tmp_path / "data" / name).write_text("x")
-    archive = tmp_path / shutil.make_archive(str(tmp_path / "packed"), kind, tmp_path / "data")
-    assert guess_task(archive) == guess_task(tmp_path / "data") == "detection"
 
 
 def test_overrides_win_over_the_file_and_values_keep_their_types(tmp_path):

@@ -75,7 +75,9 @@ def test_a_dataset_is_uploaded_shown_and_deleted_and_its_text_stays_text(cli, ht
     (tmp_path / "pets/cat/1.png").write_bytes(b"x")
     id = cli("datasets", "upload", "pets", "--no-wait", "--option", "val_fraction=0.5").out.strip()
     finding = {"severity": "warning", "code": "corrupt", "file": "\x1b[2J[red]1.png", "message": "Skipped."}
-    records.claim(http.store, "light").finish_check([finding], classes=["cat"], splits={"train": 3, "val": 1})
+    records.claim(http.store, "light").finish_check(
+        [finding], task="classification", classes=["cat"], splits={"train": 3, "val": 1}
+    )
     assert "\\x1b[2J[red]1.png" in cli("datasets", "show", id).out
     assert cli("datasets", "show", id, "--json").json["options"]["val_fraction"] == 0.5
     assert cli("datasets", "list").out.splitlines()[1].split()[:4] == [id, "pets", "classification", "ready"]

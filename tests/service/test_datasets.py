@@ -109,7 +109,8 @@ def test_a_dry_run_checks_the_fields_and_stores_nothing(shared):
     ("fields", "code", "field", "fix"),
     [
         ({"task": "clasification"}, "invalid_request", "task", "Did you mean 'classification'?"),
-        ({"task": ""}, "invalid_request", "task", "Use one of"),
+        ({"task": "", "format": "cocco"}, "invalid_request", "format", "Did you mean 'coco'?"),
+        ({"task": "", "options": '{"val_fraction": 7}'}, "invalid_request", "options.val_fraction", "less than 1"),
         ({"nme": "x"}, "invalid_request", "nme", "Did you mean 'name'?"),
         ({"name": "a\0b"}, "invalid_request", "name", "NUL"),
         ({"name": "n" * 256}, "invalid_request", "name", "255"),

@@ -131,3 +131,9 @@ def test_a_model_is_refused_a_dataset_of_another_task_and_an_export_is_no_model_
         assert refusal(http.post("/v1/jobs", json=request)) == (422, "invalid_request", field)
     assert http.submit("evaluate", parent_id=exported)["pipeline"] == "classification"
     assert http.submit("convert", dataset_id=boxes)["pipeline"] is None
+
+
+def test_a_job_on_a_dataset_whose_task_is_not_yet_known_needs_a_pipeline(http):
+    request = {"action": "train", "dataset_id": http.upload(task="").json()["id"]}
+    assert refusal(http.post("/v1/jobs", json=request)) == (422, "task_not_known", "dataset_id")
+    assert http.submit(**request, pipeline="fcos")["pipeline"] == "fcos"

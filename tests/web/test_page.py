@@ -7,6 +7,7 @@ import httpx
 import pytest
 from selenium.webdriver.common.keys import Keys
 
+from tests.support.boxes import detection_set
 from tests.support.pictures import blob, zipped
 from tests.support.service import Service, run_cli
 from tests.web.browser import Page, card
@@ -63,6 +64,18 @@ def test_a_dropped_archive_shows_its_classes_samples_and_findings_as_text(page, 
     assert page.find("//dialog[@open]/img").is_displayed()
     page.keys(Keys.ESCAPE)
     assert page.until(lambda: not page.all("//dialog"), "the picture to close")
+
+
+def test_an_archive_of_boxes_becomes_a_detection_dataset_with_the_forms_defaults(page, client, tmp_path):
+    page.open("/")
+    page.drop(zipped(detection_set(tmp_path / "boxes")))
+    page.press("Upload")
+    assert page.sees("it has COCO labels", card("Findings"))
+    assert page.sees("Detection", card("About"))
+    dataset = next(iter(client.datasets()))
+    assert (dataset.status, dataset.task, dataset.format) == ("ready", "detection", "coco")
+    page.press("Add, relabel or remove samples")
+    assert page.find("//select[@name='format']/option[@value='yolo']") is not None
 
 
 def test_an_invalid_dataset_and_an_unknown_job_say_why(page, client, tmp_path):

@@ -8,10 +8,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from store import blobs
+from store import blobs, projects
 from store.blobs import Role
 from store.settings import Settings
 from store.tables import blob_chunks
+from tests.support import records
+from tests.support.boxes import detection_set
 from tests.support.pictures import blob, class_folders
 from tests.support.running import (
     ENDLESS,
@@ -204,3 +206,24 @@ def test_a_folder_trains_like_its_archive_even_if_its_files_were_touched(yard, c
     (yard.folder / "pictures" / "train" / "red" / "3.png").touch()
     empty_the_cache(yard)
     assert weights_of(client, train(small_spec(), dataset_id=dataset.id)) == unbroken
+
+
+def test_a_dataset_without_a_task_gets_one_with_its_options_and_so_does_its_version(client, yard):
+    folder = detection_set(yard.folder / "boxes")
+    first = client.upload_dataset(folder, options={"val_fraction": 0.3})
+    version = client.upload_dataset(folder, base_id=first.id)
+    misspelt = client.upload_dataset(folder, options={"keep_negative": False})
+    assert (first.task, first.options) == (None, {"val_fraction": 0.3})
+    for dataset in map(client.wait_for_dataset, (first.id, version.id)):
+        assert (dataset.status, dataset.task) == ("ready", "detection")
+        assert (dataset.options["val_fraction"], dataset.options["keep_negatives"]) == (0.3, True)
+    error = client.wait_for_dataset(misspelt.id).error
+    assert error.code == "bad_options"
+    assert "options.keep_negative: Unknown key. Did you mean 'keep_negatives'?" in error.message
+
+
+def test_a_job_that_presumed_another_task_than_was_recognised_fails(client, yard):
+    dataset = client.upload_dataset(yard.folder / "pictures")
+    # Straight into the store, since the API would refuse it if the check had already ended.
+    job = records.submit(yard.store, projects.ensure(yard.store, projects.DEFAULT).id, dataset.id, pipeline="fcos")
+    assert client.wait(job).error.code == "wrong_task"

@@ -20,7 +20,6 @@ from tuneyard.cli.display import (
     status_of,
 )
 from tuneyard.cli.follow import follow_check
-from tuneyard.cli.guess import guess_task
 from tuneyard.cli.specs import assigned
 from tuneyard.client import Client
 from tuneyard.records import Dataset
@@ -29,7 +28,7 @@ app = typer.Typer(no_args_is_help=True, help="Upload, register, list, show and d
 
 DatasetId = Annotated[str, typer.Argument(metavar="DATASET_ID")]
 Source = Annotated[Path, typer.Argument(metavar="FOLDER_OR_ARCHIVE", exists=True, help="A folder, zip or tar.")]
-Task = Annotated[str | None, typer.Option(help="See `pipelines list`. Guessed if left out.")]
+Task = Annotated[str | None, typer.Option(help="See `pipelines list`. Recognised if left out.")]
 Format = Annotated[str | None, typer.Option("--format", help="The label format. Recognised if left out.")]
 Options = Annotated[
     list[str] | None, typer.Option("--option", metavar="KEY=VALUE", help="A dataset option, such as val_fraction=0.1.")
@@ -56,7 +55,7 @@ def upload(
         with byte_bar("upload") as on_progress:
             dataset = client.upload_dataset(
                 source,
-                task or (None if base else guess_task(source)),
+                task,
                 base_id=base,
                 name=name,
                 format=label_format,
@@ -69,7 +68,7 @@ def upload(
 @app.command()
 def register(
     path: Annotated[str, typer.Argument(help="A folder under the service's TUNEYARD_DATA_ROOTS.")],
-    task: Annotated[str | None, typer.Option(help="See `pipelines list`. A version has its base's.")] = None,
+    task: Task = None,
     base: Base = None,
     name: Name = None,
     label_format: Format = None,

@@ -39,7 +39,7 @@ def follow_check(client: Client, dataset: Dataset) -> Dataset:
     if dataset.status == "ready":
         classes = f"; classes: {classes_line(dataset)}" if dataset.classes else ""
         note(f"Dataset {dataset.id} ({dataset.task}, {dataset.format}): {splits_line(dataset)}{classes}")
-    else:
+    elif dataset.task:
         note(f"Dataset {dataset.id} can't be used for {dataset.task}. If that is the wrong task, give --task.", "error")
     return dataset
 

@@ -1,8 +1,9 @@
 """`tuneyard train`: a folder in, a verified ONNX file out."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -10,13 +11,12 @@ from tuneyard.cli.connect import connected
 from tuneyard.cli.datasets import Format, Options, Source, Task
 from tuneyard.cli.display import AsJson, byte_bar, metrics_line, note, plain, print_json
 from tuneyard.cli.follow import fetch, follow_chain, follow_check, leave, note_failures
-from tuneyard.cli.guess import guess_task
 from tuneyard.cli.jobs import Device, PipelineName, Preset
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
 from tuneyard.client import Client, JobFields
 from tuneyard.download import check_writable
-from tuneyard.errors import TuneyardError, Unreachable
-from tuneyard.records import ImportedSpec, Job
+from tuneyard.errors import ApiError, TuneyardError, Unreachable
+from tuneyard.records import Dataset, ImportedSpec, Job, Json
 
 _DEFAULT_OUTPUT = Path("tuneyard-output")
 
@@ -55,37 +55,57 @@ def train(
     dataset_options, export = assigned({}, options), assigned({}, exporting)
     results = [output or _DEFAULT_OUTPUT]  # an earlier run's results may lie inside the dataset's folder
     with connected(worker=True) as client:
-        task, pipeline = _choose(client, source, task, pipeline, results)
-        if tao_spec:
-            imported = _imported(client, tao_spec, pipeline)
-            spec = build_spec(None, overrides, preset, imported.spec)
-            dataset_options = imported.dataset_options | dataset_options
-            export = imported.other_specs.get("export", {}) | export
-        request = JobFields(pipeline=pipeline, spec=spec, device=device, then=[{"action": "export", "spec": export}])
+
+        def plan(pipeline: str) -> tuple[JobFields, Json]:
+            """The job's checked request, and the dataset's options."""
+            settings, data, exported = spec, dataset_options, export
+            if tao_spec:
+                imported = _imported(client, tao_spec, pipeline)
+                settings = build_spec(None, overrides, preset, imported.spec)
+                data = imported.dataset_options | data
+                exported = imported.other_specs.get("export", {}) | exported
+            then = [{"action": "export", "spec": exported}]
+            request = JobFields(pipeline=pipeline, spec=settings, device=device, then=then)
+            for warning in client.dry_run("train", **request).warnings:
+                note(warning, "warning")
+            return request, data
+
+        def upload(task: str | None, options: Json) -> Dataset:
+            with byte_bar("upload") as bar:
+                dataset = client.upload_dataset(
+                    source, task, name=name, format=label_format, options=options, exclude=results, on_progress=bar
+                )
+            return follow_check(client, dataset)
+
         # What can be known to fail is found before an upload and hours of training.
-        for warning in client.dry_run("train", **request).warnings:
-            note(warning, "warning")
         try:
             check_writable(results[0])
         except OSError as error:
             raise TuneyardError(f"Can't write to {results[0]}: {error.strerror}. Give another --output.") from None
-        with byte_bar("upload") as on_progress:
-            dataset = client.upload_dataset(
-                source,
-                task,
-                name=name,
-                format=label_format,
-                options=dataset_options,
-                exclude=results,
-                on_progress=on_progress,
-            )
-        dataset = follow_check(client, dataset)
+        defaults = {entry.task: entry.name for entry in client.pipelines() if entry.default}
+        dataset = None
+        if not task and not pipeline:
+            _check_for_any(client, defaults.values(), spec, export)
+            dataset = upload(None, dataset_options)
+            if not (task := dataset.task):
+                _report(dataset, [], [], as_json)
+        task, pipeline = _choose(client, defaults, task, pipeline)
+        request, needed = plan(pipeline)
+        if dataset and needed != dataset_options:
+            note(f"{tao_spec} has settings for the dataset, so it is uploaded again with them. --task avoids that.")
+            client.delete_dataset(dataset.id)
+            dataset = None
+        dataset = dataset or upload(task, needed)
         steps, files = list[Job](), list[Path]()
         if dataset.status == "ready":
             request.update(JobFields(dataset_id=dataset.id, name=dataset.name))
             job = client.submit("train", **request)
             note(f"Job {job.id} ({job.pipeline}, {job.spec.get('preset')})")
             steps, files = _follow_and_download(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name)
+    _report(dataset, steps, files, as_json)
+
+
+def _report(dataset: Dataset, steps: list[Job], files: list[Path], as_json: bool) -> NoReturn:
     note_failures(steps)
     if as_json:
         print_json({"dataset": dataset.raw, "jobs": [step.raw for step in steps], "files": files})
@@ -95,18 +115,24 @@ def train(
     raise typer.Exit(not files)
 
 
-def _choose(
-    client: Client, source: Path, task: str | None, pipeline: str | None, exclude: list[Path]
-) -> tuple[str, str]:
+def _check_for_any(client: Client, pipelines: Iterable[str], spec: Json, export: Json) -> None:
+    """Refuse settings that would be wrong whichever task the dataset turns out to have."""
+    refusals = []
+    for pipeline in pipelines:
+        try:
+            client.dry_run("train", pipeline=pipeline, spec=spec, then=[{"action": "export", "spec": export}])
+            return
+        except ApiError as error:
+            refusals.append(error)
+    raise min(refusals, key=lambda error: len(error.errors))
+
+
+def _choose(client: Client, defaults: dict[str, str], task: str | None, pipeline: str | None) -> tuple[str, str]:
     if pipeline:
         chosen = client.pipeline(pipeline)
         if task not in (None, chosen.task):
             raise TuneyardError(f"{pipeline} is a pipeline for {chosen.task}, not {task}. Leave out one of the two.")
         return chosen.task, pipeline
-    defaults = {entry.task: entry.name for entry in client.pipelines() if entry.default}
-    if task is None:
-        task = guess_task(source, exclude)
-        note(f"The files look like a {task} dataset. --task sets another.")
     if task not in defaults:
         raise TuneyardError(f"The service has no pipeline for {task}. Give --task one of: {', '.join(defaults)}.")
     return task, defaults[task]

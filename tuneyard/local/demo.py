@@ -35,7 +35,7 @@ def demo(
         with embedded(worker=True, settings=load_settings().model_copy(update=temporary), api_key="") as client:
             note(f"Drew {len(_METALS) * _PICTURES_A_CLASS} pictures, and started a service at {client.url}.")
             with byte_bar("upload") as on_progress:
-                dataset = client.upload_dataset(pictures, "classification", on_progress=on_progress)
+                dataset = client.upload_dataset(pictures, on_progress=on_progress)
             follow_check(client, dataset)
             steps = _train(client, dataset.id, "auto")
             if steps[0].error and steps[0].error.code == "weights_unavailable":

@@ -9,16 +9,19 @@ from pathlib import Path
 
 from models.actions.check import Checked, check_dataset
 from models.actions.previews import Base, draw_previews
+from models.actions.recognise import recognise
 from models.core.contract import DataLimits, Json, Progress, Reporter
+from models.core.errors import DataError, SpecError
 from models.data.archives import unpack
-from models.data.manifest import File, Manifest
-from models.tasks import TASKS
+from models.data.manifest import File, Finding, Manifest
+from models.tasks import TASKS, complete_options
 from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
 
 
 def preload() -> None:
     for task in TASKS.values():
         task.load("formats")
+        task.load("recognition")
 
 
 def work(order: Json, reporter: Reporter) -> Json:
@@ -33,11 +36,13 @@ def work(order: Json, reporter: Reporter) -> Json:
     def on_progress(fraction: float) -> None:
         reporter.progress(Progress(CHECKED * fraction, "checking"))
 
-    request = order["task"], order["format"], order["options"]
+    task, options, recognised = _settle_task(order, folder or layout.unpacked, limits, base)
+    request = task, order["format"], options
     checked = check_dataset(folder or layout.unpacked, *request, limits, on_progress, layout.folder, base)
-    findings = [asdict(finding) for finding in checked.findings + left_out]
+    findings = [asdict(finding) for finding in checked.findings + recognised + left_out]
+    verdict = {"findings": findings, "task": task, "options": options}
     if (manifest := checked.manifest) is None:
-        return {"findings": findings, "error": {"code": findings[0]["code"], "message": findings[0]["message"]}}
+        return verdict | {"error": {"code": findings[0]["code"], "message": findings[0]["message"]}}
     manifest.write(layout.manifest)
     _draw(manifest, checked.locate, layout, base)
     distinct = {file.sha256: file for file in manifest.files()}
@@ -48,7 +53,23 @@ def work(order: Json, reporter: Reporter) -> Json:
     listed = [_best_copy(file, inherited.get(file.sha256), checked, layout) for file in distinct.values()]
     write_listing(layout.listing, listed)
     facts = {"format": manifest.format, "classes": manifest.classes, "splits": manifest.splits()}
-    return {"findings": findings, "size": sum(file.size for file in listed), **facts}
+    return verdict | {"size": sum(file.size for file in listed), **facts}
+
+
+def _settle_task(
+    order: Json, folder: Path, limits: DataLimits, base: Manifest | None
+) -> tuple[str, Json, list[Finding]]:
+    """The dataset's task, its options with that task's defaults, and the finding that says how it was recognised."""
+    task, findings = order["task"] or (base and base.task), []
+    if base and task != base.task:
+        raise DataError("wrong_task", f"The base is a {base.task} dataset. Leave the task out.")
+    if not task:
+        task, finding = recognise(folder, order["format"], order["options"], limits)
+        findings.append(finding)
+    try:
+        return task, complete_options(task, order["format"], order["options"]), findings
+    except SpecError as error:
+        raise DataError("bad_options", f"This is a {task} dataset. {error}") from None
 
 
 def _draw(manifest: Manifest, locate: Callable[[str], Path], layout: Layout, base: Manifest | None) -> None:

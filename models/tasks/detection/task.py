@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from models.core.export_limits import GRID_SAMPLE, ExportLimits
 from models.core.spec import Section
-from models.core.task import DataOptions, MetricSet, PipelineInfo, Task, VersionRules
+from models.core.task import PER_UPLOAD, DataOptions, MetricSet, PipelineInfo, Task, VersionRules
 from models.tasks.detection.deformable_detr import spec as deformable_detr
 from models.tasks.detection.dino import spec as dino
 from models.tasks.detection.fcos import spec as fcos
@@ -12,7 +14,7 @@ from models.tasks.detection.mal import spec as mal
 
 
 class DetectionOptions(DataOptions):
-    box_format: Literal["xywh", "xyxy", "cxcywh"] | None = None
+    box_format: Literal["xywh", "xyxy", "cxcywh"] | None = Field(None, json_schema_extra=PER_UPLOAD)
     """What a box's four numbers mean, if not what the format says: corner and size, two corners, or centre and size."""
     keep_negatives: bool = True
     """Whether images without objects are kept, as examples of background."""
@@ -40,7 +42,13 @@ TASK = Task(
     versions=VersionRules(labels_alone=True, merged_details={"category_ids": _merged_ids}),
     convert_spec=BoxConvertSpec,
 )
-METRICS = MetricSet(("map", "map50"), ("ap", "ap50", "ap75", "precision", "recall"), {"map": "ap", "map50": "ap50"})
+METRICS = MetricSet(
+    ("map", "map50"),
+    ("ap", "ap50", "ap75", "precision", "recall"),
+    {"map": "ap", "map50": "ap50"},
+    further=("map75", "map_small", "map_medium", "map_large"),
+    titles={"map": "mAP", "map50": "mAP50", "map75": "mAP75", "ap": "AP", "ap50": "AP50", "ap75": "AP75"},
+)
 _DETR_EXPORT = ExportLimits(opset=GRID_SAMPLE, tao_layout=True)
 PIPELINES = (
     PipelineInfo(
@@ -72,6 +80,12 @@ PIPELINES = (
         task=TASK,
         settings=mal,
         summary="A mask for each box, learnt from boxes.",
-        metrics=MetricSet(("miou", "box_miou"), ("iou",), {"miou": "iou"}),
+        metrics=MetricSet(
+            ("miou", "box_miou"),
+            ("iou",),
+            {"miou": "iou"},
+            further=("miou_small", "miou_medium", "miou_large"),
+            titles={"miou": "mIoU", "iou": "IoU"},
+        ),
     ),
 )

@@ -27,7 +27,7 @@ TASK = Task(
     versions=VersionRules(fixed_details=("lights",)),
 )
 _ERROR_RATES = ("false_pass_rate", "false_fail_rate")
-METRICS = MetricSet(("auc", *_ERROR_RATES), ("recall",), lower_is_better=_ERROR_RATES)
+METRICS = MetricSet(("auc", *_ERROR_RATES), ("recall",), lower_is_better=_ERROR_RATES, titles={"auc": "AUC"})
 PIPELINES = (
     PipelineInfo(
         task=TASK,

@@ -22,7 +22,7 @@ TASK = Task(
     counted="boxes",
 )
 _NAMES = ("ap_bev", "ap_3d")
-METRICS = MetricSet(_NAMES, _NAMES)
+METRICS = MetricSet(_NAMES, _NAMES, titles={"ap_bev": "AP from above", "ap_3d": "AP 3D"})
 PIPELINES = (
     PipelineInfo(
         task=TASK,

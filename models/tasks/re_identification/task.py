@@ -21,7 +21,7 @@ TASK = Task(
     versions=VersionRules(named_classes=False),
 )
 _NAMES = ("rank1", "map", "rank5", "rank10")
-METRICS = MetricSet(_NAMES, _NAMES)
+METRICS = MetricSet(_NAMES, _NAMES, titles={"map": "mAP"})
 PIPELINES = (
     PipelineInfo(
         task=TASK,

@@ -37,7 +37,13 @@ TASK = Task(
         labels_alone=True, image_labels=True, merged_details={"colours": _by_class, "widths": _by_class}
     ),
 )
-METRICS = MetricSet(("miou",), ("iou", "precision", "recall"), {"miou": "iou"})
+METRICS = MetricSet(
+    ("miou",),
+    ("iou", "precision", "recall"),
+    {"miou": "iou"},
+    further=("pixel_accuracy",),
+    titles={"miou": "mIoU", "iou": "IoU"},
+)
 PIPELINES = (
     PipelineInfo(
         task=TASK,

@@ -26,7 +26,7 @@ TASK = Task(
     counted=None,
     versions=VersionRules(named_classes=False, labels_alone=True),
 )
-METRICS = MetricSet(("word_accuracy", "cer"), ("precision", "recall"), lower_is_better=("cer",))
+METRICS = MetricSet(("word_accuracy", "cer"), ("precision", "recall"), lower_is_better=("cer",), titles={"cer": "CER"})
 PIPELINES = (
     PipelineInfo(
         task=TASK,

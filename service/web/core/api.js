@@ -62,7 +62,8 @@ export async function list(route, { query, signal, most = 1000 } = {}) {
   return { items, more: Boolean(cursor) };
 }
 
-let catalogue = null;
+/** The pipelines. main.js loads them before it shows any view. */
+export let catalogue = null;
 
 export async function pipelines() {
   catalogue ??= (await call("pipelines")).items;

@@ -1,11 +1,10 @@
 // Values as people read them.
 
+import { catalogue } from "./api.js";
+
 const NOTHING = "–";
 const NAMES = new Map([
-  ["top1", "Top-1"], ["map", "mAP"], ["map50", "mAP50"], ["map75", "mAP75"], ["ap", "AP"], ["ap50", "AP50"],
-  ["ap75", "AP75"], ["miou", "mIoU"], ["iou", "IoU"], ["f1", "F1"], ["cer", "CER"], ["auc", "AUC"], ["mrr", "MRR"],
-  ["ap_bev", "AP from above"], ["ap_3d", "AP 3D"], ["lr", "Learning rate"], ["sha256", "SHA-256"], ["ema", "EMA"],
-  ["baseline_id", "Baseline"], ["head_lr", "Head learning rate"],
+  ["lr", "Learning rate"], ["sha256", "SHA-256"], ["ema", "EMA"], ["baseline_id", "Baseline"], ["head_lr", "Head learning rate"],
 ]);
 
 export const score = (value) => (value == null ? NOTHING : value.toFixed(3));
@@ -43,7 +42,8 @@ export const moment = (text) =>
 /** For the API's own keys, never for a user's names. */
 export function title(key) {
   if (key.startsWith("val_") && key !== "val_fraction") return `${title(key.slice(4))} on val`;
-  return NAMES.get(key) ?? key.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+  const titles = catalogue?.find((pipeline) => Object.hasOwn(pipeline.titles, key))?.titles;
+  return titles?.[key] ?? NAMES.get(key) ?? key.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
 }
 
 export function anything(value) {

@@ -1,17 +1,15 @@
 // What the page knows about jobs, and how it reads their reports.
 
-import { call, path, pipelines, request } from "./api.js";
+import { call, catalogue, path, pipelines, request } from "./api.js";
 
 export const MODEL_MAKERS = ["train", "prune", "distill", "sweep"];
 export const MODEL_HOLDERS = [...MODEL_MAKERS, "export"];
-
-const LOWER_IS_BETTER = ["cer", "false_pass_rate", "false_fail_rate"];
 
 export const isFinal = (status) => ["succeeded", "failed", "cancelled"].includes(status);
 
 export const hasResults = (job) => job.status === "succeeded" || ["gate_failed", "alias_changed"].includes(job.error?.code);
 
-export const isBetter = (metric, change) => LOWER_IS_BETTER.includes(metric) === change < 0;
+export const isBetter = (metric, change) => catalogue.some((each) => each.lower_is_better.includes(metric)) === change < 0;
 
 export const artifactRoute = (job, name) => path`jobs/${job.id}/artifacts/${name}`;
 

@@ -10,7 +10,8 @@ import { button, field, folded, offer } from "./widgets.js";
 export async function uploadForm(base, signal) {
   const tasks = (await pipelines()).filter((pipeline) => pipeline.default);
   const file = h("input", { type: "file", name: "file", class: "unseen", onchange: showFile });
-  const task = offer(h("select", { name: "task", onchange: showTask }), tasks.map((one) => [one.task, title(one.task)]));
+  const task = h("select", { name: "task", onchange: showTask });
+  offer(task, [["", "Recognise it"], ...tasks.map((one) => [one.task, title(one.task)])]);
   const name = h("input", { name: "name", placeholder: base?.name ?? "The file's name" });
   const format = h("select", { name: "format" });
   const remove = h("textarea", { name: "options.remove", rows: 2, spellcheck: "false" });
@@ -25,10 +26,14 @@ export async function uploadForm(base, signal) {
   }
 
   function showTask() {
-    const { formats, dataset_options: schema } = tasks.find((one) => one.task === (base?.task ?? task.value));
+    const known = tasks.find((one) => one.task === (base?.task ?? task.value));
+    const { formats, dataset_options: schema } = known ?? { ...tasks[0], formats: [] };
+    const isShared = (key) => tasks.every((one) => key in one.dataset_options.properties);
+    const omit = Object.keys(schema.properties).filter((key) => key === "remove" || !(known || isShared(key)));
     offer(format, [["", "Recognise it"], ...formats.map((one) => [one, one])]);
-    options = schemaForm(schema, "options", { omit: ["remove"] });
-    if (base) options.showDefault({ ...base.options, box_format: null });
+    options = schemaForm(schema, "options", { omit });
+    const inherited = ([key, option]) => [key, option.per_upload ? option.default : base.options[key]];
+    if (base) options.showDefault(Object.fromEntries(Object.entries(schema.properties).map(inherited)));
     fill(optionsHolder, options.element);
   }
 

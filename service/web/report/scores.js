@@ -1,5 +1,6 @@
 // How well a model does: overall, by class, what it confuses, and its worst samples.
 
+import { catalogue } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { interval, number, score, title } from "../core/format.js";
 import { artifactRoute } from "../core/jobs.js";
@@ -9,7 +10,6 @@ import { card, facts, muted, scoreBar, tiles } from "../parts/widgets.js";
 
 const MOST_IN_MATRIX = 40;
 const MOST_CONFUSIONS = 30;
-const FURTHER_SCORES = /^(map|miou)[_\d]|^pixel_accuracy$/;
 
 export function scores(report) {
   if (!report.metrics) {
@@ -17,7 +17,8 @@ export function scores(report) {
     return report.samples != null && card("Result", facts(pairs));
   }
   const note = (name) => report.intervals?.[name] && `95%: ${interval(report.intervals[name])}`;
-  const further = Object.entries(report).filter(([key, value]) => FURTHER_SCORES.test(key) && value != null);
+  const known = catalogue.flatMap((pipeline) => pipeline.further_scores);
+  const further = Object.entries(report).filter(([key, value]) => known.includes(key) && value != null);
   const all = [...Object.entries(report.metrics), ...further];
   return card(
     "Scores",

@@ -25,15 +25,16 @@ export async function datasetView({ id, signal }) {
     call(path`datasets/${id}`, { signal }),
     paged("jobs", { query: () => ({ dataset_id: id }), render, signal }),
   ]);
-  const [bases, form] = await Promise.all([basesOf(first, signal), uploadForm(first, signal)]);
+  const [bases, form] = [await basesOf(first, signal), h("div")];
   const newVersion = card("New version", folded("Add, relabel or remove samples", form));
 
   function contents(dataset, samples) {
     if (dataset.status === "checking") return checking(dataset);
+    const areCharacters = dataset.classes.every((name) => [...name].length === 1);
     const pictures = samples.map(({ key, split, classes, picture }) => ({
       route: path`datasets/${id}/samples/${picture}`,
       name: key,
-      note: [split, classes.join(dataset.task === "text_recognition" ? " " : ", ")].filter(Boolean).join(" · "),
+      note: [split, classes.join(areCharacters ? " " : ", ")].filter(Boolean).join(" · "),
     }));
     const shown = pictures.length ? gallery(pictures, signal) : muted("This dataset has no sample pictures.");
     return [dataset.status === "ready" && [overview(dataset), card("Samples", shown)], findings(dataset)];
@@ -48,6 +49,8 @@ export async function datasetView({ id, signal }) {
     top.show(dataset);
     wide.show(dataset, samples.items);
     narrow.show(dataset, bases, versions.items);
+    // The form depends on the task, which may be known only now.
+    if (dataset.status === "ready" && !form.firstChild) form.append(await uploadForm(dataset, signal));
     newVersion.hidden = dataset.status !== "ready";
     return [dataset, ...versions.items].some((each) => each.status === "checking");
   });
@@ -66,7 +69,7 @@ async function basesOf(dataset, signal) {
 function header(dataset) {
   const train = linkButton("Start a job", withQuery("#/jobs/new", { dataset: dataset.id }), "primary");
   return [
-    heading(datasetName(dataset), badge(dataset.status), dataset.status !== "invalid" && train),
+    heading(datasetName(dataset), badge(dataset.status), dataset.task && dataset.status !== "invalid" && train),
     dataset.error && notice("error", dataset.error.message),
   ];
 }
@@ -112,7 +115,7 @@ function about(dataset, bases, versions) {
     card(
       "About",
       facts([
-        ["Task", title(dataset.task)],
+        ["Task", dataset.task && title(dataset.task)],
         ["Format", dataset.format],
         ["Size", dataset.size && bytes(dataset.size)],
         ["Folder", dataset.path],

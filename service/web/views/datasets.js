@@ -11,7 +11,7 @@ const total = (splits) => Object.values(splits).reduce((sum, count) => sum + cou
 
 const COLUMNS = [
   { name: "Dataset", cell: (one) => [datasetLink(one), one.base_id && [" ", badge("version")]] },
-  { name: "Task", cell: (one) => [title(one.task), " ", h("small", {}, one.format)] },
+  { name: "Task", cell: (one) => [one.task && title(one.task), " ", h("small", {}, one.format)] },
   { name: "Status", cell: (one) => badge(one.status) },
   { name: "Samples", cell: (one) => number(total(one.splits) || null), numeric: true },
   { name: "Classes", cell: (one) => number(one.classes.length || null), numeric: true },

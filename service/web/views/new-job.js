@@ -31,7 +31,7 @@ async function choices(query, signal) {
     .filter((job) => MODEL_HOLDERS.includes(job.action) && (job.trial == null || job.id === parent?.id))
     .map((job) => ({ value: job.id, text: `${jobName(job)} · ${moment(job.created_at)}`, job }));
   return {
-    datasets: distinct([...datasets.items, dataset]).filter((each) => each.status !== "invalid"),
+    datasets: distinct([...datasets.items, dataset]).filter((each) => each.task && each.status !== "invalid"),
     models: [...(await Promise.all(aliased)), ...models].filter((model) => model.job),
   };
 }

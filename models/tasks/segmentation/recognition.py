@@ -1,0 +1,33 @@
+"""How a dataset is recognised as one for segmentation."""
+
+import re
+
+from models.data.recognition import Evidence, Listing, Strength
+
+_MASK_WORDS = r"masks?|labels?|gt|gtfine|ann|ann_dir|seg|targets?|trimaps?|ground[ _-]?truths?|segmentation\w*"
+_MASK_FOLDER = re.compile(rf"(.*[ _-])?({_MASK_WORDS})|.*annot(ations?)?")
+_IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|img_dir|jpegimages|frames|rgb|leftimg8bit|photos|inputs?)")
+_MASK_AFFIX = re.compile(rf"[ _.-](gtfine_labelids|{_MASK_WORDS}|l|m|p)$|^(mask|label|gt)[ _-]?")
+_IMAGE_AFFIX = re.compile(r"[ _.-](image|img|leftimg8bit|rgb|sat)$|^(image|img)[ _-]?")
+
+
+def evidence(files: Listing) -> Evidence | None:
+    images = files.images.items()
+    in_mask_folder = {name for name, path in images if any(map(_MASK_FOLDER.fullmatch, path.parts[-3:-1]))}
+    # Classes can be called `mask` and `no_mask`, so the pictures must be in a folder that no class is named after.
+    pictures = {
+        path.stem
+        for name, path in images
+        if name not in in_mask_folder
+        and (any(map(_IMAGE_FOLDER.fullmatch, path.parts[-4:-1])) or not files.own_folders(name))
+    }
+    stems = files.stems | {_IMAGE_AFFIX.sub("", stem) for stem in files.stems}
+    photos = {path.with_suffix(".png") for _, path in images if path.suffix in (".jpg", ".jpeg")}
+    masks = [
+        name
+        for name, path in images
+        if (name in in_mask_folder and path.stem in pictures)
+        or (_MASK_AFFIX.search(path.stem) and _MASK_AFFIX.sub("", path.stem, count=1) in stems)
+        or (path in photos and not files.own_folders(name))
+    ]
+    return Evidence(Strength.LABELS, "masks named after its images", masks[0]) if files.are_many(masks) else None

@@ -1,0 +1,20 @@
+"""How a dataset is recognised as one for text detection."""
+
+import re
+
+from models.data.recognition import Evidence, Listing, Strength
+
+_PIXEL = r"-?(?:[1-9]\d*(?:[.,]\d+)?|0(?:\.0+)?)"
+"""Not a fraction of the image, as YOLO's numbers are."""
+_FOUR_CORNERS = rf'^[ "]*{_PIXEL}("?[ \t,;|] ?"?)(?:{_PIXEL}\1){{6}}{_PIXEL}'
+
+
+def evidence(files: Listing) -> Evidence | None:
+    texts = [
+        name
+        for name in files.ending_in(".txt", ".csv")
+        if re.sub(r"^(gt|truth)_", "", files.paths[name].stem) in files.stems or "gt" in files.paths[name].parts
+    ]
+    if files.are_many(texts) and files.mostly_match(texts, _FOUR_CORNERS):
+        return Evidence(Strength.LABELS, "outlines in a text file for each image", texts[0])
+    return None
