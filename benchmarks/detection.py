@@ -27,7 +27,7 @@ from models.actions.check import check_dataset
 from models.data.images import load_rgb
 from models.data.manifest import Manifest, Sample
 from models.data.pixels import stretch
-from models.tasks.detection.boxes import Truth
+from models.tasks.detection.dataset import GroundTruth
 from models.tasks.detection.postprocess import in_pixels
 
 Detections = list[tuple[list[float], float, int]]
@@ -87,7 +87,7 @@ def write_yolo(folder: Path, manifest: Manifest, target: Path) -> None:
         images.mkdir(parents=True, exist_ok=True)
         labels.mkdir(parents=True, exist_ok=True)
         load_rgb(folder / sample.main.path).save(images / f"{number:08}.png", compress_level=1)
-        truth = Truth.of(sample)
+        truth = GroundTruth.of(sample)
         boxes = truth.boxes / ([sample.main.width, sample.main.height] * 2)
         centred = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]).tolist()
         rows = ([manifest.classes.index(name), *box] for name, box in zip(truth.classes, centred, strict=True))

@@ -19,7 +19,7 @@ from models.nets.backbones import fit_size
 from models.nets.backbones.base import Backbone
 from models.nets.weights import WeightSource
 from models.tasks import PIPELINES
-from models.tasks.segmentation.dataset import MaskedImages
+from models.tasks.segmentation.dataset import SegmentationDataset
 from models.tasks.segmentation.evaluator import MeanIoU
 from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 from models.tasks.segmentation.postprocess import nearest
@@ -41,7 +41,7 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
     config = ModelConfig(
         PIPELINES["segformer"], Spec(data={"image_size": size, "tile": None}), dataset.manifest.classes
     )
-    examples, evaluator = MaskedImages(config, dataset), MeanIoU(config, dataset)
+    examples, evaluator = SegmentationDataset(config, dataset), MeanIoU(config, dataset)
     file = WeightSource(weight_policy()).file(WEIGHTS)
     body = smp.Unet(
         "tu-resnet18", encoder_weights=True, classes=len(config.classes), pretrained_cfg_overlay={"file": file}
@@ -58,7 +58,9 @@ def unet(dataset: Dataset, seconds: float) -> Runner:
     return Runner(name, f"pretrained {WEIGHTS}", took, evaluator.compute().metrics)
 
 
-def example(examples: MaskedImages, sample: Sample, rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+def example(
+    examples: SegmentationDataset, sample: Sample, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
     """A whole image and its mask at the network's size, mirrored half of the time."""
     image = examples.inputs(sample, examples.views(sample)[0])["images"]
     indices = {name: index for index, name in enumerate(examples.config.classes)}
@@ -68,7 +70,7 @@ def example(examples: MaskedImages, sample: Sample, rng: np.random.Generator) ->
     return (image.flip(-1), mask.flip(-1)) if rng.random() < 0.5 else (image, mask)
 
 
-def train(network: torch.nn.Module, examples: MaskedImages, seconds: float) -> float:
+def train(network: torch.nn.Module, examples: SegmentationDataset, seconds: float) -> float:
     samples, rng = examples.dataset.split("train"), np.random.default_rng(0)
     order = (samples[index] for _ in count() for index in rng.permutation(len(samples)))
     optimiser = torch.optim.AdamW(network.parameters(), LR)

@@ -17,7 +17,6 @@ from models.core.job_specs import ExportSpec
 from models.core.tensors import Tensors
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
-from models.data.views import with_image_size
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.meter import Meter
@@ -233,7 +232,7 @@ class _Export:
 def _resized(model: Model, size: tuple[int, int]) -> Model:
     if size == model.config.spec.data.image_size:
         return model
-    config = with_image_size(model.config, size)
+    config = model.config.with_settings(data={"image_size": size})
     if (step := patch_size(config.spec.model.backbone)) and any(side % step for side in size):
         raise JobError("export_failed", f"This network takes sides that are multiples of {step}. Change input_size.")
     network = build_network(config, None)

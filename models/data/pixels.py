@@ -5,6 +5,7 @@ import only the standard library, NumPy and Pillow.
 """
 
 import contextlib
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -27,6 +28,10 @@ def to_rgb(image: Image.Image) -> Image.Image:
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def open_rgb(path: Path) -> Image.Image:
+    return to_rgb(upright(Image.open(path)))
 
 
 def stretch(image: Image.Image, height: int, width: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Views of images, and the inputs that they give."""
 
+import math
 from collections.abc import Callable
-from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -55,9 +55,10 @@ def cached_views(data: Any, samples: int) -> int:
     return data.cached_views or (min(max(1, data.view_budget // samples), MOST_VIEWS) if data.augment else 1)
 
 
-def with_image_size(config: ModelConfig, size: tuple[int, int]) -> ModelConfig:
-    data = config.spec.data.model_copy(update={"image_size": size})
-    return replace(config, spec=config.spec.model_copy(update={"data": data}))
+def with_aspect(native: tuple[float, float], side: float) -> tuple[float, float]:
+    """The height and width with the aspect ratio of `native`, up to 16, and the area of a square of this side."""
+    skew = math.sqrt(min(max(native[1] / native[0], 1 / 16), 16))
+    return side / skew, side * skew
 
 
 def image_preprocess(config: ModelConfig) -> Json:

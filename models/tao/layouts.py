@@ -13,7 +13,7 @@ from models.core.errors import JobError
 from models.core.tensors import Tensors
 from models.export.layout import Layout
 from models.pipeline import Network, Signature
-from models.tasks.detection.outputs import rows
+from models.tasks.detection.outputs import gather_rows
 from models.tasks.inspection.formats import PASS
 from models.tasks.inspection.postprocess import EVEN_THRESHOLD
 
@@ -158,7 +158,7 @@ def _inspection(config: ModelConfig, network: Any, signature: Signature) -> Layo
     def emit(features: Tensors, raw: Tensors) -> Tensors:
         cells = network.embeddings(features).flatten(2).transpose(1, 2) * scale
         worst = raw["distances"].flatten(1).argmax(1, keepdim=True)
-        return {"output_1": rows(cells[0::2], worst)[:, 0], "output_2": rows(cells[1::2], worst)[:, 0]}
+        return {"output_1": gather_rows(cells[0::2], worst)[:, 0], "output_2": gather_rows(cells[1::2], worst)[:, 0]}
 
     def after(given: Tensors) -> Tensors:
         squares = ((given["output_1"] - given["output_2"]) / scale).square().sum(1, keepdim=True)

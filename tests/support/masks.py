@@ -54,7 +54,7 @@ def mask_set(root, masks, classes):
 
 def resolved(yard, spec=None):
     """The config that segformer makes of a request, and the yard's dataset."""
-    from models.tasks.segmentation.segformer.resolve import resolve
+    from models.tasks.segmentation.segformer.pipeline import resolve
 
     entry, dataset = PIPELINES["segformer"], Dataset(yard.dataset)
     asked = entry.spec.model_validate(complete_spec(entry, "train", spec or {}).spec)

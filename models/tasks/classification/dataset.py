@@ -10,6 +10,7 @@ from models.data.augmentation.draws import Pane
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Dataset
 from models.data.task_dataset import TaskDataset
+from models.data.views import ImageDataset
 
 
 def need_two_classes(dataset: Dataset) -> None:
@@ -29,3 +30,7 @@ class ClassLabelDataset(TaskDataset):
         labels = batch.labels["label"]
         classes = labels[:, None] == torch.arange(len(self.config.classes), device=labels.device)
         return {"classes": batch.mixed(classes.float()), "labelled": batch.labels["labelled"]}
+
+
+class ClassificationDataset(ClassLabelDataset, ImageDataset):
+    """Images, each with its class."""

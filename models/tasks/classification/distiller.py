@@ -7,10 +7,12 @@ from models.core.tensors import Tensors
 from models.pipeline import Distiller, Network
 
 
-def divergence(logits: Tensor, taught: Tensor, temperature: float) -> Tensor:
-    """Along axis 1, and only over the teacher's classes: of any others it has nothing to say."""
-    student, teacher = ((each[:, : taught.shape[1]] / temperature).log_softmax(1) for each in (logits, taught))
-    # The square keeps the gradient's size the same at any temperature.
+def divergence(logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
+    """The KL divergence of the softened distributions along axis 1, over the teacher's classes only."""
+    student, teacher = (
+        (each[:, : teacher_logits.shape[1]] / temperature).log_softmax(1) for each in (logits, teacher_logits)
+    )
+    # Multiplying by the squared temperature keeps the gradient's size independent of the temperature.
     return temperature**2 * (teacher.exp() * (teacher - student)).sum(1)
 
 
@@ -19,17 +21,14 @@ class LogitDistiller(Distiller):
         return {"logits": raw["logits"].float()}
 
     def losses(self, student: Network, features: Tensors, teacher_targets: Tensors, targets: Tensors) -> Tensors:
-        logits, taught, classes = (
-            student.head(features)["logits"].float(),
-            teacher_targets["logits"],
-            targets["classes"],
-        )
-        # The teacher has all that is unlabelled, its weight of the classes that it knows, and none of the others.
-        known, labelled = classes[:, : taught.shape[1]].sum(1), classes.sum(1)
+        logits, teacher_logits = student.head(features)["logits"].float(), teacher_targets["logits"]
+        classes = targets["classes"]
+        # The teacher's share of a sample's loss: 1 if unlabelled, `weight` if the teacher knows its class, else 0.
+        known, labelled = classes[:, : teacher_logits.shape[1]].sum(1), classes.sum(1)
         weights = self.settings.weight * known + (1 - labelled)
         truth, smoothing = classes / labelled[:, None].clamp(min=1e-6), self.student.spec.train.label_smoothing
         own = F.cross_entropy(logits, truth, reduction="none", label_smoothing=smoothing)
         return {
-            "teacher": (weights * divergence(logits, taught, self.settings.temperature)).mean(),
+            "teacher": (weights * divergence(logits, teacher_logits, self.settings.temperature)).mean(),
             "cross_entropy": ((1 - weights) * own).mean(),
         }

@@ -5,6 +5,7 @@ from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
 
 MAX_CLASSES_IN_MATRIX = 1000
@@ -17,7 +18,6 @@ class Accuracy(Evaluator):
 
     def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
         super().__init__(config, dataset)
-        self._index = {name: index for index, name in enumerate(config.classes)}
         self._pairs: Counter[tuple[str, str]] = Counter()
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
@@ -26,7 +26,7 @@ class Accuracy(Evaluator):
         self._pairs[truth, guess] += 1
         if guess == truth:
             return 0.0
-        return 2.0 - float(probs[self._index[truth]]) if truth in self._index else 2.0
+        return 2.0 - float(probs[self.config.class_index[truth]]) if truth in self.config.class_index else 2.0
 
     def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
         return sample.label["class"] in classes
@@ -37,14 +37,14 @@ class Accuracy(Evaluator):
         for (truth, guess), count in self._pairs.items():
             labelled[truth] += count
             guessed[guess] += count
-        names = [*self.config.classes, *sorted(set(labelled) - set(self._index))]
+        names = [*self.config.classes, *sorted(set(labelled) - set(self.config.class_index))]
         right = {name: self._pairs[name, name] for name in names}
         details: Json = {
             "per_class": {
                 name: {
-                    "precision": _share(right[name], guessed[name]),
-                    "recall": _share(right[name], labelled[name]),
-                    "f1": _share(2 * right[name], labelled[name] + guessed[name]),
+                    "precision": ratio(right[name], guessed[name]),
+                    "recall": ratio(right[name], labelled[name]),
+                    "f1": ratio(2 * right[name], labelled[name] + guessed[name]),
                     "support": labelled[name],
                 }
                 for name in names
@@ -53,8 +53,4 @@ class Accuracy(Evaluator):
         }
         if len(names) <= MAX_CLASSES_IN_MATRIX:
             details["confusion_matrix"] = [[self._pairs[truth, guess] for guess in names] for truth in names]
-        return Scores({"top1": _share(sum(right.values()), labelled.total())}, details)
-
-
-def _share(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
+        return Scores({"top1": ratio(sum(right.values()), labelled.total())}, details)

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.tasks.classification.ranking import ranked
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = to_rgb(upright(Image.open(path)))
+    image = open_rgb(path)
     outputs = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))
     return ranked(outputs["probs"], meta["classes"])

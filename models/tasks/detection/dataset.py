@@ -1,6 +1,6 @@
 import math
 from collections import defaultdict
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,30 +12,55 @@ from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.tiling import TiledImageDataset
-from models.tasks.detection.boxes import Truth, areas
+from models.tasks.detection.boxes import areas
 from models.tasks.detection.postprocess import merged
 
 MIN_VISIBLE = 0.3
 _IGNORED = -1
 LEAST_SIDE = 6
-"""In input pixels. The finest cells have about 8."""
+"""Objects smaller than this many input pixels get a warning. The finest feature map has a stride of about 8."""
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    """A sample's labelled boxes, as x1, y1, x2, y2 in the upright image's pixels."""
+
+    boxes: np.ndarray
+    classes: list[str]
+    """The class of each of `boxes`. Neither includes crowds."""
+    ignore: np.ndarray
+    """Crowds, and regions that were marked as not labelled."""
+    ignore_classes: list[str | None]
+    """A crowd's class. None for a region that is ignored for all classes."""
+
+    @classmethod
+    def of(cls, sample: Sample) -> "GroundTruth":
+        single = [item for item in sample.label["objects"] if not item.get("crowd")]
+        crowds = [item for item in sample.label["objects"] if item.get("crowd")]
+        regions = sample.label.get("ignore", [])
+        return cls(
+            _array([item["box"] for item in single]),
+            [item["class"] for item in single],
+            _array([*(item["box"] for item in crowds), *regions]),
+            [*(item["class"] for item in crowds), *[None] * len(regions)],
+        )
+
+
+def _array(boxes: list[list[float]]) -> np.ndarray:
+    return np.array(boxes, dtype=np.float64).reshape(-1, 4)
 
 
 class DetectionDataset(TiledImageDataset):
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.config.classes)}
-
     def objects(self, sample: Sample) -> np.ndarray:
-        boxes = Truth.of(sample).boxes
+        boxes = GroundTruth.of(sample).boxes
         return (boxes[:, :2] + boxes[:, 2:]) / 2
 
     def cautions(self) -> dict[str, str]:
         sides: dict[str, list[float]] = defaultdict(list)
         for sample in self.dataset.split("train"):
-            truth, scale = Truth.of(sample), math.prod(self.shrinking(sample))
+            truth, scale = GroundTruth.of(sample), math.prod(self.shrinking(sample))
             for name, area in zip(truth.classes, areas(truth.boxes), strict=True):
-                # What was small from the start is not the resize's doing.
+                # Only objects that the resize shrinks can cause the warning.
                 sides[name].append(math.sqrt(area * scale) if scale < 1 else math.inf)
         small = {name: sorted(values)[len(values) // 4] for name, values in sides.items()}
         name = min(small, key=small.__getitem__)
@@ -70,6 +95,6 @@ class DetectionDataset(TiledImageDataset):
         """A sample's objects and then its ignored regions."""
         if sample.label is None:
             return np.empty((0, 4), np.float32), np.empty(0, np.int64)
-        truth = Truth.of(sample)
-        labels = [self._index[name] for name in truth.classes] + [_IGNORED] * len(truth.ignore)
+        truth = GroundTruth.of(sample)
+        labels = [self.config.class_index[name] for name in truth.classes] + [_IGNORED] * len(truth.ignore)
         return np.concatenate([truth.boxes, truth.ignore], dtype=np.float32), np.array(labels, np.int64)

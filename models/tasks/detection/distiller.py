@@ -1,4 +1,4 @@
-"""A detector teaches by its detections, so any kind can teach any other."""
+"""Distillation by pseudo-labels: the teacher's detections are the targets, so any detector can teach any other."""
 
 import torch
 
@@ -9,7 +9,7 @@ from models.pipeline import Distiller, Network
 from models.tasks.detection.postprocess import DEFAULT_THRESHOLD
 
 _DOUBTFUL = 0.6
-"""Down to this share of its class's threshold, a detection is neither an object nor background."""
+"""A detection between this share of its class's threshold and the threshold itself becomes an ignored region."""
 
 
 class BoxDistiller(Distiller):
@@ -21,7 +21,7 @@ class BoxDistiller(Distiller):
         """Targets with a row for each of the teacher's detections."""
         found = teacher.decode(raw)
         boxes, scores, labels = found["boxes"].float(), found["scores"].float(), found["labels"]
-        self._thresholds = self._thresholds.to(scores.device)  # Kept there, since a copy waits for the device.
+        self._thresholds = self._thresholds.to(scores.device)  # Moved once, since each copy is a GPU sync.
         limits = self._thresholds[labels]
         real = (boxes[..., 2:] > boxes[..., :2]).all(2) & (scores > 0)
         sure = real & (scores >= limits)
@@ -29,18 +29,18 @@ class BoxDistiller(Distiller):
         return {"boxes": boxes, "labels": labels, "valid": sure, "ignore": boxes, "ignored": doubtful}
 
     def losses(self, student: Network, features: Tensors, teacher_targets: Tensors, targets: Tensors) -> Tensors:
-        """In one pass the teacher labels every image; in the other, only those that have no labels of their own."""
+        """A weighted sum of two losses: on pseudo-labels, and on the ground truth (or pseudo-labels, without one)."""
         labelled, weight = targets["labelled"][:, None], self.settings.weight
         # Objects of classes that the teacher lacks must not be taught as background.
         others = targets["valid"] & (targets["labels"] >= len(self.teacher.classes))
         taught = student.losses(features, _joined(teacher_targets, targets | {"valid": others}))
-        stand_ins = teacher_targets | {name: teacher_targets[name] & ~labelled for name in ("valid", "ignored")}
-        own = student.losses(features, _joined(stand_ins, targets))
+        for_unlabelled = teacher_targets | {name: teacher_targets[name] & ~labelled for name in ("valid", "ignored")}
+        own = student.losses(features, _joined(for_unlabelled, targets))
         losses = {"teacher": weight * torch.stack(list(taught.values())).sum()}
         return losses | {name: (1 - weight) * loss for name, loss in own.items()}
 
 
 def _joined(teacher_targets: Tensors, targets: Tensors) -> Tensors:
-    """The rows of both, as targets. An unlabelled image has none of its own."""
+    """Concatenate the pseudo-labels and the ground truth. An unlabelled image has only the former."""
     own = targets | {name: targets[name] & targets["labelled"][:, None] for name in ("valid", "ignored")}
     return targets | {name: torch.cat([rows, own[name]], 1) for name, rows in teacher_targets.items()}

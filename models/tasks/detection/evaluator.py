@@ -11,14 +11,16 @@ from models.core.config import ModelConfig
 from models.core.contract import Json, Metrics
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import greedy_matches, mean_of_defined, ratio
 from models.pipeline import Evaluator, Scores
-from models.tasks.detection.boxes import Truth, ious, shares_inside
+from models.tasks.detection.boxes import areas, intersection, ious
+from models.tasks.detection.dataset import GroundTruth
 from models.tasks.detection.postprocess import DEFAULT_THRESHOLD
 
 MATCH_IOU = 0.5
 RIGHT, WRONG, IGNORED = 1, 0, -1
 _DETECTION = np.dtype([("box", "f4", 4), ("score", "f4"), ("label", "i4"), ("image", "i4"), ("verdict", "i1")])
-# Each average's part of the evaluator's precisions, which are by IoU (0.5 to 0.95) and by range of areas.
+# Each metric's index into COCOeval's precision table, whose axes are IoU (0.5 to 0.95) and range of areas.
 _AVERAGES = {
     "ap": (slice(None), 0),
     "ap50": (0, 0),
@@ -42,7 +44,7 @@ class AveragePrecision(Evaluator):
         self._detections = [np.empty(0, _DETECTION)]
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
-        truth = Truth.of(sample)
+        truth = GroundTruth.of(sample)
         order = np.argsort(-prediction["scores"], kind="stable")
         found = np.empty(len(order), _DETECTION)
         found["box"], found["score"], found["label"] = (prediction[key][order] for key in ("boxes", "scores", "labels"))
@@ -51,7 +53,7 @@ class AveragePrecision(Evaluator):
         self._labels.append(sample.label)
         self._support.update(truth.classes)
         self._detections.append(found)
-        # One minus a smoothed F1. No threshold is known yet, so detections count by score, and faint false ones barely.
+        # One minus a soft F1. With no threshold yet, hits are weighted by score, and false positives by its square.
         right = found["score"][found["verdict"] == RIGHT].sum()
         errors = len(truth.classes) - right + np.square(found["score"][found["verdict"] == WRONG]).sum()
         return float(errors / (errors + 2 * right + 1))
@@ -69,18 +71,18 @@ class AveragePrecision(Evaluator):
         measured = {name: value for name, value in zip(names, best, strict=True) if value is not None}
         usual = median(measured.values()) if measured else DEFAULT_THRESHOLD
         thresholds = {name: measured.get(name, usual) for name in self.config.classes}
-        applied = self.config.thresholds or thresholds  # A finished model is judged by those that it ships with.
+        applied = self.config.thresholds or thresholds  # A trained model is scored at its stored thresholds.
         images: dict[str, list[int]] = defaultdict(list)
         for image, label in enumerate(self._labels):
             for name in {item["class"] for item in label["objects"]}:
                 images[name].append(image)
         per_class = {}
-        # The evaluator wants a dictionary for each box, so it gets one class at a time.
+        # COCOeval needs a dictionary for each box, so it gets one class at a time to bound the memory.
         for index, name in enumerate(names):
             own, support = detections[detections["label"] == index], self._support[name]
             averages = self._averages(name, own, images[name]) if support else dict.fromkeys(_AVERAGES)
             per_class[name] = averages | _at_threshold(own, applied.get(name), support) | {"support": support}
-        means = {f"m{key}": _mean([scores[key] for scores in per_class.values()]) for key in _AVERAGES}
+        means = {f"m{key}": mean_of_defined(scores[key] for scores in per_class.values()) for key in _AVERAGES}
         return Scores({key: means.pop(key) for key in ("map", "map50")}, means | {"per_class": per_class}, thresholds)
 
     def _averages(self, name: str, detections: np.ndarray, labelled: list[int]) -> Metrics:
@@ -88,7 +90,7 @@ class AveragePrecision(Evaluator):
         truths = []
         for image in images:
             objects = [item for item in self._labels[image]["objects"] if item["class"] == name]
-            # To COCO's rules, a region that is ignored for all classes is a crowd of each.
+            # COCO has no region that is ignored for all classes, so it becomes a crowd of each class.
             objects += [{"box": box, "crowd": True} for box in self._labels[image].get("ignore", [])]
             truths += [
                 _annotation(image, item["box"], item.get("area")) | {"iscrowd": int(item.get("crowd", False))}
@@ -121,19 +123,15 @@ def _quiet(*_: object) -> None:
     """Drops the evaluator's progress lines, which would otherwise fill the job's log."""
 
 
-def _verdicts(boxes: np.ndarray, classes: list[str], truth: Truth) -> np.ndarray:
-    """Whether each detection, best first, finds an object that none before it found."""
+def _verdicts(boxes: np.ndarray, classes: list[str], truth: GroundTruth) -> np.ndarray:
+    """Mark each detection as a true positive, a false positive or ignored. They come sorted by score."""
     names = np.array(classes, dtype=object)[:, None]
     overlaps = ious(boxes, truth.boxes) * (names == np.array(truth.classes, dtype=object))
     crowds = np.array(truth.ignore_classes, dtype=object)
     applies = (names == crowds) | np.array([name is None for name in crowds], dtype=bool)
-    verdicts = np.where((shares_inside(boxes, truth.ignore) * applies >= MATCH_IOU).any(1), IGNORED, WRONG)
-    for row in np.flatnonzero((overlaps >= MATCH_IOU).any(1)):
-        column = overlaps[row].argmax()
-        if overlaps[row, column] >= MATCH_IOU:
-            verdicts[row] = RIGHT
-            overlaps[:, column] = 0
-    return verdicts
+    inside = areas(intersection(boxes[:, None], truth.ignore)) / areas(boxes)[:, None].clip(min=1e-12)
+    ignored = (inside * applies >= MATCH_IOU).any(1)
+    return np.where(greedy_matches(overlaps, MATCH_IOU) >= 0, RIGHT, np.where(ignored, IGNORED, WRONG))
 
 
 def _best_threshold(detections: np.ndarray, support: int) -> float | None:
@@ -144,20 +142,11 @@ def _best_threshold(detections: np.ndarray, support: int) -> float | None:
     counted = counted[np.argsort(-counted["score"], kind="stable")]
     scores = np.append(counted["score"], 0).astype(np.float64)
     f1 = 2 * np.cumsum(counted["verdict"], dtype=np.int64) / (np.arange(1, len(counted) + 1) + support)
-    last = int(np.argmax(f1 * (scores[:-1] > scores[1:])))  # No threshold parts equal scores.
+    last = int(np.argmax(f1 * (scores[:-1] > scores[1:])))  # A threshold can't separate equal scores.
     return float(scores[last] + scores[last + 1]) / 2
 
 
 def _at_threshold(detections: np.ndarray, threshold: float | None, support: int) -> Metrics:
     verdicts = detections["verdict"][detections["score"].astype(np.float64) >= (threshold or 0)]
     right, reported = int((verdicts == RIGHT).sum()), int((verdicts != IGNORED).sum())
-    return {
-        "threshold": threshold,
-        "precision": right / reported if reported else None,
-        "recall": right / support if support else None,
-    }
-
-
-def _mean(values: list[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return sum(defined) / len(defined) if defined else None
+    return {"threshold": threshold, "precision": ratio(right, reported), "recall": ratio(right, support)}

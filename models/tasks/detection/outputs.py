@@ -1,4 +1,6 @@
-"""The steps that every detector's decoding ends with."""
+"""What the output layers and the decoding of all detectors share."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -6,11 +8,14 @@ from torch.nn import functional as F
 
 from models.core.tensors import Tensors
 
+PRIOR_LOGIT = math.log(0.01 / 0.99)
+"""The initial bias of class logits. Scores start at 0.01, or background would swamp the loss (Lin et al. 2017)."""
 
-def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+
+def top_k(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The highest of each sample's `scores` [N,R], and their indices. Of equal ones the first comes first.
 
-    That is ONNX's rule. torch's `topk` has none, and all cells of a flat background have the same score.
+    That is how ONNX breaks ties. torch's `topk` promises no order, and ties are common on a flat background.
     """
     if torch.onnx.is_in_onnx_export():
         return scores.topk(count, dim=1)
@@ -18,12 +23,12 @@ def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return scores[:, :count], indices[:, :count]
 
 
-def rows(table: Tensor, indices: Tensor) -> Tensor:
+def gather_rows(table: Tensor, indices: Tensor) -> Tensor:
     """The rows `indices` [N,K] of each sample's `table` [N,R,C]."""
     return table.gather(1, indices[..., None].expand(-1, -1, int(table.shape[2])))
 
 
-def padded(boxes: Tensor, scores: Tensor, labels: Tensor, count: int) -> Tensors:
+def pad_detections(boxes: Tensor, scores: Tensor, labels: Tensor, count: int) -> Tensors:
     """The ONNX outputs, filled up with zeros to `count` detections."""
     if missing := count - int(scores.shape[1]):
         boxes = F.pad(boxes, (0, 0, 0, missing))

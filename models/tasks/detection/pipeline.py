@@ -1,16 +1,42 @@
 from collections.abc import Callable
 
 from models.core.config import ModelConfig
+from models.data.tiling import tiled_preprocess
+from models.data.views import IMAGES_INPUT
 from models.nets.weights import WeightSource
-from models.pipeline import Network, Pipeline
+from models.pipeline import Network, Pipeline, Signature
+from models.tasks.detection.agreement import matched_detections
 from models.tasks.detection.dataset import DetectionDataset
 from models.tasks.detection.distiller import BoxDistiller
 from models.tasks.detection.evaluator import AveragePrecision
 from models.tasks.detection.resolve import resolve
-from models.tasks.detection.signature import signature
 from models.tasks.detection.visualizer import BoxVisualizer
+
+OUTPUTS = {
+    "boxes": "x1, y1, x2, y2 from 0 to 1, as [batch, K, 4]. Multiply by the width and height of what was fed: the "
+    "original image, with any padding, or the tile.",
+    "scores": "From 0 to 1, best first, as [batch, K]. A score of 0 is padding. `thresholds` suggests where to cut.",
+    "labels": "Indices into `classes`, as [batch, K].",
+}
+
+
+def signature(config: ModelConfig, continuous: tuple[str, ...] | None = None) -> Signature:
+    return Signature(
+        inputs=IMAGES_INPUT,
+        outputs=OUTPUTS,
+        preprocess=tiled_preprocess(config),
+        script=(
+            "models.data.pixels",
+            "models.data.windows",
+            "models.tasks.detection.boxes",
+            "models.tasks.detection.postprocess",
+        ),
+        match=matched_detections,
+        min_agreement=0.95,
+        continuous=continuous,
+    )
 
 
 def detector(network: Callable[[ModelConfig, WeightSource | None], Network]) -> Pipeline:
-    """The pipeline of a network that learns from `DetectionDataset.target` and decodes to `signature.OUTPUTS`."""
+    """The pipeline of a network that learns from `DetectionDataset.targets` and decodes to `OUTPUTS`."""
     return Pipeline(resolve, network, DetectionDataset, AveragePrecision, BoxVisualizer, signature, BoxDistiller)

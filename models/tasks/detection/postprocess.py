@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.data.windows import Window, windows
+from models.tasks.detection.boxes import intersection, paired_ious
 
 DEFAULT_THRESHOLD = 0.3
 SAME_OBJECT_IOU = 0.5
 _EDGE = 0.01
-"""A box within this share of a tile's inner edge may go on beyond it."""
+"""A box that ends within this share of a tile's side from an inner edge of the tile may have been cut off there."""
 
 
 def in_pixels(outputs: dict[str, np.ndarray], window: Window) -> dict[str, np.ndarray]:
@@ -43,9 +43,9 @@ def merged(
 def _joined(
     found: dict[str, np.ndarray], sources: np.ndarray, size: tuple[int, int], most: int
 ) -> dict[str, np.ndarray]:
-    """Two tiles saw the same object if their boxes agree within the strip that both tiles cover.
+    """Merge duplicates across tiles. Two boxes are one object if they overlap within the strip that both tiles cover.
 
-    It gets the best score, and the best box that no tile's edge cut, or else the box around all its pieces.
+    The object gets its best score, and its best box that no tile's edge cut, or else the box around all its pieces.
     """
     boxes, labels = found["boxes"], found["labels"]
     near = np.abs(boxes - sources) <= _EDGE * np.tile(sources[:, 2:] - sources[:, :2], 2)
@@ -56,9 +56,11 @@ def _joined(
         if not free[first]:
             continue
         free[first], pieces = False, [first]
-        for piece in pieces:  # It grows, since a large object lies in tiles that don't touch each other.
+        for piece in pieces:  # The list grows in the loop, to follow a large object across several tiles.
             others = np.flatnonzero(free & (labels == labels[first]) & (sources != sources[piece]).any(1))
-            same = others[_agreement(boxes[piece], sources[piece], boxes[others], sources[others]) > SAME_OBJECT_IOU]
+            strips = intersection(sources[piece], sources[others])
+            ious = paired_ious(intersection(boxes[piece], strips), intersection(boxes[others], strips))
+            same = others[ious > SAME_OBJECT_IOU]
             free[same] = False
             pieces += same.tolist()
         whole = min((piece for piece in pieces if not cut[piece]), default=None)
@@ -74,21 +76,7 @@ def _joined(
     }
 
 
-def _agreement(box: np.ndarray, source: np.ndarray, boxes: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    def shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        low, high = np.maximum(first[..., :2], second[..., :2]), np.minimum(first[..., 2:], second[..., 2:])
-        return np.concatenate([low, high], -1)
-
-    def area(corners: np.ndarray) -> np.ndarray:
-        return (corners[:, 2:] - corners[:, :2]).clip(min=0).prod(1)
-
-    strip = shared(source, sources)
-    mine, theirs = shared(box, strip), shared(boxes, strip)
-    common = area(shared(mine, theirs))
-    return common / (area(mine) + area(theirs) - common).clip(min=1e-9)
-
-
-def listed(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:
+def list_detections(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:
     """The detections that reach their class's threshold, best first."""
     ids = meta["details"].get("category_ids", {})
     detections = []
@@ -102,9 +90,9 @@ def listed(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str,
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = to_rgb(upright(Image.open(path)))
+    image = open_rgb(path)
     preprocess = meta["preprocess"]
     parts = windows(*image.size, preprocess)
     outputs = [run(images=stretch(image.crop(part), preprocess["height"], preprocess["width"])) for part in parts]
     found = merged(parts, outputs, image.size, meta["spec"]["model"]["max_detections"])
-    return {"width": image.width, "height": image.height, "detections": listed(found, meta)}
+    return {"width": image.width, "height": image.height, "detections": list_detections(found, meta)}

@@ -11,12 +11,12 @@ from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.data.dataset import Dataset
 from models.data.tiling import seen_size, tiling
-from models.data.views import cached_views, typical_size, with_image_size
+from models.data.views import cached_views, typical_size, with_aspect
 from models.nets.backbones import fit_size
-from models.tasks.detection.boxes import Truth, areas
+from models.tasks.detection.boxes import areas
+from models.tasks.detection.dataset import GroundTruth
 
 SMALL_OBJECT_PIXELS = 20
-MAX_ASPECT = 16
 
 
 def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
@@ -25,7 +25,7 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     tile = tiling(config.spec.data)["tile"]
     for sample in samples:
         seen = math.prod(seen_size((sample.main.height, sample.main.width), tile))
-        truth = Truth.of(sample)
+        truth = GroundTruth.of(sample)
         most = max(most, len(truth.classes))
         for name, area in zip(truth.classes, areas(truth.boxes), strict=True):
             sides[name].append(math.sqrt(area / seen))
@@ -36,36 +36,33 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
             "learn. Add labelled objects, and look in the dataset's findings for boxes that were dropped.",
         )
     spec = config.spec
-    count = spec.model.max_detections or min(100 * math.ceil(1.5 * most / 100), 3000)
-    views = cached_views(spec.data, len(samples))
-    model = spec.model.model_copy(update={"max_detections": count})
-    spec = spec.model_copy(update={"model": model, "data": spec.data.model_copy(update={"cached_views": views})})
     objects = {name: len(values) for name, values in sides.items()}
     details = {"category_ids": _category_ids(config, dataset), "training_objects": objects}
-    config = replace(config, spec=spec, details=config.details | details)
     requested = spec.data.image_size
     native, limits = seen_size(typical_size(dataset), tile), spec.data.size_range
     if tile:
-        # Tiles are asked for to keep detail, so they stay at their own size if their objects need it.
+        # Tiling is meant to keep detail, so the input may be as large as a tile, whatever size_range says.
         limits = limits[0], max(limits[0], round(math.sqrt(math.prod(native))))
     size = requested or _chosen_size(native, _small_side(sides), limits)
-    return with_image_size(config, fit_size(spec.model.backbone, size, bool(requested)))
+    size = fit_size(spec.model.backbone, size, bool(requested))
+    return replace(config, details=config.details | details).with_settings(
+        model={"max_detections": spec.model.max_detections or min(100 * math.ceil(1.5 * most / 100), 3000)},
+        data={"image_size": size, "cached_views": cached_views(spec.data, len(samples))},
+    )
 
 
 def _small_side(sides: dict[str, list[float]]) -> float:
-    """The side of a small object, as a share of its image's. Classes count alike, as they do in mAP."""
+    """The side of a small object (10th percentile), as a share of its image's. Rare classes count, as in mAP."""
     typical = [median(values) for values in sides.values()]
     return float(min(np.quantile(typical, 0.1, method="lower"), np.quantile(np.concatenate([*sides.values()]), 0.1)))
 
 
 def _chosen_size(native: tuple[float, float], small_side: float, limits: tuple[int, int]) -> tuple[float, float]:
-    """The images' own shape, just large enough for small objects to be seen, since time grows with the area."""
-    height, width = native
+    """The images' aspect ratio, at the least size where small objects are visible, since time grows with the area."""
     # Some enlarging helps, by giving an object more cells of the feature maps, though it adds no detail.
-    side = min(SMALL_OBJECT_PIXELS / max(small_side, 1e-6), 2 * math.sqrt(height * width))
-    side = min(max(side, limits[0]), limits[1])
-    skew = math.sqrt(min(max(width / height, 1 / MAX_ASPECT), MAX_ASPECT))
-    return min(max(side / skew, 28), 4064), min(max(side * skew, 28), 4064)
+    side = min(SMALL_OBJECT_PIXELS / max(small_side, 1e-6), 2 * math.sqrt(math.prod(native)))
+    height, width = with_aspect(native, min(max(side, limits[0]), limits[1]))
+    return min(max(height, 28), 4064), min(max(width, 28), 4064)
 
 
 def _category_ids(config: ModelConfig, dataset: Dataset) -> dict[str, int]:

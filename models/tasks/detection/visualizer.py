@@ -5,7 +5,7 @@ from models.data.dataset import Arrays
 from models.data.drawing import GREY, Shape, box_corners, draw_shapes
 from models.data.manifest import Sample
 from models.data.visualizer import DrawContext, Visualizer
-from models.tasks.detection.postprocess import listed
+from models.tasks.detection.postprocess import list_detections
 
 
 def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
@@ -20,7 +20,11 @@ def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
 
 class BoxVisualizer(Visualizer):
     def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        return {"width": sample.main.width, "height": sample.main.height, "detections": listed(prediction, self.meta)}
+        return {
+            "width": sample.main.width,
+            "height": sample.main.height,
+            "detections": list_detections(prediction, self.meta),
+        }
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        return self.compare(sample, {"objects": listed(prediction, self.meta)}, with_label)
+        return self.compare(sample, {"objects": list_detections(prediction, self.meta)}, with_label)

@@ -15,10 +15,9 @@ from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
 from models.data.images import load_rgb
 from models.data.manifest import File, Sample
-from models.data.task_dataset import TaskDataset
-from models.data.views import image_preprocess, whole, whole_picture
+from models.data.views import ImageDataset, image_preprocess, whole_picture
 from models.tasks.inspection.formats import PASS, SIDES, role
-from models.tasks.retrieval.sampling import Deck
+from models.tasks.retrieval.sampling import ShuffledCycle
 
 INPUTS = dict(zip(SIDES, ("images", "golden"), strict=True))
 
@@ -40,10 +39,7 @@ def lights_of(config: ModelConfig, dataset: Dataset) -> list[str]:
     return [spelt[light.casefold()] for light in wanted]
 
 
-class PairDataset(TaskDataset):
-    def views(self, sample: Sample) -> list[View]:
-        return [whole(sample)]
-
+class PairDataset(ImageDataset):
     def inputs(self, sample: Sample, view: View) -> Arrays:
         size = self.config.spec.data.image_size
         return {
@@ -69,12 +65,12 @@ class PairDataset(TaskDataset):
     def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         share = self.config.spec.data.defect_share
         if share is None:
-            return rng.permutation(len(samples))
+            return super().epoch_order(samples, batch_size, rng)
         defects = np.array([is_defect(sample) for sample in samples])
-        good, bad = (Deck(np.flatnonzero(flags).tolist(), rng) for flags in (~defects, defects))
+        good, bad = (ShuffledCycle(np.flatnonzero(flags).tolist(), rng) for flags in (~defects, defects))
         # Defects are spread evenly, so that every batch has its share.
         turns = np.diff(np.floor(np.arange(len(samples) + 1) * share + rng.random()))
-        return np.array([(bad if turn else good).deal(1)[0] for turn in turns])
+        return np.array([(bad if turn else good).take(1)[0] for turn in turns])
 
     def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
         endings = [f"_{light}" for light in self.config.details["lights"]] or [""]

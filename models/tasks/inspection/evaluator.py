@@ -1,20 +1,22 @@
-"""How well scores part defects from good pairs, and where to draw the line."""
+"""How well scores separate defects from good pairs, and the threshold between them."""
 
 import math
 from collections import defaultdict
+from statistics import fmean
 
 import numpy as np
 
 from models.core.config import ModelConfig
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
 from models.tasks.inspection.formats import PASS
 from models.tasks.inspection.postprocess import EVEN_THRESHOLD
 
 
-class Separation(Evaluator):
-    """A trained model is judged at its own threshold. One in training has none, and gets it here."""
+class PassFailEvaluator(Evaluator):
+    """A trained model is scored at its stored threshold. During training there is none, so it is chosen here."""
 
     tallies = ("_scores",)
 
@@ -36,11 +38,11 @@ class Separation(Evaluator):
             threshold = chosen_threshold(good, bad, self.config.spec.train.false_pass_rate)
         metrics = {
             "auc": auc(good, bad),
-            "false_pass_rate": _share(bad < threshold),
-            "false_fail_rate": _share(good >= threshold),
+            "false_pass_rate": ratio((bad < threshold).sum(), len(bad)),
+            "false_fail_rate": ratio((good >= threshold).sum(), len(good)),
         }
         per_class = {
-            name: {"recall": _share((np.array(scores) < threshold) == (name == PASS)), "support": len(scores)}
+            name: {"recall": fmean((np.array(scores) < threshold) == (name == PASS)), "support": len(scores)}
             for name, scores in self._scores.items()
         }
         return Scores(metrics, {"per_class": per_class}, {PASS: threshold})
@@ -55,10 +57,10 @@ def auc(good: np.ndarray, bad: np.ndarray) -> float | None:
 
 
 def chosen_threshold(good: np.ndarray, bad: np.ndarray, false_pass_rate: float) -> float:
-    """The line that fails the fewest good pairs while passing at most that share of the defects.
+    """The threshold that fails the fewest good pairs while passing at most that share of the defects.
 
-    It lies midway between two scores, so that another runtime's rounding changes no verdict, and passes no defect
-    that it need not.
+    It lies midway between two scores, so that another runtime's rounding changes no verdict, and is no higher
+    than it has to be.
     """
     if not len(bad):
         return EVEN_THRESHOLD
@@ -67,7 +69,3 @@ def chosen_threshold(good: np.ndarray, bad: np.ndarray, false_pass_rate: float) 
     if not len(passing):
         return float(bad.min() / 2)
     return float((passing.max() + bad[bad > passing.max()].min()) / 2)
-
-
-def _share(flags: np.ndarray) -> float | None:
-    return float(flags.mean()) if len(flags) else None

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 
 EVEN_THRESHOLD = 0.5
 """For a model whose val split had no defect to choose a threshold by."""
@@ -35,7 +34,7 @@ def predict(
 
 
 def _stacked(path: Path, preprocess: dict[str, Any]) -> np.ndarray:
-    images = [to_rgb(upright(Image.open(file))) for file in _under_each_light(path, preprocess["lights"])]
+    images = [open_rgb(file) for file in _under_each_light(path, preprocess["lights"])]
     return np.concatenate([stretch(image, preprocess["height"], preprocess["width"]) for image in images], axis=1)
 
 

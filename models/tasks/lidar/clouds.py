@@ -18,7 +18,7 @@ def points_in(content: bytes) -> np.ndarray:
 
 
 def in_range(points: np.ndarray, limits: list[float]) -> np.ndarray:
-    """`limits` are the least x, y and z, and then the most."""
+    """`limits` are the minimum x, y and z, and then the maximum."""
     low, high = np.array(limits, np.float32).reshape(2, 3)
     return np.all((points[:, :3] >= low) & (points[:, :3] < high), axis=1)
 
@@ -36,7 +36,7 @@ def packed(points: np.ndarray, limits: list[float], capacity: int) -> dict[str, 
 
 
 def padded_cloud(points: np.ndarray, capacity: int) -> dict[str, np.ndarray]:
-    """A cloud that is too large is thinned evenly, so that no part of the scan is lost."""
+    """A cloud that is too large is subsampled evenly, so that no part of the scan is lost."""
     if len(points) > capacity:
         points = points[np.arange(capacity) * len(points) // capacity]
     padded = np.pad(points.astype(np.float32), [(0, capacity - len(points)), (0, 0)])

@@ -18,7 +18,7 @@ from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.task_dataset import TaskDataset
-from models.tasks.lidar.boxes import apart, inside, overlaps
+from models.tasks.lidar.boxes import bev_nms, inside, overlaps
 from models.tasks.lidar.clouds import in_range, in_view, packed, padded_cloud, read_cloud
 from models.tasks.lidar.postprocess import nms
 
@@ -32,8 +32,8 @@ class Scene(View):
     pasted: tuple[Pasted, ...] = ()
 
 
-def turned_about_the_sensor(positions: Tensor, matrices: Tensor) -> Tensor:
-    """x, y and z [N,P,3] under a batch's matrices. These mirror their first axis, which here is y: left and right."""
+def transformed(positions: Tensor, matrices: Tensor) -> Tensor:
+    """Flip, rotate and scale x, y and z [N,P,3]. The matrices flip their first axis, so x and y are swapped around."""
     linear = torch.nn.functional.pad(matrices[:, None, :, :2], (0, 1))
     return torch.cat([moved(positions[..., :2].flip(2), linear).flip(2), positions[..., 2:] * _scales(matrices)], 2)
 
@@ -58,7 +58,7 @@ class PointCloudDataset(TaskDataset):
         return self.dataset.split("train")
 
     @cached_property
-    def _bank(self) -> dict[str, list[Pasted]]:
+    def _paste_database(self) -> dict[str, list[Pasted]]:
         bank = defaultdict(list)
         for frame, sample in enumerate(self._frames):
             for index, item in enumerate(sample.label["objects"]):
@@ -74,40 +74,40 @@ class PointCloudDataset(TaskDataset):
             return Scene()
         own = sample.label["objects"]
         present, drawn = Counter(item["class"] for item in own), []
-        for name, stored in self._bank.items():
+        for name, stored in self._paste_database.items():
             count = min(len(stored), max(0, augment.paste - present[name]))
             drawn += [stored[index] for index in rng.choice(len(stored), count, replace=False)]
         drawn = [drawn[index] for index in rng.permutation(len(drawn))]
         boxes = np.array([self._object(pasted)["box"] for pasted in drawn]).reshape(-1, 7)
         free = np.flatnonzero(~(overlaps(boxes, np.array([item["box"] for item in own]))[0] > 1e-9).any(1))
-        return Scene(pasted=tuple(drawn[index] for index in free[apart(boxes[free], 1e-9)]))
+        return Scene(pasted=tuple(drawn[index] for index in free[bev_nms(boxes[free], 1e-9)]))
 
     def inputs(self, sample: Sample, view: Scene) -> Arrays:
         data = self.config.spec.data
         return packed(self._points(sample, view), data.range, data.max_points)
 
     def source(self, pane: Pane) -> Parts:
-        """Only the points that will lie in range take up room."""
+        """Points that augmentation will move out of range are dropped now, so that they don't use up max_points."""
         points = self._points(pane.sample, pane.view)
         return padded_cloud(points[self._will_be_in_range(points, pane)], self.config.spec.data.max_points)
 
     def augmented(self, batch: Warp) -> Tensors:
         points = batch.sources["points"]
-        positions = turned_about_the_sensor(points[..., :3], batch.matrices)
+        positions = transformed(points[..., :3], batch.matrices)
         return batch.sources | {"points": torch.cat([positions, points[..., 3:]], 2)}
 
     def label(self, pane: Pane) -> Parts:
         objects = [item for item in pane.sample.label["objects"] if item["points"]]
         objects += map(self._object, pane.view.pasted)
         boxes = np.array([item["box"] for item in objects], np.float32).reshape(-1, 7)
-        labels = np.array([self.config.classes.index(item["class"]) for item in objects], np.int64)
+        labels = np.array([self.config.class_index[item["class"]] for item in objects], np.int64)
         kept = self._will_be_in_range(boxes, pane)
         return {"boxes": boxes[kept], "labels": labels[kept]}
 
     def targets(self, batch: Warp) -> Tensors:
         centres, sizes, yaws = batch.labels["boxes"].split([3, 3, 1], 2)
-        ahead = turned_about_the_sensor(torch.cat([yaws.cos(), yaws.sin(), yaws], 2), batch.matrices)
-        centres, sizes = turned_about_the_sensor(centres, batch.matrices), sizes * _scales(batch.matrices)
+        ahead = transformed(torch.cat([yaws.cos(), yaws.sin(), yaws], 2), batch.matrices)
+        centres, sizes = transformed(centres, batch.matrices), sizes * _scales(batch.matrices)
         return batch.labels | {"boxes": torch.cat([centres, sizes, torch.atan2(ahead[..., 1:2], ahead[..., :1])], 2)}
 
     def input_key(self, sample: Sample, view: Scene) -> str:

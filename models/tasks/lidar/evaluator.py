@@ -1,4 +1,4 @@
-"""Average precision of rotated boxes, from above and in 3D."""
+"""Average precision of rotated boxes, in bird's-eye view and in 3D."""
 
 from collections import Counter, defaultdict
 
@@ -7,22 +7,13 @@ import numpy as np
 from models.core.config import ModelConfig
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import greedy_matches, mean_of_defined
 from models.pipeline import Evaluator, Scores
 from models.tasks.lidar.boxes import overlaps
 
 LEAST_IOU = 0.5
 RECALLS = np.arange(1, 41) / 40
 _METRICS = ("ap_bev", "ap_3d")
-
-
-def hits(overlap: np.ndarray) -> np.ndarray:
-    """Which detections, best first, find an object that no better one has found."""
-    found, free = np.zeros(len(overlap), bool), np.ones(overlap.shape[1], bool)
-    for row in np.flatnonzero((overlap >= LEAST_IOU).any(1)):
-        candidates = overlap[row] * free
-        if candidates.max() >= LEAST_IOU:
-            found[row], free[candidates.argmax()] = True, False
-    return found
 
 
 def average_precision(found: np.ndarray, objects: int) -> float:
@@ -32,7 +23,7 @@ def average_precision(found: np.ndarray, objects: int) -> float:
     return float(np.append(precision, 0)[np.searchsorted(right / objects, RECALLS - 1e-9)].mean())
 
 
-class RotatedPrecision(Evaluator):
+class RotatedAveragePrecision(Evaluator):
     tallies = ("_objects", "_rows")
     class_means = _METRICS
 
@@ -40,7 +31,7 @@ class RotatedPrecision(Evaluator):
         super().__init__(config, dataset)
         self._objects: Counter[str] = Counter()
         self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
-        """Of each detection: its score, and whether it is a hit from above and in 3D."""
+        """By class, a row for each detection: its score, and whether it is a true positive in BEV and in 3D."""
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         objects = sample.label["objects"]
@@ -49,9 +40,10 @@ class RotatedPrecision(Evaluator):
         for label in np.unique(prediction["labels"]):
             name, mine = self.config.classes[label], prediction["labels"] == label
             truth = np.array([item["box"] for item in objects if item["class"] == name])
-            scores, (above, solid) = prediction["scores"][mine], map(hits, overlaps(prediction["boxes"][mine], truth))
-            self._rows[name].append(np.stack([scores, above, solid], 1))
-            badness += float(scores[~above].sum() - scores[above].sum())
+            scores, ious = prediction["scores"][mine], overlaps(prediction["boxes"][mine], truth)
+            hit_bev, hit_3d = (greedy_matches(each, LEAST_IOU) >= 0 for each in ious)
+            self._rows[name].append(np.stack([scores, hit_bev, hit_3d], 1))
+            badness += float(scores[~hit_bev].sum() - scores[hit_bev].sum())
         return badness
 
     def compute(self) -> Scores:
@@ -64,6 +56,5 @@ class RotatedPrecision(Evaluator):
             if found[0].any():
                 last = int((found[0].cumsum() / (np.arange(1, len(scores) + 1) + count)).argmax())  # The best F1.
                 thresholds[name] = float(scores[last] + np.append(scores, 0)[last + 1]) / 2
-        present = [values for values in per_class.values() if values["support"]]
-        metrics = {key: float(np.mean([each[key] or 0 for each in present])) if present else None for key in _METRICS}
+        metrics = {key: mean_of_defined(values[key] for values in per_class.values()) for key in _METRICS}
         return Scores(metrics, {"per_class": per_class}, thresholds)

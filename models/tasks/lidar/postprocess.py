@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from models.tasks.lidar.boxes import apart
+from models.tasks.lidar.boxes import bev_nms
 from models.tasks.lidar.clouds import in_view, packed, read_cloud
 
 
 def nms(outputs: dict[str, np.ndarray], model: dict[str, Any]) -> dict[str, np.ndarray]:
     likely = np.flatnonzero((outputs["scores"] >= model["min_score"]) & (outputs["scores"] > 0))
-    kept = likely[apart(outputs["boxes"][likely], model["nms_iou"])]
+    kept = likely[bev_nms(outputs["boxes"][likely], model["nms_iou"])]
     return {name: outputs[name][kept] for name in ("boxes", "scores", "labels")}
 
 
-def listed(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:
+def list_detections(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:
     names = [meta["classes"][label] for label in found["labels"]]
     return [
         {"class": name, "score": round(score, 6), "box": [round(value, 4) for value in box]}
@@ -29,4 +29,4 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
     """A .bin file of float32 x, y, z and intensity."""
     points, preprocess = read_cloud(path), meta["preprocess"]
     outputs = run(**packed(points[in_view(points, preprocess["view"])], preprocess["range"], preprocess["max_points"]))
-    return {"detections": listed(nms(outputs, meta["spec"]["model"]), meta)}
+    return {"detections": list_detections(nms(outputs, meta["spec"]["model"]), meta)}

@@ -12,7 +12,7 @@ from models.data.manifest import Sample
 from models.data.visualizer import DrawContext, Visualizer
 from models.tasks.lidar.boxes import corners
 from models.tasks.lidar.clouds import in_range, read_cloud
-from models.tasks.lidar.postprocess import listed
+from models.tasks.lidar.postprocess import list_detections
 
 
 def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
@@ -42,7 +42,7 @@ class BevVisualizer(Visualizer):
         return {"range": self.config.spec.data.range}
 
     def describe(self, sample: Sample, prediction: Arrays) -> Json:
-        return {"detections": listed(prediction, self.meta)}
+        return {"detections": list_detections(prediction, self.meta)}
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
-        return self.compare(sample, {"objects": listed(prediction, self.meta)}, with_label)
+        return self.compare(sample, {"objects": list_detections(prediction, self.meta)}, with_label)

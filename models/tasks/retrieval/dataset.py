@@ -23,7 +23,7 @@ class RetrievalDataset(ImageDataset):
     _search: Search | None = None
 
     def label(self, pane: Pane) -> Parts:
-        return {"label": np.array(self._index[pane.sample.label["class"]])}
+        return {"label": np.array(self.config.class_index[pane.sample.label["class"]])}
 
     def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         spec, images = self.config.spec, self.config.spec.data.images_per_class
@@ -60,7 +60,3 @@ class RetrievalDataset(ImageDataset):
     @cached_property
     def _gallery(self) -> Gallery:
         return Gallery.of(self.config, self.dataset)
-
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.config.classes)}

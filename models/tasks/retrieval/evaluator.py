@@ -1,4 +1,4 @@
-"""Scores of ranked references. Each is a mean over the queries that have a right answer among them."""
+"""Retrieval metrics. Each is a mean over the queries that have a true match in the gallery."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -19,7 +19,7 @@ CMC_LENGTH = 20
 
 class Outcome(NamedTuple):
     first: int
-    """The rank of the first right answer, from 1."""
+    """The rank of the first true match, from 1."""
     average_precision: float
     r_precision: float
 
@@ -57,7 +57,7 @@ class Ranking(Evaluator):
         return float(outcome.first - 1)
 
     def concerns(self, sample: Sample, classes: Collection[str]) -> bool:
-        """Identities that are only ever queried are classes of no model."""
+        """A query also counts if its identity is not a training class, as is usual in re-identification."""
         return sample.label["class"] in classes or sample.label["class"] not in self.dataset.manifest.classes
 
     def compute(self) -> Scores:
@@ -71,7 +71,7 @@ class Ranking(Evaluator):
             "re_ranked": self.config.spec.matching.re_ranking is not None,
         }
         if protocol := self.dataset.manifest.details.get("protocol"):
-            # The model keeps no cameras: their numbers mean nothing in another dataset.
+            # References stored in a model have no camera ids, since those mean nothing in another dataset.
             details["protocol"] = protocol if self._gallery.samples else "single_camera"
         return Scores(self._means(outcomes), details)
 

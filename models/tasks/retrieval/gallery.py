@@ -1,7 +1,9 @@
 """The references that a model matches a dataset's images against."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -24,7 +26,7 @@ class Gallery:
     files: list[str]
     classes: list[str]
     samples: list[Sample]
-    """Empty for the model's own."""
+    """Empty if the references are those stored in the model."""
 
     @classmethod
     def of(cls, config: ModelConfig, dataset: Dataset) -> "Gallery":
@@ -36,13 +38,13 @@ class Gallery:
         return cls(source, [sample.key for sample in samples], [sample.label["class"] for sample in samples], samples)
 
     def place_of(self, sample: Sample) -> int | None:
-        """Where the sample itself is, if it is one of the references."""
+        """The sample's own index in the gallery, if it is one of the references."""
         return self._places.get(sample.key)
 
     def judge(self, sample: Sample, distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distances as they are scored, and which references are right answers.
+        """The distances as they are scored, and which references are true matches.
 
-        Finding an identity again in the camera that took the query is too easy, so those images count neither way.
+        Finding an identity again in the camera that took the query is too easy, so those images are left out.
         """
         same = self._classes == sample.label["class"]
         if self.samples and (camera := sample.label.get("camera")) is not None:
@@ -50,12 +52,9 @@ class Gallery:
         return distances, same & np.isfinite(distances)
 
     def kept(self, embeddings: np.ndarray, most: int) -> Json:
-        """For a model's config. If some must go, the largest classes lose theirs first."""
-        counts: dict[str, int] = {}
-        turns = []
-        for name in self.classes:
-            counts[name] = counts.get(name, 0) + 1
-            turns.append(counts[name])
+        """Up to `most` references, to store in a model's config. The largest classes are the first to lose some."""
+        counters: dict[str, count[int]] = defaultdict(count)
+        turns = [next(counters[name]) for name in self.classes]
         chosen = np.sort(np.argsort(turns, kind="stable")[: min(most, _MOST_KEPT_VALUES // embeddings.shape[1])])
         return {
             "files": [self.files[index] for index in chosen],

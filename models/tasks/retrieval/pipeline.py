@@ -10,6 +10,7 @@ from models.data.dataset import Dataset
 from models.data.views import IMAGES_INPUT, image_preprocess
 from models.nets.weights import WeightSource
 from models.pipeline import Network, Pipeline, Signature
+from models.tasks.classification.dataset import need_two_classes
 from models.tasks.retrieval.dataset import RetrievalDataset
 from models.tasks.retrieval.evaluator import Ranking
 from models.tasks.retrieval.queries import why_unscorable
@@ -18,10 +19,8 @@ from models.tasks.retrieval.visualizer import MatchVisualizer
 
 
 def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
+    need_two_classes(dataset)
     counts = Counter(sample.label["class"] for sample in dataset.split("train"))
-    if len(counts) < 2:
-        message = f"Training needs at least two classes, but the train split has only '{next(iter(counts))}'."
-        raise JobError("too_few_classes", f"{message} Add another.")
     if max(counts.values()) < 2 and config.spec.data.augment is None:
         message = "Every class of the train split has one image, so there is no pair to learn from."
         raise JobError("no_positive_pairs", f"{message} Add images, or switch data.augment on.")

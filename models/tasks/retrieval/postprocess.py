@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.tasks.retrieval.search import Search, nearest
 
 Run = Callable[..., dict[str, np.ndarray]]
@@ -56,7 +56,7 @@ def predict(
 
 
 def _embed(path: Path, run: Run, meta: dict[str, Any]) -> np.ndarray:
-    image = to_rgb(upright(Image.open(path)))
+    image = open_rgb(path)
     return run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["embedding"]
 
 
@@ -66,7 +66,7 @@ def _from_model(meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
 
 
 def _from_folder(folder: Path, run: Run, meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
-    """An image's class is its folder. With no folder, it is the identity that starts its name, or else its name."""
+    """An image's class is its folder. Without one, it is the id in a Market-1501 name, or else the whole name."""
     suffixes = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}
     paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.suffix.lower() in suffixes]
     paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]

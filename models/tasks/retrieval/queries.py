@@ -1,4 +1,4 @@
-"""What a dataset's queries are matched against, and which of them have a right answer there."""
+"""What a dataset's queries are matched against, and which of them have a true match there."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -26,7 +26,7 @@ def reference_split(samples: list[Sample], kept: Collection[str] = ()) -> str | 
 
 
 def why_unscorable(samples: list[Sample]) -> str | None:
-    """The cause and its fix, if there are queries and none has a right answer."""
+    """The cause and its fix, if there are queries and none has a true match."""
     queries, unanswered = len(_classes(samples, "val")), _unanswered(samples, by_camera=True)
     if not queries or len(unanswered) < queries:
         return None
@@ -43,7 +43,7 @@ def why_unscorable(samples: list[Sample]) -> str | None:
 
 
 def with_queries(scan: Scan, samples: list[Sample]) -> list[Sample]:
-    """Without queries, references of other classes than train's are matched with each other."""
+    """If there is no val split and most references are of classes that train lacks, make them the queries too."""
     references, trained = _classes(samples, "reference"), set(_classes(samples, "train"))
     if _classes(samples, "val") or not trained or 2 * sum(name in trained for name in references) >= len(references):
         return samples

@@ -6,23 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 
 
-class Deck:
-    """Deals its items in random order, and none again before all have been dealt."""
+class ShuffledCycle:
+    """Gives out its items in random order, and none again before all have been given."""
 
-    def __init__(self, configs: Sequence[int], rng: np.random.Generator) -> None:
-        self._items = configs
+    def __init__(self, items: Sequence[int], rng: np.random.Generator) -> None:
+        self._items = items
         self._rng = rng
         self._left: list[int] = []
 
-    def deal(self, count: int) -> list[int]:
-        """A hand repeats an item only if it is larger than the deck."""
-        hand: list[int] = []
-        while len(hand) < count:
+    def take(self, count: int) -> list[int]:
+        """An item comes twice only if `count` is more than the number of items."""
+        taken: list[int] = []
+        while len(taken) < count:
             if not self._left:
-                # Cards are taken from the end, so those already in the hand go to the front.
-                self._left = sorted(self._rng.permutation(self._items).tolist(), key=lambda item: item not in hand)
-            hand.append(self._left.pop())
-        return hand
+                # Items are popped from the end, so those that this call has already taken go to the front.
+                self._left = sorted(self._rng.permutation(self._items).tolist(), key=lambda item: item not in taken)
+            taken.append(self._left.pop())
+        return taken
 
 
 def class_batches(labels: list[str], batches: int, classes: int, images: int, rng: np.random.Generator) -> np.ndarray:
@@ -30,6 +30,6 @@ def class_batches(labels: list[str], batches: int, classes: int, images: int, rn
     members = defaultdict(list)
     for index, label in enumerate(labels):
         members[label].append(index)
-    decks = [Deck(indices, rng) for indices in members.values()]
-    turns = Deck(range(len(decks)), rng)
-    return np.array([[decks[turn].deal(images) for turn in turns.deal(classes)] for _ in range(batches)])
+    cycles = [ShuffledCycle(indices, rng) for indices in members.values()]
+    turns = ShuffledCycle(range(len(cycles)), rng)
+    return np.array([[cycles[turn].take(images) for turn in turns.take(classes)] for _ in range(batches)])

@@ -44,7 +44,7 @@ class ReRanker:
         neighbours, self._reach = [], np.full(len(embeddings), np.inf)
         for index, embedding in enumerate(embeddings):
             plain = cosine_distances(embeddings, embedding)
-            plain[index] = -1  # An image comes before its own copies.
+            plain[index] = -1  # An image ranks before exact duplicates of itself.
             neighbours.append(nearest(plain, max(k1 + 1, k2)))
             if k1 < len(embeddings):
                 self._reach[index] = plain[neighbours[index][k1]]
@@ -68,7 +68,7 @@ class ReRanker:
         return (1 - self._cosine_weight) * jaccard + self._cosine_weight * plain
 
     def _encode(self, embedding: np.ndarray, members: set[int]) -> Encoding:
-        """A member brings in its own close neighbours, if more than two thirds of them are members already."""
+        """Expand the k-reciprocal set by each member's own smaller set, if over 2/3 of that is in it already."""
         close = [self._close[member] for member in members]
         widened = sorted(members.union(*(near for near in close if 3 * len(near & members) > 2 * len(near))))
         weights = np.exp(-cosine_distances(self._embeddings[widened], embedding))

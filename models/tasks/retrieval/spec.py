@@ -16,7 +16,7 @@ class DataSpec(spec.DenseDataSpec):
     batch_size: int = Field(64, ge=4, le=4096)
     """Samples in one forward pass on one device: a multiple of images_per_class."""
     images_per_class: int = Field(4, ge=2, le=64)
-    """How many images each class of a batch brings."""
+    """How many images of each class a batch has."""
     augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
     """Null switches all augmentation off."""
 
@@ -31,7 +31,7 @@ class ModelSpec(spec.ModelSpec):
     embedding_size: int = Field(256, ge=2, le=4096)
     """The length of the embedding."""
     layers: int = Field(1, ge=1, le=8)
-    """How many blocks of a plain vision transformer feed it. Earlier ones keep the colours that part look-alikes."""
+    """How many blocks of a plain vision transformer feed it. Earlier ones keep more of the colours."""
 
 
 class ReRankingSpec(spec.Section):
@@ -40,7 +40,7 @@ class ReRankingSpec(spec.Section):
     k2: int = Field(6, ge=1, le=200)
     """How many nearest images, an image's own included, have their neighbourhoods averaged."""
     cosine_weight: spec.Fraction = 0.3
-    """The share of the final distance that is the plain one."""
+    """The weight of the cosine distance in the final one. The Jaccard distance has the rest."""
 
 
 class MatchingSpec(spec.Section):

@@ -1,15 +1,15 @@
 import hashlib
+from functools import cached_property
 from statistics import median
 
 import numpy as np
 
-from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
 from models.data.augmentation.pictures import Picture
 from models.data.augmentation.warp import Warp
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.tiling import TiledImageDataset
 from models.data.views import picture_size, whole
@@ -17,22 +17,17 @@ from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 from models.tasks.segmentation.postprocess import nearest, stitched
 
 LEAST_WIDTH = 2
-"""In input pixels. The logits have a stride of about 4."""
+"""Shapes thinner than this many input pixels get a warning. The logits have a stride of about 4."""
 
 
-class MaskedImages(TiledImageDataset):
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._index = {name: index for index, name in enumerate(config.classes)}
-        self._meaning = hashlib.sha256(repr((dataset.sha256, config.classes)).encode()).hexdigest()
-
+class SegmentationDataset(TiledImageDataset):
     def objects(self, sample: Sample) -> np.ndarray:
         """A point in each cell of a coarse grid that holds another class than the dataset's most common one."""
         shares = self.config.details["training_shares"]
         mask = class_map(
             stored_values(self.dataset, sample), sample.label, self.dataset.all_classes(self.config.classes)
         )
-        ys, xs = np.nonzero((mask != IGNORED) & (mask != self._index[max(shares, key=shares.get)]))
+        ys, xs = np.nonzero((mask != IGNORED) & (mask != self.config.class_index[max(shares, key=shares.get)]))
         cell = max(1, min(self.views(sample)[0].window[2:]) // 2)
         _, first = np.unique(ys // cell * sample.main.width + xs // cell, return_index=True)
         return np.stack([xs[first], ys[first]], 1)
@@ -61,9 +56,14 @@ class MaskedImages(TiledImageDataset):
         mask = stitched([view.window for view in views], [output["mask"] for output in outputs])
         return {"mask": mask[: sample.main.height, : sample.main.width]}
 
+    @cached_property
+    def _meaning(self) -> str:
+        """A hash of all that decides a mask's class indices, for the names of cached masks."""
+        return hashlib.sha256(repr((self.dataset.sha256, self.config.classes)).encode()).hexdigest()
+
     def _mask(self, sample: Sample, size: tuple[int, int]) -> np.ndarray:
         if sample.label is None:
             return np.full(size, IGNORED, np.int32)
         numbers = stored_values(self.dataset, sample)
         rows, columns = (nearest(stored, wanted) for stored, wanted in zip(numbers.shape, size, strict=True))
-        return class_map(numbers[rows][:, columns], sample.label, self._index).astype(np.int32, order="C")
+        return class_map(numbers[rows][:, columns], sample.label, self.config.class_index).astype(np.int32, order="C")

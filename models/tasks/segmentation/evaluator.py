@@ -6,6 +6,7 @@ from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import mean_of_defined, ratio
 from models.pipeline import Evaluator, Scores
 from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 
@@ -28,7 +29,7 @@ class MeanIoU(Evaluator):
         pairs = (truth.astype(np.int32) * count + prediction["mask"])[truth != IGNORED]
         confusion = np.bincount(pairs, minlength=count**2).reshape(count, count)
         self._confusion += confusion
-        # Weighing classes by the root of their size keeps both stray pixels and large regions from deciding alone.
+        # The image's 1 - IoU, with classes weighted by the root of their area so that no tiny or huge one dominates.
         right, union = confusion.diagonal(), _unions(confusion)
         weights = np.sqrt(union)
         return float((weights * (union - right) / union.clip(min=1)).sum() / max(weights.sum(), 1))
@@ -37,7 +38,7 @@ class MeanIoU(Evaluator):
         return self._scores(self._confusion)
 
     def comparable(self, classes: Collection[str] | None) -> Scores:
-        """A model can only be wrong on a class that it lacks, and a stray pixel must not add a class to its mean."""
+        """Leave out pixels labelled with other classes, and classes that were only predicted and never labelled."""
         known = np.array([classes is None or name in classes for name in self._index])
         scores = self._scores(self._confusion * known[:, None])
         per_class = {name: own for name, own in scores.details["per_class"].items() if own["pixels"]}
@@ -48,25 +49,20 @@ class MeanIoU(Evaluator):
         union = _unions(confusion)
         per_class: Json = {
             name: {
-                "iou": _share(right[index], union[index]),
-                "precision": _share(right[index], predicted[index]),
-                "recall": _share(right[index], labelled[index]),
+                "iou": ratio(right[index], union[index]),
+                "precision": ratio(right[index], predicted[index]),
+                "recall": ratio(right[index], labelled[index]),
                 "pixels": int(labelled[index]),
             }
             for name, index in self._index.items()
         }
-        defined = [scores["iou"] for scores in per_class.values() if scores["iou"] is not None]
         details = {
-            "pixel_accuracy": _share(right.sum(), labelled.sum()),
+            "pixel_accuracy": ratio(right.sum(), labelled.sum()),
             "per_class": per_class,
             "confusion_matrix": confusion.tolist() if len(confusion) <= MAX_CLASSES_IN_MATRIX else None,
         }
-        return Scores({"miou": _share(sum(defined), len(defined))}, details)
+        return Scores({"miou": mean_of_defined(scores["iou"] for scores in per_class.values())}, details)
 
 
 def _unions(confusion: np.ndarray) -> np.ndarray:
     return confusion.sum(0) + confusion.sum(1) - confusion.diagonal()
-
-
-def _share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None

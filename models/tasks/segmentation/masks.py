@@ -10,11 +10,11 @@ from PIL import Image
 from models.core.contract import Json
 from models.core.errors import DataError
 from models.data.dataset import Dataset
+from models.data.drawing import Colour
 from models.data.images import decode
 from models.data.manifest import Sample
 
 Encoding = Literal["index", "colour", "binary"]
-Colour = tuple[int, int, int]
 MAX_VALUES = 4096
 IGNORED = -1
 _GREY = 0x010101
@@ -74,7 +74,7 @@ def _rgb(mask: Image.Image) -> np.ndarray:
 @dataclass(frozen=True, slots=True)
 class Survey:
     table: np.ndarray
-    """A row for each value: the value, its pixels, and the pixel sides that it shares with other values."""
+    """A row for each value: the value, its pixels, and the length of its boundary with other values."""
     coloured: bool
     """Whether the values are colours rather than numbers."""
     palette: dict[int, int] | None
@@ -103,7 +103,7 @@ def survey(name: str, mask: Image.Image) -> Survey:
     if mask.mode == "P":
         entries = (mask.getpalette() or []) + [0] * 768
         palette = {number: pack(tuple(entries[3 * number : 3 * number + 3])) for number in present.tolist()}  # type: ignore[arg-type]
-    # Noise in a JPEG is no outline.
+    # A JPEG is thresholded first, so that its noise doesn't count as boundaries.
     sides = _sides(np.where(numbers >= 128, present[-1], present[0]) if lossy else numbers, present)
     return Survey(np.stack([present, counts, sides], axis=1), coloured, palette, lossy)
 

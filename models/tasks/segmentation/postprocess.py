@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.data.windows import Window, windows
 
 
 def nearest(source: int, target: int) -> np.ndarray:
-    """For each of `target` pixels, the one of `source` pixels over the same length that holds its centre."""
+    """The source index of each pixel when a length of `source` is resized to `target` by nearest neighbour."""
     return (2 * np.arange(target) + 1) * source // (2 * target)
 
 
@@ -31,7 +31,7 @@ def stitched(parts: list[Window], masks: list[np.ndarray]) -> np.ndarray:
 
 
 def _owned(spans: list[tuple[int, int]]) -> dict[int, tuple[int, int]]:
-    """By its start, what is left of each span when every overlap is cut in the middle."""
+    """The part of each span that is left when every overlap is cut in the middle, keyed by the span's start."""
     cuts = [0, *((end + start) // 2 for (_, end), (start, _) in pairwise(spans)), spans[-1][1]]
     return {start: owned for (start, _), owned in zip(spans, pairwise(cuts), strict=True)}
 
@@ -52,7 +52,7 @@ def mask_image(mask: np.ndarray, meta: dict[str, Any]) -> Image.Image:
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image, preprocess = to_rgb(upright(Image.open(path))), meta["preprocess"]
+    image, preprocess = open_rgb(path), meta["preprocess"]
     parts = windows(*image.size, preprocess)
     inputs = (stretch(image.crop(part), preprocess["height"], preprocess["width"]) for part in parts)
     mask = stitched(parts, [run(images=pixels)["mask"].astype(np.uint16) for pixels in inputs])

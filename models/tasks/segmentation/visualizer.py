@@ -60,7 +60,8 @@ def _resized(mask: np.ndarray, picture: Image.Image) -> np.ndarray:
 
 def _palette(context: DrawContext) -> list[Colour]:
     """Classes keep the colours that the dataset's own masks give them."""
-    return [tuple(context.details["colours"].get(name) or context.colour(name)) for name in context.classes]
+    own = context.details["colours"]
+    return [tuple(own[name]) if name in own else context.colour(name) for name in context.classes]
 
 
 def _with_classes(picture: Image.Image, mask: np.ndarray, context: DrawContext) -> Image.Image:

@@ -51,7 +51,7 @@ def drifted(sequences: Tensor, first: Tensor, last: Tensor) -> Tensor:
 
 
 def _polar(matrices: Tensor) -> Tensor:
-    """The turn, the scale, and how far the square's centre moves. Unlike matrices, these can be interpolated."""
+    """The angle, the scale, and how far the square's centre moves. Unlike matrices, these can be interpolated."""
     cos, sin = matrices[:, :, :1].unbind(1)
     shifts = moved(torch.full_like(matrices[..., 0], 0.5), matrices) - 0.5
     return torch.cat([torch.atan2(sin, cos), torch.hypot(sin, cos), shifts], 1)

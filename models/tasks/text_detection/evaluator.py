@@ -10,6 +10,7 @@ from models.core.config import ModelConfig
 from models.core.contract import Metrics
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import greedy_matches, ratio
 from models.pipeline import Evaluator, Scores
 from models.tasks.text_detection.formats import TEXT
 from models.tasks.text_detection.postprocess import detections
@@ -32,10 +33,7 @@ class Hmean(Evaluator):
         found = found[~(_overlaps(ignored, found) > _HALF * shapely.area(found)).any(0)]
         overlaps = _overlaps(texts, found)
         close = overlaps > _HALF * (shapely.area(texts)[:, None] + shapely.area(found) - overlaps)
-        free = np.ones(len(found), bool)
-        for row in close:
-            free[np.flatnonzero(row & free)[:1]] = False
-        matched = int((~free).sum())
+        matched = int((greedy_matches(close, 1) >= 0).sum())
         self._counts.update(matched=matched, detected=len(found), labelled=len(texts))
         return float(len(found) + len(texts) - 2 * matched)
 
@@ -43,8 +41,8 @@ class Hmean(Evaluator):
         matched, detected, labelled = (self._counts[name] for name in ("matched", "detected", "labelled"))
         metrics: Metrics = {
             "hmean": 2 * matched / (detected + labelled) if labelled else None,
-            "precision": matched / detected if detected else None,
-            "recall": matched / labelled if labelled else None,
+            "precision": ratio(matched, detected),
+            "recall": ratio(matched, labelled),
         }
         details = {"per_class": {TEXT: metrics | {"support": labelled}}, "counts": dict(self._counts)}
         return Scores(metrics, details, {TEXT: self.config.spec.model.score_threshold})

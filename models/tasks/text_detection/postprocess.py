@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.tasks.text_detection.shapes import blobs, fitted_rectangle, grown_outline, measures
 
 LEAST_CORE_PIXELS = 4
 
 
 def growth(area: float, perimeter: float, model: dict[str, Any]) -> float:
-    """How far a core's outline moves out to become its text's.
+    """The distance by which a shrunk text region (a core) is grown back: DBNet's unclipping.
 
     No fixed `unclip_ratio` undoes the shrinking for both words and long lines. But a rectangle grown by d has the area
     a + pd + 4d^2 and the perimeter p + 8d, and training shrank it by d = k area / perimeter, which can be solved for d.
@@ -28,7 +27,7 @@ def growth(area: float, perimeter: float, model: dict[str, Any]) -> float:
 
 
 def find_text(text_map: np.ndarray, size: tuple[int, int], model: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Outlines in an image of `size` (width, height), best first: `scores`, and `counts` of `points` for each."""
+    """Outlines in an image of `size` (width, height), best first: `scores`, all `points`, and the `counts` in each."""
     sums = np.pad(text_map.cumsum(1, dtype=np.float64), ((0, 0), (1, 0)))
     scored = []
     for blob in blobs(text_map > model["map_threshold"]):
@@ -64,8 +63,7 @@ def detections(found: dict[str, np.ndarray], threshold: float) -> list[dict[str,
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = to_rgb(upright(Image.open(path)))
+    image = open_rgb(path)
     text_map = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["text_map"][0]
-    return {
-        "detections": detections(find_text(text_map, image.size, meta["spec"]["model"]), meta["thresholds"]["text"])
-    }
+    found = find_text(text_map, image.size, meta["spec"]["model"])
+    return {"detections": detections(found, meta["thresholds"]["text"])}

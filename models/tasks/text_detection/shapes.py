@@ -15,7 +15,7 @@ def runs_of(mask: np.ndarray) -> np.ndarray:
 
 
 def blobs(mask: np.ndarray) -> list[np.ndarray]:
-    """The groups of pixels that are joined by their sides, from the top down."""
+    """The 4-connected components, from the top down."""
     runs = runs_of(mask)
     pitch = mask.shape[1] + 1
     starts, ends = runs[:, 0] * pitch + runs[:, 1], runs[:, 0] * pitch + runs[:, 2]
@@ -45,9 +45,9 @@ def measures(outline: np.ndarray) -> tuple[float, float]:
 
 
 def fitted_rectangle(blob: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centre, the two axes (the more level one first) and the sides of a rectangle that stands for a blob.
+    """The centre, the two axes (the more horizontal first) and the sides of a rectangle that stands for a blob.
 
-    It lies as the smallest one around the blob does, and is then drawn in on all sides until it has the blob's area.
+    It is the minimum-area rectangle around the blob, shrunk on all sides until it has the blob's own area.
     Otherwise every stray pixel would add a row to a core, and several rows to its text.
     """
     hull = _hull([(x, y + down) for y, *xs in blob.tolist() for x in xs for down in (0, 1)])
@@ -79,7 +79,7 @@ def _hull(points: list[tuple[int, int]]) -> np.ndarray:
 
 
 def grown_outline(blob: np.ndarray, distance: float) -> np.ndarray:
-    """The outer edge of all pixels within `distance` of a blob, without the stairs."""
+    """The outer edge of all pixels within `distance` of a blob, simplified to a polygon."""
     reach = round(distance)
     origin = np.array([blob[:, 1].min(), blob[:, 0].min()]) - reach - 1
     ys, starts, ends = (blob - origin[[1, 0, 0]]).T

@@ -18,10 +18,6 @@ class WordDataset(ImageDataset):
     on_host = ("host_length",)
 
     @cached_property
-    def _index(self) -> dict[str, int]:
-        return {character: index for index, character in enumerate(self.config.classes)}
-
-    @cached_property
     def recipe(self) -> Recipe:
         """A margin here only ever grows the crop, since no letter may be cut off."""
         recipe = Recipe.of(self.config.spec.data.augment)
@@ -48,6 +44,6 @@ class WordDataset(ImageDataset):
         return {"images": batch.restyled(images)}
 
     def label(self, pane: Pane) -> Parts:
-        """`length` comes twice, since PyTorch's CTC loss reads it on the host."""
-        text = np.array([self._index[character] for character in pane.sample.label["text"]], np.int64)
+        """`length` has a copy that stays on the CPU, since PyTorch's CTC loss reads it on the host."""
+        text = np.array([self.config.class_index[character] for character in pane.sample.label["text"]], np.int64)
         return {"text": text, "length": np.array(len(text)), "host_length": np.array(len(text))}

@@ -6,8 +6,9 @@ from rapidfuzz.distance import Levenshtein
 from models.core.config import ModelConfig
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
+from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
-from models.tasks.text_recognition.postprocess import spelled
+from models.tasks.text_recognition.postprocess import decode_text
 
 _CONFUSIONS_KEPT = 20
 
@@ -26,7 +27,7 @@ class WordAccuracy(Evaluator):
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         truth = sample.label["text"]
-        text = spelled(prediction, self.config.classes, self.config.spec.model.decoder)["text"]
+        text = decode_text(prediction, self.config.classes, self.config.spec.model.decoder)["text"]
         edits = Levenshtein.editops(truth, text)
         self._words += 1
         self._right += text == truth
@@ -47,8 +48,8 @@ class WordAccuracy(Evaluator):
             right[labelled] -= count
         per_class = {
             character: {
-                "precision": right[character] / self._read[character] if self._read[character] else None,
-                "recall": right[character] / self._labelled[character] if self._labelled[character] else None,
+                "precision": ratio(right[character], self._read[character]),
+                "recall": ratio(right[character], self._labelled[character]),
                 "support": self._labelled[character],
             }
             for character in dict.fromkeys([*self.config.classes, *sorted(self._labelled)])
@@ -58,7 +59,7 @@ class WordAccuracy(Evaluator):
             for (labelled, predicted), count in self._edits.most_common(_CONFUSIONS_KEPT)
         ]
         metrics = {
-            "word_accuracy": self._right / self._words if self._words else None,
-            "cer": self._edits.total() / self._labelled.total() if self._words else None,
+            "word_accuracy": ratio(self._right, self._words),
+            "cer": ratio(self._edits.total(), self._labelled.total()),
         }
         return Scores(metrics, {"per_class": per_class, "confusions": confusions})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 
 FIRST_CHARACTER = {"ctc": 1, "attention": 2}
 """The id of the first class. Id 0 is CTC's blank, and attention's padding."""
@@ -26,7 +26,7 @@ def fitted(image: Image.Image, preprocess: dict[str, Any], resize: Callable[...,
     return np.pad(resize(image, preprocess["height"], used), ((0, 0), (0, 0), (0, preprocess["width"] - used)), "edge")
 
 
-def spelled(outputs: dict[str, np.ndarray], classes: list[str], decoder: str) -> dict[str, Any]:
+def decode_text(outputs: dict[str, np.ndarray], classes: list[str], decoder: str) -> dict[str, Any]:
     """The text, and as its score the product of every step's probability."""
     ids, first = outputs["ids"], FIRST_CHARACTER[decoder]
     if decoder == "ctc":
@@ -36,5 +36,5 @@ def spelled(outputs: dict[str, np.ndarray], classes: list[str], decoder: str) ->
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    outputs = run(images=fitted(to_rgb(upright(Image.open(path))), meta["preprocess"]))
-    return spelled(outputs, meta["classes"], meta["spec"]["model"]["decoder"])
+    outputs = run(images=fitted(open_rgb(path), meta["preprocess"]))
+    return decode_text(outputs, meta["classes"], meta["spec"]["model"]["decoder"])

@@ -5,7 +5,7 @@ from models.data.dataset import Arrays
 from models.data.drawing import captioned
 from models.data.manifest import Sample
 from models.data.visualizer import DrawContext, Visualizer
-from models.tasks.text_recognition.postprocess import spelled
+from models.tasks.text_recognition.postprocess import decode_text
 
 
 def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
@@ -15,7 +15,7 @@ def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
 class TextVisualizer(Visualizer):
     def describe(self, sample: Sample, prediction: Arrays) -> Json:
         truth = {"label": sample.label["text"]} if sample.label else {}
-        return spelled(prediction, self.config.classes, self.config.spec.model.decoder) | truth
+        return decode_text(prediction, self.config.classes, self.config.spec.model.decoder) | truth
 
     def draw(self, sample: Sample, prediction: Arrays, with_label: bool) -> Image.Image:
         answer = self.describe(sample, prediction)

@@ -32,7 +32,7 @@ _FRAMES_AT_ONCE = 32
 @dataclass(frozen=True)
 class Clip(View):
     span: tuple[int, int] = (0, 0)
-    """The first frame of the part of the video that it stands for, and the one after its last."""
+    """The part of the video that the clip is sampled from: its first frame, and the one after its last."""
     frames: tuple[tuple[int, ...], ...] = ()
     """The frames of each input, in the order of `clip_lengths`."""
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 from models.tasks.classification.ranking import ranked
 from models.tasks.video_classification.decoding import count_frames, in_order, read_frames
 
 FOLDERS = {"rgb": ("rgb",), "flow": ("u", "v")}
-"""Those that make up each input."""
+"""The folders of frames that make up each input."""
 
 
 def sliding_windows(length: int, preprocess: dict[str, Any]) -> list[tuple[int, int]]:
@@ -61,7 +61,7 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
 
     def planes(folder: str, indices: list[int]) -> np.ndarray:
         if listed:
-            frames = {index: stretch(to_rgb(upright(Image.open(listed[folder][index]))), *size) for index in indices}
+            frames = {index: stretch(open_rgb(listed[folder][index]), *size) for index in indices}
         else:
             frames = {index: stretch(image, *size) for index, image in read_frames(path, indices, length)}
         return np.stack([frames[index] for index in indices], 1)[: 3 if folder == "rgb" else 1]

@@ -112,7 +112,7 @@ def test_segmenters_are_compared_on_the_same_labelled_pixels(shared, worse, bett
         def update(self, sample, prediction):
             self._confusion += prediction
 
-    config, dataset = config_of("segformer", list("abc")), SimpleNamespace(manifest=SimpleNamespace(classes=[]))
+    config, dataset = config_of("segformer", list("abc")), SimpleNamespace(all_classes=lambda known: config.class_index)
     models = [Blocks(partial(Given, config, dataset), [None], shared) for _ in range(2)]
     for blocks, confusion in zip(models, (worse, better), strict=True):
         blocks.update(None, np.array(confusion))

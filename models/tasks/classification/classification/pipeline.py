@@ -1,10 +1,10 @@
 from models.core.config import ModelConfig
 from models.data.dataset import Dataset
-from models.data.views import IMAGES_INPUT, ImageDataset, image_preprocess, typical_size, with_image_size
+from models.data.views import IMAGES_INPUT, image_preprocess, typical_size
 from models.nets.backbones import fit_size
 from models.pipeline import Pipeline, Signature
 from models.tasks.classification.classification.network import Classifier
-from models.tasks.classification.dataset import ClassLabelDataset, need_two_classes
+from models.tasks.classification.dataset import ClassificationDataset, need_two_classes
 from models.tasks.classification.distiller import LogitDistiller
 from models.tasks.classification.evaluator import Accuracy
 from models.tasks.classification.network import PROBS_OUTPUT
@@ -18,11 +18,8 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     # Enlarging small images adds cost and no detail, but pretrained backbones do badly below about 112 pixels.
     side = min(max(min(typical_size(dataset)), SMALLEST_SIDE), LARGEST_SIDE)
     requested = config.spec.data.image_size
-    return with_image_size(config, fit_size(config.spec.model.backbone, requested or (side, side), bool(requested)))
-
-
-class ClassificationDataset(ClassLabelDataset, ImageDataset):
-    """Images, each with its class."""
+    size = fit_size(config.spec.model.backbone, requested or (side, side), bool(requested))
+    return config.with_settings(data={"image_size": size})
 
 
 def signature(config: ModelConfig) -> Signature:

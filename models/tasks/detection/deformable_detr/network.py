@@ -24,8 +24,8 @@ class DeformableDetr(DeformableDetector):
         super().__init__(config, weights, TEMPERATURE)
         model = config.spec.model
         self.decoder = Decoder(model, self.levels.sizes, self.classes, shared_heads=False, look_twice=False)
-        # The paper starts these three at random. Queries that start alike and evenly spread, with position codes that
-        # tell who their neighbours are, need far fewer steps.
+        # The paper initialises content, position and reference at random. Training needs far fewer steps if all queries
+        # start with the same content, evenly spread reference points, and sinusoidal encodings of those points.
         centres = _evenly_spread(self.queries)
         position = sine_code(centres, model.width // 2, temperature=20)
         position[:, -2:] = centres.logit()

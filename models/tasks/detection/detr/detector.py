@@ -1,7 +1,6 @@
 """What Deformable DETR and DINO have in common: everything but where their queries come from."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Self
 
 import torch
@@ -16,7 +15,7 @@ from models.pipeline import Network
 from models.tasks.detection.detr.levels import Levels
 from models.tasks.detection.detr.matching import corners
 from models.tasks.detection.detr.transformer import Encoder
-from models.tasks.detection.outputs import best, padded, rows
+from models.tasks.detection.outputs import gather_rows, pad_detections, top_k
 from models.tasks.detection.resolve import resolve
 
 FEWEST_QUERIES = 100
@@ -25,8 +24,7 @@ FEWEST_QUERIES = 100
 def resolve_queries(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     config = resolve(config, dataset)
     model = config.spec.model
-    model = model.model_copy(update={"queries": model.queries or max(model.max_detections, FEWEST_QUERIES)})
-    return replace(config, spec=config.spec.model_copy(update={"model": model}))
+    return config.with_settings(model={"queries": model.queries or max(model.max_detections, FEWEST_QUERIES)})
 
 
 class DeformableDetector(Network):
@@ -43,7 +41,7 @@ class DeformableDetector(Network):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        # Batches of a few images would spoil pretrained statistics. A random backbone has none to keep.
+        # Freeze a pretrained backbone's batch norm, whose statistics small batches would spoil.
         if self.spec.model.weights:
             for module in self.backbone.modules():
                 if isinstance(module, nn.BatchNorm2d):
@@ -61,10 +59,10 @@ class DeformableDetector(Network):
         return self.encoder(self.levels(features))
 
     def decode(self, raw: Tensors) -> Tensors:
-        """The best pairs of a query and a class. Matching has trained duplicates away, so there is no NMS."""
+        """The top-K pairs of a query and a class. One-to-one matching in training makes NMS unnecessary."""
         wanted = self.spec.model.max_detections
         count = min(wanted, self.queries * self.classes)
-        logits, pairs = best(raw["logits"].flatten(1), count)
+        logits, pairs = top_k(raw["logits"].flatten(1), count)
         query = torch.div(pairs, self.classes, rounding_mode="trunc")
-        boxes = corners(rows(raw["centred_boxes"], query)).clamp(0.0, 1.0)
-        return padded(boxes, logits.sigmoid(), pairs - query * self.classes, wanted)
+        boxes = corners(gather_rows(raw["centred_boxes"], query)).clamp(0.0, 1.0)
+        return pad_detections(boxes, logits.sigmoid(), pairs - query * self.classes, wanted)

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from models.nets.backbones import Backbone
+from models.nets.standardise import StandardMaps
 from models.tasks.detection.detr.sampling import Sizes
-from models.tasks.detection.maps import StandardMaps
 
 
 class Levels(nn.Module):
     """Projects the backbone's coarsest maps to one width, and makes the levels that it lacks.
 
     A backbone with strides 4 to 32 gives 16 and 32 for two levels, 8 to 32 for three, 8 to 64 for four and 4 to 64
-    for five, as in the papers. A vision transformer's single map is also doubled when there are three or more.
+    for five, as in the papers. With three or more levels, a vision transformer's single map is also upsampled.
     """
 
     def __init__(self, backbone: Backbone, width: int, count: int) -> None:
@@ -62,7 +62,7 @@ def cell_levels(sizes: Sizes) -> Tensor:
 
 
 def sine_code(coordinates: Tensor, channels: int, temperature: float) -> Tensor:
-    """Sines and cosines of coordinates [...,k] in 0-1, as [...,k*channels]. The shortest wave spans the image."""
+    """Sinusoidal encodings of coordinates [...,k] in 0-1, as [...,k*channels]. The shortest wavelength is 1."""
     rates = 2 * math.pi * temperature ** -(torch.arange(0, channels, 2, device=coordinates.device) / channels)
     angles = coordinates[..., None] * rates
     return torch.cat([angles.sin(), angles.cos()], -1).flatten(-2)

@@ -35,7 +35,7 @@ def paired_losses(
         scored &= counted
     focal = (sigmoid_focal_loss(logits, wanted, ALPHA, GAMMA) * scored[..., None]).sum((1, 2, 3))
     l1 = (boxes - centred(truth)).abs().sum(3)
-    # As tables of one box by one, since torchvision's loss indexes by a mask, which waits for the device.
+    # As 1x1 pairwise tables, since torchvision's GIoU loss indexes by a mask, which forces a GPU sync.
     giou = 1 - generalized_box_iou(corners(boxes)[..., None, :], truth[..., None, :])[..., 0, 0]
     terms = (
         weights.class_weight * focal,
@@ -55,5 +55,5 @@ def _in_ignored_regions(boxes: Tensor, targets: dict[str, Tensor]) -> Tensor:
 
 
 def named(losses: Tensor) -> dict[str, Tensor]:
-    """A decoder's losses: the last layer's three, and the sum of those of the layers before it."""
+    """The last decoder layer's three losses, and the sum of the earlier layers' as the auxiliary loss."""
     return dict(zip(("class", "l1", "giou"), losses[-1], strict=True)) | {"auxiliary": losses[:-1].sum()}

@@ -1,4 +1,4 @@
-"""Pairs predictions with objects one to one, at the least total cost (Carion et al. 2020)."""
+"""Hungarian matching: pairs predictions with objects one to one, at the least total cost (Carion et al. 2020)."""
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from models.tasks.detection.detr.transformer import Predictions
 
 ALPHA, GAMMA = 0.25, 2
 UNPAIRED = -1
-_IRRESISTIBLE = -1e9
+_LOWEST_COST = -1e9
 
 
 def corners(boxes: Tensor) -> Tensor:
@@ -37,9 +37,9 @@ def match(predictions: Predictions, targets: dict[str, Tensor], weights: TrainSp
     Each stage is matched by itself. Where an image has more objects than queries, some get none.
     """
     stages, images, queries = predictions.logits.shape[:3]
-    # A prediction that has diverged is sure to be matched, so that it shows as a loss that is not finite.
-    costs = _costs(predictions, targets, weights).nan_to_num(_IRRESISTIBLE, _IRRESISTIBLE, _IRRESISTIBLE)
-    # The mask goes along as a last row, so that the step waits for the device only once.
+    # A NaN or infinite prediction is always matched, so that it reaches the loss, where the loop detects it.
+    costs = _costs(predictions, targets, weights).nan_to_num(_LOWEST_COST, _LOWEST_COST, _LOWEST_COST)
+    # `valid` is appended as a last row, so that one copy to the host (one GPU sync) brings both.
     tables = torch.cat([costs, targets["valid"][:, None].to(costs.dtype)], 1).cpu().numpy()
     pairs = torch.full((stages, images, queries), UNPAIRED, pin_memory=costs.is_cuda)
     found = pairs.numpy()

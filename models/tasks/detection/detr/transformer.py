@@ -1,9 +1,8 @@
-"""The deformable encoder and decoder. Norms follow the residual sums, as in the papers.
+"""The deformable encoder and decoder. Layers are post-norm, as in the papers.
 
 Boxes are centre x, centre y, width and height in 0-1. An anchor is the logit of a box, and refining it is an addition.
 """
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,8 +13,7 @@ from models.nets.attention import AttentionBlock, LayerNorm
 from models.tasks.detection.detr.levels import cell_centres, cell_levels, sine_code
 from models.tasks.detection.detr.sampling import DeformableAttention, Sizes
 from models.tasks.detection.detr.spec import ModelSpec
-
-PRIOR = 0.01
+from models.tasks.detection.outputs import PRIOR_LOGIT
 
 
 class Predictions(NamedTuple):
@@ -26,14 +24,14 @@ class Predictions(NamedTuple):
 
 
 class Heads(nn.Module):
-    """Class logits, and a change to an anchor. At first every score is `PRIOR` and anchors stay as they are."""
+    """Class logits, and an offset to an anchor. At first every score is 0.01 and anchors stay as they are."""
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.classify = nn.Linear(width, classes)
         last = nn.Linear(width, 4)
         self.regress = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), last)
-        nn.init.constant_(self.classify.bias, math.log(PRIOR / (1 - PRIOR)))
+        nn.init.constant_(self.classify.bias, PRIOR_LOGIT)
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
 
@@ -70,7 +68,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.temperature = temperature
         self.layers = nn.ModuleList(DeformableLayer(spec, sizes) for _ in range(spec.encoder_layers))
-        # Without layers it would get no gradient, which DistributedDataParallel takes for a fault.
+        # Without layers it would be an unused parameter, which is an error in DistributedDataParallel.
         self.level_code = nn.Embedding(len(sizes), spec.width) if self.layers else None
         self.register_buffer("centres", cell_centres(sizes)[None], persistent=False)
         self.register_buffer("levels", cell_levels(sizes), persistent=False)
@@ -114,8 +112,8 @@ class Decoder(nn.Module):
             scores, change = self.heads[index % len(self.heads)](queries)
             logits.append(scores)
             boxes.append((base + change).sigmoid())
-            # `base` and `anchors` are equal in value. Looking forward twice lets a layer's change also learn from the
-            # next layer's box, and from none after that.
+            # `base` and `anchors` are equal in value. With DINO's "look forward twice", a layer's offset also gets
+            # the gradient of the next layer's box loss.
             refined = anchors.detach() + change
             anchors = refined.detach()
             base = refined if self.look_twice else anchors

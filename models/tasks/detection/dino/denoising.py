@@ -1,7 +1,7 @@
 """Contrastive denoising: training-only queries made from the objects themselves, which need no matching.
 
-The queries come in groups. A group has a slightly moved copy of each object, which must be moved back, and then a
-further moved one, which must be called background. The number of queries is fixed: the image with the most objects
+The queries come in groups. For each object a group has a positive query (a slightly noised box, to be restored)
+and a negative one (more noised, to be background). The number of queries is fixed: the image with the most objects
 sets the size of the groups, and the queries that fill no whole group stay empty.
 """
 
@@ -29,18 +29,18 @@ class NoisedQueries:
     """[D]"""
 
     def hidden(self, others: int) -> Tensor:
-        """The attention mask with `others` ordinary queries after these. A group is seen by itself alone."""
+        """The attention mask with `others` ordinary queries after these. Only its own queries attend to a group."""
         group = torch.cat([self.group, self.group.new_full((others,), -1)])
         return (group[:, None] != group) & (group >= 0)
 
     def pairs(self, stages: int) -> Tensor:
-        """As `match` gives them."""
+        """The object of each positive query, in the form that `match` returns."""
         return self.objects.masked_fill(~self.positive, UNPAIRED).expand(stages, -1, -1)
 
 
 def noised_queries(targets: Tensors, classes: int, spec: TrainSpec) -> NoisedQueries:
     valid, device = targets["valid"], targets["valid"].device
-    # A crowded image gives a random part of its objects, since self-attention grows with the square of the queries.
+    # A crowded image gives a random subset of its objects, since self-attention is quadratic in the queries.
     shuffled = torch.rand(valid.shape, device=device).masked_fill(~valid, 2).argsort(1)
     counts = valid.sum(1, keepdim=True)
     size = counts.max().clamp(max=spec.denoising_pairs).clamp(min=1)
@@ -56,6 +56,6 @@ def noised_queries(targets: Tensors, classes: int, spec: TrainSpec) -> NoisedQue
     reach = (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2) * (spec.box_noise / 2)
     shift = (torch.rand_like(boxes) + ~positive[:, None]) * (2 * torch.randint_like(boxes, 2) - 1)
     moved = (boxes + shift * reach).clamp(0, 1)
-    # A negative's edges may pass each other.
+    # Noise may have swapped a negative's left and right, or its top and bottom.
     moved = torch.cat([moved[..., :2].minimum(moved[..., 2:]), moved[..., :2].maximum(moved[..., 2:])], 2)
     return NoisedQueries(labels, centred(moved), objects, positive, group)

@@ -14,7 +14,7 @@ from models.tasks.detection.detr.matching import UNPAIRED
 from models.tasks.detection.detr.sampling import Sizes
 from models.tasks.detection.detr.transformer import Decoder, Heads, Predictions
 from models.tasks.detection.dino.denoising import noised_queries
-from models.tasks.detection.outputs import best, rows
+from models.tasks.detection.outputs import gather_rows, top_k
 
 TEMPERATURE = 20
 FINEST_SIDE = 0.05
@@ -46,7 +46,7 @@ class Dino(DeformableDetector):
         model, width = config.spec.model, config.spec.model.width
         self.proposer = Proposer(width, self.levels.sizes, self.classes)
         self.decoder = Decoder(model, self.levels.sizes, self.classes, shared_heads=True, look_twice=True)
-        # Contents start alike, so that what one rank of proposal learns holds for the others.
+        # All queries start with the same content, so that what is learnt for one proposal carries over to the others.
         self.content = nn.Parameter(torch.randn(width).repeat(model.queries, 1))
         self.label_content = nn.Embedding(self.classes, width)
         self.position = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, width))
@@ -78,7 +78,7 @@ class Dino(DeformableDetector):
         first = len(noised.group)
         restored = Predictions(logits[:, :, :first], boxes[:, :, :first])
         denoising = paired_losses(restored, noised.pairs(len(logits)), targets, train, noised.objects != UNPAIRED)
-        # The proposals are matched and scored just as a decoder layer is, so they go along as one more stage.
+        # The proposals are matched and scored just as a decoder layer is, so they are added as one more stage.
         stages = Predictions(
             torch.cat([proposed[None], logits[:, :, first:]]), torch.cat([anchors.sigmoid()[None], boxes[:, :, first:]])
         )
@@ -86,8 +86,8 @@ class Dino(DeformableDetector):
         return named(matched[1:]) | {"proposals": matched[0].sum(), "denoising": denoising.sum()}
 
     def _best(self, logits: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-        _, cells = best(logits.amax(2), self.queries)
-        return rows(logits, cells), rows(anchors, cells)
+        _, cells = top_k(logits.amax(2), self.queries)
+        return gather_rows(logits, cells), gather_rows(anchors, cells)
 
     def _contents(self, memory: Tensor) -> Tensor:
         return self.content[: self.queries].expand(memory.shape[0], -1, -1)

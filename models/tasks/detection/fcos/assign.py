@@ -19,22 +19,22 @@ def inside(cells: Tensor, boxes: Tensor) -> Tensor:
 def assign(
     cells: Tensor, logits: Tensor, predicted: Tensor, boxes: Tensor, labels: Tensor, valid: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The cells that already classify and place each object best, and the score that each should give, as [N,M,K].
+    """The K cells that already predict each object best, and the target score of each, as [N,M,K].
 
-    `cells` holds centres and sides. The score is 0 where a cell is not the object's after all, or the object not valid.
+    `cells` holds centres and sides. The score is 0 where another object won the cell, or the object is padding.
     """
     half = torch.maximum((boxes[..., 2:] - boxes[..., :2]) / 2, cells[0, 2:])
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
-    # An object smaller than the finest cells may hold no cell's centre, so it reaches out to its neighbours.
+    # An object smaller than the finest cells may hold no cell's centre, so its box is widened to hold some.
     candidate = inside(cells, torch.cat([centres - half, centres + half], 2))
     overlap = iou(boxes[:, :, None], predicted[:, None]).clamp_(min=1e-3)
     roots = logits.transpose(1, 2).contiguous().sigmoid().clamp_(min=1e-6).sqrt_()
     images = torch.arange(len(logits), device=logits.device)[:, None]
-    # The fit is the root of the score times the sixth power of the IoU.
+    # TOOD's alignment metric: score^0.5 * IoU^6.
     fit = overlap.pow(3).square_().mul_(roots[images, labels]).mul_(candidate)
     fit, best = fit.topk(min(CELLS_PER_OBJECT, len(cells)), dim=2)
     overlap = overlap.gather(2, best)
-    # A contested cell goes to the object that it overlaps most, but an object's best cell is first of all its own.
+    # A cell that several objects chose goes to the one that it overlaps most. An object's best cell takes priority.
     claims = torch.cat([overlap[..., :1] + 1, overlap[..., 1:]], 2) * ((fit > 0) & valid[..., None])
     owned = _won(claims.flatten(1), best.flatten(1), len(cells)).view_as(best)
     fit, overlap = fit * owned, overlap * owned
@@ -44,7 +44,7 @@ def assign(
 
 
 def _won(claims: Tensor, places: Tensor, count: int) -> Tensor:
-    """Whether each of the claims [N,L] is above 0, and the first of the highest on its one of `count` places."""
+    """Which claims [N,L] win their cell: the highest above 0, and of equal ones the first. `places` are the cells."""
     images, length = claims.shape
     highest = claims.new_zeros(images, count).scatter_reduce_(1, places, claims, "amax").gather(1, places)
     order = torch.arange(length, device=claims.device)

@@ -4,7 +4,6 @@ Two later refinements make it learn in far fewer steps. Cells are assigned by ho
 size ranges (see `assign`), and the class score itself learns the box's quality, which replaces centre-ness.
 """
 
-import math
 from collections.abc import Iterable
 
 import torch
@@ -14,16 +13,15 @@ from torch.nn import functional as F
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
+from models.nets.standardise import StandardMaps
 from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.fcos.assign import assign, inside
 from models.tasks.detection.fcos.nms import nms
 from models.tasks.detection.fcos.overlap import distance_iou_loss
 from models.tasks.detection.fcos.pyramid import Pyramid, Size, block
-from models.tasks.detection.maps import StandardMaps
-from models.tasks.detection.outputs import rows
+from models.tasks.detection.outputs import PRIOR_LOGIT, gather_rows
 
-PRIOR = 0.01
 START_SIDE = 4
 BOX_WEIGHT = 2.5
 MAX_RARITY = 25
@@ -44,7 +42,7 @@ class Fcos(Network):
         self.tower = nn.Sequential(*(block(model.width, model.width) for _ in range(model.depth)))
         self.classify = nn.Conv2d(model.width, len(config.classes), 1)
         self.locate = nn.Conv2d(model.width, 4, 3, padding=1)
-        for layer, bias in ((self.classify, math.log(PRIOR / (1 - PRIOR))), (self.locate, 0.0)):
+        for layer, bias in ((self.classify, PRIOR_LOGIT), (self.locate, 0.0)):
             nn.init.normal_(layer.weight, std=0.01)
             assert layer.bias is not None
             nn.init.constant_(layer.bias, bias)
@@ -86,13 +84,13 @@ class Fcos(Network):
         wanted = torch.zeros_like(logits).flatten(1).scatter_add_(1, places, quality.flatten(1)).view_as(logits)
         ignored = (inside(self.cells, targets["ignore"]) & targets["ignored"][..., None]).any(1)
         counted = ~ignored | (wanted.sum(2) > 0)
-        # An object's cells share one weight, or a small object, which few cells fit well, would barely count.
+        # Each object's weights sum to the same total. Otherwise a small one, with few good cells, would barely count.
         weight = quality / quality.sum(2, keepdim=True).clamp(min=1e-6) * self.class_weights[labels, None]
         # Quality focal loss (Li et al. 2020): cross-entropy that fades as a score nears its target.
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        # A class's weight also applies where it is absent, so that its scores keep their meaning.
+        # A class's weight also applies to its negatives, so that its scores stay calibrated.
         focal = (entropy * (logits.sigmoid() - wanted).square() * self.class_weights).sum(2)
-        chosen = rows(boxes, cells.flatten(1)).unflatten(1, cells.shape[1:])
+        chosen = gather_rows(boxes, cells.flatten(1)).unflatten(1, cells.shape[1:])
         misplaced = distance_iou_loss(chosen * self.to_pixels, true_boxes[:, :, None] * self.to_pixels)
         return {
             "class": (focal * counted).sum() / wanted.sum().clamp(min=len(logits)),

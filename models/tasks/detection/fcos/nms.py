@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision import ops
 
 from models.core.tensors import Tensors
-from models.tasks.detection.outputs import best, padded, rows
+from models.tasks.detection.outputs import gather_rows, pad_detections, top_k
 
 MIN_SCORE = 1e-3
 CANDIDATES_PER_DETECTION = 10
@@ -23,22 +23,24 @@ def nms(boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensors:
     """
     cells, classes = int(scores.shape[1]), int(scores.shape[2])
     candidates = min(max(1000, CANDIDATES_PER_DETECTION * count), cells * classes)
-    scores, flat = best(scores.flatten(1), candidates)
+    scores, flat = top_k(scores.flatten(1), candidates)
     labels = flat % classes
-    boxes = rows(boxes, torch.div(flat, classes, rounding_mode="trunc"))
-    # Each class gets its own square of a grid, so that one NMS serves all. A single row would cost precision.
+    boxes = gather_rows(boxes, torch.div(flat, classes, rounding_mode="trunc"))
+    # Shifting each class's boxes to a square of their own makes one NMS class-aware. A grid keeps the shifts small.
     columns = math.isqrt(classes) + 1
     shifts = torch.tensor([[index % columns, index // columns] * 2 for index in range(classes)], device=boxes.device)
     kept = _Survivors.apply(boxes + shifts.float()[labels], scores, count, iou)
-    scores, order = best(scores * kept, min(count, candidates))
+    scores, order = top_k(scores * kept, min(count, candidates))
     real = scores > 0
-    return padded(rows(boxes, order) * real[..., None].float(), scores, labels.gather(1, order) * real.long(), count)
+    return pad_detections(
+        gather_rows(boxes, order) * real[..., None].float(), scores, labels.gather(1, order) * real.long(), count
+    )
 
 
 def survivors(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
     """1 for each of the boxes [N,K,4] that survives NMS within its image, and 0 for the others, in one call."""
     if len(boxes) > 1:
-        # The images are laid side by side. In single precision that would round their boxes.
+        # Each image's boxes are shifted clear of the others', in float64 so that the shift doesn't round them.
         places = torch.arange(len(boxes), device=boxes.device)[:, None, None]
         boxes = boxes.double() + places * (boxes.nan_to_num().max() + 1).double()
     kept = ops.nms(boxes.flatten(0, 1), scores.flatten().to(boxes.dtype), iou)
@@ -46,11 +48,11 @@ def survivors(boxes: Tensor, scores: Tensor, iou: float) -> Tensor:
 
 
 class _Survivors(torch.autograd.Function):
-    """1 for each candidate that survives, and 0 for the others. Tracing the loop would fix the batch size."""
+    """1 for each candidate that survives, and 0 for the others. A custom op, as tracing would fix the batch size."""
 
     @staticmethod
     def forward(context: Any, boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensor:
-        # Every call waits for a GPU. A CPU has nothing to wait for, and would compare boxes of different images.
+        # On a GPU each call is a sync, so images are batched. On a CPU that would only add pairs to compare.
         images = 1 if boxes.is_cpu else max(1, BOXES_PER_CALL // boxes.shape[1])
         parts = zip(boxes.split(images), scores.split(images), strict=True)
         kept = torch.cat([survivors(*part, iou) for part in parts])

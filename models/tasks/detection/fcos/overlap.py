@@ -1,6 +1,6 @@
 """The overlap of boxes [...,4], given by their corners, whose other axes broadcast.
 
-torchvision's losses index by a mask, which waits for the device.
+torchvision's losses index by a mask, which forces a GPU sync.
 """
 
 import torch
@@ -21,7 +21,7 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def distance_iou_loss(first: Tensor, second: Tensor) -> Tensor:
-    """1 - IoU, plus the squared distance of the centres in diagonals of the box around both (Zheng et al. 2020)."""
+    """1 - IoU, plus (the centres' distance / the enclosing box's diagonal) squared (Zheng et al. 2020)."""
     apart = (first[..., :2] + first[..., 2:] - second[..., :2] - second[..., 2:]) / 2
     hull = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
     return 1 - iou(first, second) + apart.square().sum(-1) / (hull.square().sum(-1) + _TINY)

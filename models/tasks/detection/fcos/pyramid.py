@@ -10,7 +10,7 @@ MIN_STRIDE, MAX_FINEST_STRIDE = 6, 11
 
 
 def block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    # Group statistics are the same for any batch, and for each of the levels that share a block.
+    # Unlike batch norm, group norm works with small batches, and in a block that several levels share.
     convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
     return nn.Sequential(convolution, nn.GroupNorm(outputs // 8, outputs), nn.SiLU())
 
@@ -18,8 +18,8 @@ def block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class Pyramid(nn.Module):
     """Levels of `width` channels, finest first.
 
-    Where the backbone has no map of stride 8 or so, that level is unfolded from its finest one. Patch tokens say
-    what is there but only roughly where its edges are, so a few convolutions on the pixels add that.
+    Where the backbone has no map of stride 8 or so, that level is upsampled from its finest one by pixel shuffle.
+    Patch tokens locate edges only roughly, so a few convolutions on the image itself are added to it.
     """
 
     def __init__(self, image: Size, channels: list[int], sizes: list[Size], width: int, levels: int) -> None:
@@ -50,7 +50,7 @@ class Pyramid(nn.Module):
         if pixels is not None:
             levels.insert(0, self.unfold(maps[0]) + self.detail(pixels / 64 - 2))
             if self.training and len(self.sizes) == 1:
-                # The unfolded level alone reads no lateral, but DistributedDataParallel waits for every gradient.
+                # The lateral convolution is unused here, but DistributedDataParallel needs a gradient for it.
                 levels[0] = levels[0] + (0 * levels[1]).sum()
         for step in self.coarser:
             levels.append(step(levels[-1]))

@@ -27,6 +27,8 @@ class Spec(detection.Spec):
     train: TrainSpec = Field(default_factory=TrainSpec)
 
 
+_FINE_TUNING: Json = {"backbone_lr_scale": 0.25, "clip_norm": 10.0}
+
 PRESETS: dict[str, Json] = {
     "fast": {
         "model": {"frozen": True},
@@ -40,14 +42,7 @@ PRESETS: dict[str, Json] = {
             "size_range": [512, 1024],
             "augment": {"margin": 0.1, "min_area": 0.5, "stretch": 1.25, "colour": 0.2, "scale": 0.4, "mosaic": 0.5},
         },
-        "train": {
-            "epochs": 36,
-            "min_steps": 2000,
-            "lr": 4e-4,
-            "backbone_lr_scale": 0.25,
-            "clip_norm": 10.0,
-            "ema": 0.999,
-        },
+        "train": _FINE_TUNING | {"epochs": 36, "min_steps": 2000, "lr": 4e-4, "ema": 0.999},
     },
     "edge": {
         "model": {"backbone": "resnet18", "levels": 4},
@@ -56,14 +51,7 @@ PRESETS: dict[str, Json] = {
             "size_range": [256, 640],
             "augment": {"margin": 0.1, "min_area": 0.45, "stretch": 1.2, "colour": 0.1},
         },
-        "train": {
-            "epochs": 20,
-            "min_steps": 600,
-            "lr": 2e-3,
-            "backbone_lr_scale": 0.25,
-            "clip_norm": 10.0,
-            "validate_every": 2,
-        },
+        "train": _FINE_TUNING | {"epochs": 20, "min_steps": 600, "lr": 2e-3, "validate_every": 2},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "depth": 1, "levels": 2},

@@ -32,7 +32,7 @@ def objects_of(sample: Sample) -> list[Json]:
 
 
 def single_boxes(sample: Sample) -> list[list[float]]:
-    """A crowd need not reach every row of its box, so it is not learnt from."""
+    """The boxes to train on. The loss assumes that an object touches every row of its box, which a crowd may not."""
     return [item["box"] for item in objects_of(sample) if not item.get("crowd")]
 
 
@@ -58,7 +58,7 @@ class BoxCropDataset(ImageDataset):
 
     @cached_property
     def recipe(self) -> Recipe:
-        """The margins are a box's, not an image's, so `pick` draws them."""
+        """Margins here are relative to a box and not to the image, so `pick` draws them instead."""
         return replace(Recipe.of(self.config.spec.data.augment), margin=0.0)
 
     def pick(self, sample: Sample, rng: np.random.Generator) -> View:
@@ -86,7 +86,7 @@ class BoxCropDataset(ImageDataset):
         return super().augmented(batch) | {"boxes": corners.sort(1).values.flatten(1)}
 
     def label(self, pane: Pane) -> Parts:
-        """No mask is ever in here. `plain` is the crop in its true colours, for the teacher and the CRF."""
+        """Training never sees a mask. `plain` is the crop without colour jitter, for the teacher and the CRF."""
         weight = np.array(list(pane.view.box) in single_boxes(pane.sample), np.float32)
         return (
             {"weight": weight} if self.config.spec.model.frozen else {"weight": weight, "plain": [self._picture(pane)]}
@@ -112,7 +112,7 @@ class BoxCropDataset(ImageDataset):
         return replace(crop, widest=_crop(sample, box, [augment.margin] * 4).window)
 
     def _picture(self, pane: Pane) -> Picture:
-        """Each box has its own, since a small one needs all the image's detail and a large one must be shrunk."""
+        """Each box is cropped and resized by itself: a small one needs full resolution, and a large one doesn't."""
         sample, view = pane.sample, pane.view
         left, top, right, bottom = window = view.widest or view.window
         height, width = (side * (2 if view.widest else 1) for side in self.config.spec.data.image_size)

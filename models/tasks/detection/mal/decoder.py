@@ -1,28 +1,28 @@
 """MAL's decoder: a mask's logit is the dot product of a pixel's embedding and the instance's.
 
-The paper fine-tunes a transformer on the whole of COCO to find a crop's object. So that a frozen backbone and a few
-hundred boxes also do, the pixel head gets a cue: how much of what resembles each cell lies inside the box.
+The paper fine-tunes a transformer on the whole of COCO to find a crop's object. To work with a frozen backbone and a
+few hundred boxes, the pixel head gets an extra cue: for each cell, the share of similar cells that lie inside the box.
 """
+
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
 
 from models.tasks.detection.mal.losses import coverage
 
 _TEMPERATURES = (0.05, 0.1, 0.2)
-
-
-def _block(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.GroupNorm(4, outputs), nn.ReLU())
+_block = partial(Conv2dNormActivation, norm_layer=partial(nn.GroupNorm, 4))
 
 
 def _resized(maps: Tensor, size: tuple[int, ...]) -> Tensor:
     return F.interpolate(maps, size=size, mode="bilinear", align_corners=False)
 
 
-def likeness_inside(cells: Tensor, inside: Tensor) -> Tensor:
-    """From -1 to 1, as [batch, temperatures, cells]. Background in the box is low, having its like outside."""
+def box_affinity(cells: Tensor, inside: Tensor) -> Tensor:
+    """The cue, from -1 to 1, as [batch, temperatures, cells]. It is low for background, which also occurs outside."""
     unit = F.normalize(cells - cells.mean(2, keepdim=True), dim=1)
     others = unit.transpose(1, 2) @ unit - 100 * torch.eye(cells.shape[2], device=cells.device)
     return torch.cat([inside @ (others / temperature).softmax(1) for temperature in _TEMPERATURES], 1) * 2 - 1
@@ -44,7 +44,7 @@ class Decoder(nn.Module):
     def forward(self, maps: list[Tensor], boxes: Tensor) -> Tensor:
         cues, projected = [], []
         for values, size, lateral in zip(maps, self.sizes, self.laterals, strict=True):
-            cue = likeness_inside(values.flatten(2), coverage(boxes, *size).flatten(1)[:, None])
+            cue = box_affinity(values.flatten(2), coverage(boxes, *size).flatten(1)[:, None])
             cues.append(_resized(cue.unflatten(2, size), self.grid))
             projected.append(_resized(lateral(values), self.grid))
         cue, cells = torch.cat(cues, 1), torch.stack(projected).sum(0)

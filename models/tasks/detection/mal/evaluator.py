@@ -1,8 +1,8 @@
 """Mask IoU: for each object, then averaged within each class, then over the classes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from models.tasks.detection.mal.truth import labelled_mask
 _BOX_AREAS = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, float("inf"))}
 
 
-@dataclass(frozen=True, slots=True)
-class _Scored:
+class _Scored(NamedTuple):
     name: str
     box_area: float
     iou: float

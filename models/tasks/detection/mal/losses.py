@@ -1,4 +1,4 @@
-"""What a box says about its mask. Masks are [batch, height, width], and losses have one value for each."""
+"""Losses that need only a mask's box. Masks are [batch, height, width], and losses have one value for each."""
 
 import math
 
@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-_SUREST = math.log(0.9 / 0.1)
-"""Beliefs stay between 0.1 and 0.9, so that neighbours can always overturn them."""
+_MAX_LOG_ODDS = math.log(0.9 / 0.1)
+"""The CRF keeps probabilities between 0.1 and 0.9, so that a pixel's neighbours can always outweigh it."""
 
 
 def coverage(boxes: Tensor, height: int, width: int) -> Tensor:
@@ -30,21 +30,21 @@ def multiple_instance(probs: Tensor, inside: Tensor) -> Tensor:
     return dice(probs.amax(1), inside.amax(1)) + dice(probs.amax(2), inside.amax(2))
 
 
-def refined(probs: Tensor, colours: Tensor, inside: Tensor, bandwidth: float, iterations: int) -> Tensor:
-    """A mask of 0 and 1, by mean-field inference in a CRF that ties each pixel to like-coloured neighbours."""
+def crf_refine(probs: Tensor, colours: Tensor, inside: Tensor, bandwidth: float, iterations: int) -> Tensor:
+    """A mask of 0 and 1, by mean-field inference in a CRF that links neighbouring pixels of similar colour."""
     height, width = probs.shape[1:]
 
     def around(values: Tensor) -> list[Tensor]:
         padded = F.pad(values, (1, 1, 1, 1))
         return [padded[..., y : y + height, x : x + width] for y in range(3) for x in range(3)]
 
-    ties = [torch.exp(-(other - colours).square().sum(1) / (2 * bandwidth**2)) for other in around(colours)]
+    affinities = [torch.exp(-(other - colours).square().sum(1) / (2 * bandwidth**2)) for other in around(colours)]
     outside = inside < 0.5
-    # With two labels, a round adds up the neighbours' log-odds, each weighted by its tie.
-    odds = probs.logit().clamp(-_SUREST, _SUREST).masked_fill(outside, -_SUREST)
+    # With two labels, a round adds up the neighbours' log-odds, each weighted by its colour affinity.
+    odds = probs.logit().clamp(-_MAX_LOG_ODDS, _MAX_LOG_ODDS).masked_fill(outside, -_MAX_LOG_ODDS)
     for _ in range(iterations):
         total = torch.zeros_like(odds)
-        for tie, other in zip(ties, around(odds), strict=True):
-            total.addcmul_(tie, other)
-        odds = total.clamp_(-_SUREST, _SUREST).masked_fill_(outside, -_SUREST)
+        for affinity, other in zip(affinities, around(odds), strict=True):
+            total.addcmul_(affinity, other)
+        odds = total.clamp_(-_MAX_LOG_ODDS, _MAX_LOG_ODDS).masked_fill_(outside, -_MAX_LOG_ODDS)
     return (odds > 0).to(probs.dtype)

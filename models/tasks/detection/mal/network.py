@@ -1,4 +1,4 @@
-"""The student that is exported, and the teacher that trails it."""
+"""MAL's student, which is exported, and its teacher, which is a moving average of the student."""
 
 import copy
 from collections.abc import Iterable
@@ -10,11 +10,11 @@ from torch.nn import functional as F
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
+from models.nets.standardise import StandardMaps
 from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.mal.decoder import Decoder
-from models.tasks.detection.mal.losses import coverage, dice, multiple_instance, refined
-from models.tasks.detection.maps import StandardMaps
+from models.tasks.detection.mal.losses import coverage, crf_refine, dice, multiple_instance
 
 MASK_STRIDE = 4
 _FINEST_STRIDE = 8
@@ -56,9 +56,11 @@ class AutoLabeler(Network):
         settings, weights = self.settings, targets["weight"]
         probs, inside = self.decode(self.head(features))["masks"], coverage(features["boxes"], *self.mask_size)
         with torch.no_grad():
-            self._follow_student()
-            taught, colours = self._teach(features, targets)
-            wanted = refined((probs + taught) / 2, colours, inside, settings.crf_bandwidth, settings.crf_iterations)
+            self._update_teacher()
+            teacher_probs, colours = self._teacher_masks(features, targets)
+            wanted = crf_refine(
+                (probs + teacher_probs) / 2, colours, inside, settings.crf_bandwidth, settings.crf_iterations
+            )
         ramp = (self.steps / max(1, settings.crf_warmup_steps)).clamp(max=1)
         return {
             "mil": settings.mil_weight * (weights * multiple_instance(probs, inside)).mean(),
@@ -71,17 +73,17 @@ class AutoLabeler(Network):
     def _colours(self, images: Tensor) -> Tensor:
         return F.avg_pool2d(images, MASK_STRIDE) / 255
 
-    def _follow_student(self) -> None:
-        # A young teacher forgets quickly, or a short run would be taught by the initial weights.
+    def _update_teacher(self) -> None:
+        # The momentum warms up. Otherwise the teacher of a short run would stay close to the initial weights.
         momentum = ((1 + self.steps) / (10 + self.steps)).clamp(max=self.settings.teacher_momentum)
         own, student = _floats(self.teacher.values()), _floats(getattr(self, name) for name in self.teacher)
-        # _foreach_lerp_ would read its one weight on the host.
+        # _foreach_lerp_ would read the momentum on the host, which forces a GPU sync.
         moves = torch._foreach_sub(student, own)
         torch._foreach_mul_(moves, 1 - momentum)
         torch._foreach_add_(own, moves)
         self.steps += 1
 
-    def _teach(self, features: Tensors, targets: Tensors) -> tuple[Tensor, Tensor]:
+    def _teacher_masks(self, features: Tensors, targets: Tensors) -> tuple[Tensor, Tensor]:
         """The teacher's masks, and the colours that the CRF follows. A frozen backbone serves both networks."""
         self.teacher.eval()
         maps, colours = features, features["colours"]

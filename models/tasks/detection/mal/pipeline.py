@@ -1,7 +1,6 @@
 from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.data.dataset import Dataset
-from models.data.views import with_image_size
 from models.nets.backbones import fit_size
 from models.pipeline import Pipeline, Signature
 from models.tasks.detection.mal.dataset import BoxCropDataset, preprocess, single_boxes
@@ -14,7 +13,9 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     if not any(map(single_boxes, dataset.split("train"))):
         message = "Masks are learnt from boxes, but the train split has none (crowds don't count). Add some."
         raise JobError("no_boxes", message)
-    return with_image_size(config, fit_size(config.spec.model.backbone, config.spec.data.image_size, True))
+    return config.with_settings(
+        data={"image_size": fit_size(config.spec.model.backbone, config.spec.data.image_size, True)}
+    )
 
 
 def signature(config: ModelConfig) -> Signature:

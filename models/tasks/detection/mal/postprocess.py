@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import stretch, to_rgb, upright
+from models.data.pixels import open_rgb, stretch
 
 Window = tuple[int, int, int, int]
 
@@ -51,7 +51,7 @@ def pasted(probs: np.ndarray, box: Sequence[float], size: tuple[int, int], prepr
 
 
 def run_lengths(mask: np.ndarray) -> dict[str, Any]:
-    """COCO's compressed RLE: runs down the columns, each written as its change, five bits to a character."""
+    """COCO's compressed RLE: runs down the columns, delta-coded, with five bits to a character."""
     flat = mask.ravel(order="F")
     edges = np.flatnonzero(np.diff(flat, prepend=False))
     runs = np.diff(edges, prepend=0, append=flat.size).tolist()
@@ -81,7 +81,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 def predict(
     path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any], boxes: list[list[float]]
 ) -> dict[str, Any]:
-    image, preprocess = to_rgb(upright(Image.open(path))), meta["preprocess"]
+    image, preprocess = open_rgb(path), meta["preprocess"]
     objects, covered = [], np.zeros(image.size[::-1], dtype=bool)
     for given in boxes:
         box = np.clip(given, 0, image.size * 2).tolist()

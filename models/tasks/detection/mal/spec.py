@@ -37,15 +37,15 @@ class DataSpec(spec.DataSpec):
 
 class TrainSpec(spec.TrainSpec):
     mil_weight: float = Field(4.0, gt=0, le=1000)
-    """Of the multiple-instance loss: each row and column of a box holds some of its object, and no other does."""
+    """The weight of the multiple-instance loss: a mask must touch each row and column of its box, and no other."""
     crf_weight: float = Field(0.5, ge=0, le=1000)
-    """Of the loss against the student's and teacher's mean mask, as a CRF refines it."""
+    """The weight of the loss against the student's and teacher's mean mask, as a CRF refines it."""
     crf_warmup_steps: int = Field(100, ge=0, le=1_000_000)
     """Steps over which that weight rises from 0, since the first masks are not worth learning from."""
     crf_iterations: int = Field(10, ge=0, le=1000)
     """Rounds of mean-field refinement."""
     crf_bandwidth: float = Field(0.1, gt=0, le=10)
-    """The difference in colour, with channels from 0 to 1, up to which neighbouring pixels pull each other along."""
+    """The difference in colour, with channels from 0 to 1, up to which the CRF gives neighbours the same label."""
     teacher_momentum: float = Field(0.99, ge=0, lt=1)
     """The decay of the teacher, which is a moving average of the student."""
 

@@ -35,7 +35,7 @@ def _from_polygons(polygons: list[Any], image: File) -> np.ndarray | None:
 
 
 def _from_runs(counts: Any, image: File) -> np.ndarray | None:
-    """Decoded here, since COCO's libraries trust the runs to add up to the image."""
+    """COCO's RLE is decoded here, since its libraries don't check that the runs add up to the image's size."""
     runs = _unpacked(counts) if isinstance(counts, str) else [int(run) for run in numbers(counts)]
     if sum(runs) != image.width * image.height or min(runs) < 0:
         return None
@@ -43,7 +43,7 @@ def _from_runs(counts: Any, image: File) -> np.ndarray | None:
 
 
 def _unpacked(text: str) -> list[int]:
-    """The inverse of `answer.run_lengths`."""
+    """The inverse of `postprocess.run_lengths`."""
     runs: list[int] = []
     value = shift = 0
     for letter in text:

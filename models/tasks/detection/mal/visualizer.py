@@ -31,7 +31,7 @@ class MaskVisualizer(Visualizer):
         for item, mask in masks_of(self.config, sample, prediction):
             area, runs = int(np.count_nonzero(mask)), run_lengths(mask)
             rows.append({"class": item["class"], "box": item["box"], "area": area, "segmentation": runs})
-            # The network looks for one object, so a crowd's own mask is the better one.
+            # The network segments a single object, so a crowd keeps its labelled mask.
             keeps = item.get("crowd") and "segmentation" in item
             objects.append(item if keeps else item | {"area": area, "segmentation": json.dumps(runs)})
         if sample.label:
@@ -40,7 +40,7 @@ class MaskVisualizer(Visualizer):
 
     def documents(self) -> dict[str, Json]:
         names = [sample.label.get("coco", {}).get("file_name", sample.key) for sample in self._masked]
-        if len(set(names)) < len(names):  # The splits' files each counted from their own folder.
+        if len(set(names)) < len(names):  # File names were relative to each split's folder, and now collide.
             names = [sample.key for sample in self._masked]
         return {COCO_FILE: coco_document(self.dataset.manifest, list(zip(names, self._masked, strict=True)))}
 

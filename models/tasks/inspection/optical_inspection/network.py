@@ -1,4 +1,4 @@
-"""A Siamese network with the contrastive loss of Hadsell et al. 2006, comparing place by place.
+"""A Siamese network with the contrastive loss of Hadsell et al. 2006, applied to each location.
 
 Both sides go through the same weights, which give an embedding for each cell of a feature map. A pair's distance is
 that of its most different cell, so a small defect counts as much as a large one, wherever it lies.
@@ -20,7 +20,7 @@ from models.pipeline import Network
 
 
 class OneMap(nn.Module):
-    """The one of a backbone's maps that is nearest to a number of rows."""
+    """Returns only the backbone's feature map whose height is nearest to `rows`."""
 
     def __init__(self, backbone: Backbone, rows: float) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class OneMap(nn.Module):
         return self.net(images)[self.level]
 
     def extra_repr(self) -> str:
-        return f"level={self.level}"  # The key of cached features covers this text.
+        return f"level={self.level}"  # The feature cache's key includes the module's repr.
 
 
 class Siamese(Network):
@@ -72,7 +72,7 @@ class Siamese(Network):
         return {"distances": ((embeddings[0::2] - embeddings[1::2]).square().sum(1) + 1e-8).sqrt()}
 
     def decode(self, raw: Tensors) -> Tensors:
-        """0 for the same images, and one half midway to the margin."""
+        """The score is 0 for identical images, and 0.5 at a distance of half the margin."""
         distance = raw["distances"].flatten(1).amax(1)
         return {"score": distance / (distance + self.margin / 2)}
 

@@ -6,7 +6,7 @@ from models.data.dataset import Dataset
 from models.data.views import image_preprocess
 from models.pipeline import Pipeline, Signature
 from models.tasks.inspection.dataset import PairDataset, is_defect, lights_of
-from models.tasks.inspection.evaluator import Separation
+from models.tasks.inspection.evaluator import PassFailEvaluator
 from models.tasks.inspection.optical_inspection.network import Siamese
 from models.tasks.inspection.visualizer import InspectionVisualizer
 from models.tasks.retrieval.sizes import with_sizes
@@ -22,9 +22,9 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
             f"No pair of the train split is labelled PASS; the first is '{train[0].label['class']}'. Add good pairs, "
             "or upload the dataset with their label in the option `pass_labels`.",
         )
-    # A parent's lights stay, since its weights are laid out for them. Its threshold was for those weights alone.
+    # A parent model's lights are kept, since the weights' shapes depend on them. Its threshold is chosen anew.
     config = replace(config, details={"lights": dataset.manifest.details["lights"]} | config.details, thresholds={})
-    lights_of(config, dataset)
+    lights_of(config, dataset)  # Raises if the dataset lacks one of them.
     return with_sizes(config, dataset)
 
 
@@ -41,4 +41,4 @@ def signature(config: ModelConfig) -> Signature:
     )
 
 
-PIPELINE = Pipeline(resolve, Siamese, PairDataset, Separation, InspectionVisualizer, signature)
+PIPELINE = Pipeline(resolve, Siamese, PairDataset, PassFailEvaluator, InspectionVisualizer, signature)

@@ -1,4 +1,4 @@
-"""Anchors, which objects they learn, and the code for a box relative to its anchor."""
+"""Anchors, their assignment to boxes, and the encoding of a box relative to its anchor."""
 
 import math
 from typing import NamedTuple
@@ -9,24 +9,24 @@ from torch import Tensor, nn
 from models.core.config import ModelConfig
 from models.tasks.lidar.pointpillars.encoder import grid_of
 
-TURNS = (0.0, math.pi / 2)
-_DIVIDE = math.pi / 4
-"""The heading at which forwards and backwards part. Few objects point that way."""
+YAWS = (0.0, math.pi / 2)
+_DIRECTION_OFFSET = math.pi / 4
+"""The yaw at which the two direction classes meet. It is diagonal, since few objects point that way."""
 
 
 class Assignment(NamedTuple):
     chosen: Tensor
-    """[N,M,P]: for each box some anchors, among which are all that learn it."""
+    """[N,M,P]: candidate anchors for each box, including all that are assigned to it."""
     owned: Tensor
-    """[N,M,P]: whether such an anchor learns the box."""
+    """[N,M,P]: whether each candidate is assigned to the box."""
     positive: Tensor
-    """[N,anchors]: whether an anchor learns any box."""
+    """[N,anchors]: whether an anchor is assigned to any box."""
     ignored: Tensor
-    """[N,anchors]: whether it learns neither a box nor background."""
+    """[N,anchors]: whether it is left out of the loss, as neither a positive nor background."""
 
 
 class Anchors(nn.Module):
-    """An anchor for each row, column, class and turn, counted in that order. They lie in the middle of each cell."""
+    """An anchor for each row, column, class and yaw, indexed in that order. They lie in the middle of each cell."""
 
     xs: Tensor
     ys: Tensor
@@ -39,18 +39,18 @@ class Anchors(nn.Module):
         specs = [config.spec.model.anchors[name] for name in config.classes]
         self.rows, self.columns = (cells // 2 for cells in grid_of(config))
         self.step = step
-        self.kinds = len(specs) * len(TURNS)
+        self.kinds = len(specs) * len(YAWS)
         self.count = self.rows * self.columns * self.kinds
-        shapes = torch.tensor([[spec.z, *spec.size, turn] for spec in specs for turn in TURNS])
+        shapes = torch.tensor([[spec.z, *spec.size, turn] for spec in specs for turn in YAWS])
         self.register_buffer("shapes", shapes, persistent=False)
         self.register_buffer("xs", limits[0] + (torch.arange(self.columns)[:, None] + 0.5) * step, persistent=False)
         self.register_buffer("ys", limits[1] + (torch.arange(self.rows)[:, None] + 0.5) * step, persistent=False)
         thresholds = torch.tensor([[spec.matched, spec.unmatched] for spec in specs])
         self.register_buffer("thresholds", thresholds, persistent=False)
         self.window = max(self._span(max(spec.size[:2]), min(spec.matched, spec.unmatched)) for spec in specs)
-        """The side, in cells, of a square around a box's centre outside which it leaves every anchor background."""
+        """The side, in cells, of the square around a box's centre that holds all anchors that it can match."""
         cells = max(self._span(spec.size[0], spec.matched) * self._span(spec.size[1], spec.matched) for spec in specs)
-        self.most_owned = len(TURNS) * cells
+        self.most_owned = len(YAWS) * cells
 
     def forward(self, indices: Tensor) -> Tensor:
         cells = indices // self.kinds
@@ -59,7 +59,7 @@ class Anchors(nn.Module):
 
     @torch.no_grad()
     def assign(self, boxes: Tensor, labels: Tensor, valid: Tensor) -> Assignment:
-        """An anchor learns the box of its class that it overlaps most, if enough. Each box also gets its best one."""
+        """An anchor gets the box of its class with the highest IoU, if high enough. Each box gets its best anchor."""
         indices, overlap, distance = self._near(boxes, labels)
         matched, unmatched = self.thresholds[labels, None].unbind(3)
         touching, places = (overlap > 0) & valid[..., None], indices.flatten(1)
@@ -71,8 +71,8 @@ class Anchors(nn.Module):
         best = highest(overlap * touching).gather(1, places).view_as(overlap)
         # An object smaller than a cell may overlap no anchor, or many equally, so nearness breaks ties.
         nearest = (overlap - 1e-3 * distance).argmax(2, keepdim=True)
-        # A claim of 1 only keeps an anchor from being background. Above that come the boxes that overlap it most,
-        # the first one highest, and above those the boxes whose best anchor it is.
+        # Each box gives each anchor a priority, and the highest wins. 1 means "ignore". Next come the boxes with the
+        # anchor's highest IoU (earlier boxes first), and highest of all the boxes whose best anchor it is.
         count = boxes.shape[1]
         row = torch.arange(count, dtype=torch.int32, device=boxes.device)[:, None]
         claims = torch.where((overlap == best) & (overlap >= matched), count + 1 - row, overlap >= unmatched) * touching
@@ -92,10 +92,10 @@ class Anchors(nn.Module):
     def _near(self, boxes: Tensor, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The anchors of each box's class in its window, with their IoU and their distance from it, as [N,M,W].
 
-        Boxes count as turned to the nearest axis, so an overlap is the product of those along x and along y.
+        Boxes are snapped to the nearest axis, so an overlap is the product of those along x and along y.
         """
-        turns = torch.arange(len(TURNS), device=boxes.device)
-        kinds = labels[..., None] * len(TURNS) + turns
+        turns = torch.arange(len(YAWS), device=boxes.device)
+        kinds = labels[..., None] * len(YAWS) + turns
         own, theirs = _upright(boxes)[:, :, None], _upright(self.shapes)[kinds]
         lines = []
         for axis, middles in enumerate((self.xs[:, 0], self.ys[:, 0])):
@@ -104,7 +104,7 @@ class Anchors(nn.Module):
             cells = first.long() + torch.arange(length, device=boxes.device)
             apart, side, other = (middles[cells] - centre).abs(), own[..., axis, None], theirs[..., axis, None]
             lines.append((cells, apart, ((side + other) / 2 - apart).minimum(side.minimum(other)).clamp(min=0)))
-        # From here on the axes are frame, box, turn, row and column.
+        # From here on the axes are frame, box, yaw, row and column.
         column, across, width = (tensor[..., None, :] for tensor in lines[0])
         row, along, height = (tensor[..., None] for tensor in lines[1])
         shared = width * height
@@ -114,7 +114,7 @@ class Anchors(nn.Module):
 
 
 def _upright(boxes: Tensor) -> Tensor:
-    """The sides along x and y after a turn to the nearest axis, of rows that end with length, width, height and yaw."""
+    """The sides along x and y once snapped to the nearest axis. Rows end with length, width, height and yaw."""
     sides, across = boxes[..., -4:-2], boxes[..., -1:].sin().abs() > math.sqrt(0.5)
     return torch.where(across, sides.flip(-1), sides)
 
@@ -125,9 +125,9 @@ def _units(anchors: Tensor) -> Tensor:
 
 
 def encode(boxes: Tensor, anchors: Tensor) -> tuple[Tensor, Tensor]:
-    """Seven numbers, and which of its two ends is a box's front."""
+    """The seven regression targets, and the direction class that says which end of the box is its front."""
     shifts, sizes = (boxes[..., :3] - anchors[..., :3]) / _units(anchors), boxes[..., 3:6] / anchors[..., 3:6]
-    directions = ((boxes[..., 6] - _DIVIDE) % (2 * math.pi) >= math.pi).long()
+    directions = ((boxes[..., 6] - _DIRECTION_OFFSET) % (2 * math.pi) >= math.pi).long()
     return torch.cat([shifts, sizes.log(), boxes[..., 6:] - anchors[..., 6:]], -1), directions
 
 
@@ -135,6 +135,6 @@ def decode(codes: Tensor, directions: Tensor, anchors: Tensor) -> Tensor:
     """Boxes, with a yaw from -pi to pi."""
     centres = anchors[..., :3] + codes[..., :3] * _units(anchors)
     sizes = anchors[..., 3:6] * codes[..., 3:6].clamp(-5, 5).exp()
-    yaw = anchors[..., 6] + codes[..., 6] - _DIVIDE
-    yaw = yaw - (yaw / math.pi).floor() * math.pi + _DIVIDE + math.pi * directions
+    yaw = anchors[..., 6] + codes[..., 6] - _DIRECTION_OFFSET
+    yaw = yaw - (yaw / math.pi).floor() * math.pi + _DIRECTION_OFFSET + math.pi * directions
     return torch.cat([centres, sizes, torch.where(yaw > math.pi, yaw - 2 * math.pi, yaw)[..., None]], -1)

@@ -1,4 +1,4 @@
-"""From raw points to an image of features seen from above."""
+"""The pillar feature net: from raw points to a feature map in bird's-eye view."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def grid_of(config: ModelConfig) -> tuple[int, int]:
 
 
 class _Scatter(torch.autograd.Function):
-    """PyTorch's own translation wraps the operator in branches, which some runtimes refuse."""
+    """Exports as a plain ScatterElements. PyTorch's own export adds If nodes, which some runtimes refuse."""
 
     @staticmethod
     def forward(context: Any, table: Tensor, indices: Tensor, values: Tensor, largest: bool) -> Tensor:
@@ -27,7 +27,7 @@ class _Scatter(torch.autograd.Function):
 
 
 class _Largest(torch.autograd.Function):
-    """The maximum of zero and the rows in each cell. PyTorch's own gradient takes several times as many passes."""
+    """Max-pools the rows in each cell, starting from zero. Its backward pass is faster than PyTorch's own."""
 
     @staticmethod
     def forward(context: Any, values: Tensor, cells: Tensor, count: int) -> Tensor:
@@ -40,7 +40,7 @@ class _Largest(torch.autograd.Function):
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         values, cells, pooled = context.saved_tensors
         winners = pooled.index_select(0, cells).eq_(values)
-        # A point that a cloud holds twice must not count twice.
+        # Points that tie for the maximum, such as duplicates, share the gradient.
         shares = torch.zeros_like(pooled).index_add_(0, cells, winners).clamp_(min=1).reciprocal_().mul_(gradients[0])
         return winners.mul_(shares.index_select(0, cells)), None, None
 
@@ -56,7 +56,7 @@ def _pooled(values: Tensor, cells: Tensor, count: Any, largest: bool) -> Tensor:
 
 
 class Pillars(nn.Module):
-    """Every point counts: there is no cap on pillars or on their points, since nothing is padded to one."""
+    """Unlike the paper, it has no limit on pillars or on points in each, since points are scattered and not padded."""
 
     low: Tensor
     high: Tensor

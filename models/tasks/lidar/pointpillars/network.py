@@ -1,26 +1,23 @@
-"""Pillars, a convolutional backbone seen from above, and the anchor head."""
+"""Pillars, a convolutional backbone in bird's-eye view, and the anchor head."""
 
-import math
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.ops import sigmoid_focal_loss
+from torchvision.ops import Conv2dNormActivation, sigmoid_focal_loss
 
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
+from models.nets.precision import without_autocast
 from models.nets.weights import WeightSource
 from models.pipeline import Network
-from models.tasks.detection.outputs import best, padded, rows
+from models.tasks.detection.outputs import PRIOR_LOGIT, gather_rows, pad_detections, top_k
 from models.tasks.lidar.pointpillars import anchors
 from models.tasks.lidar.pointpillars.encoder import Pillars
 
-_PRIOR = 0.01
-
-
-def _normed(layer: nn.Conv2d) -> nn.Sequential:
-    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels, eps=1e-3), nn.ReLU(inplace=True))
+_block = partial(Conv2dNormActivation, norm_layer=partial(nn.BatchNorm2d, eps=1e-3))
 
 
 class Upsample(nn.Module):
@@ -40,21 +37,20 @@ class Upsample(nn.Module):
         return cells.reshape(-1, rows * columns * self.factor**2, width)
 
 
-class TopView(nn.Module):
+class BevBackbone(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         spec = config.spec.model
         self.pillars = Pillars(config)
         self.stages, self.necks = nn.ModuleList(), nn.ModuleList()
         for level, (inputs, width) in enumerate(pairwise([spec.pillar_width, *spec.widths])):
-            layers = [nn.Conv2d(inputs, width, 3, 2, 1, bias=False)]
-            layers += [nn.Conv2d(width, width, 3, 1, 1, bias=False) for _ in range(spec.depths[level])]
-            self.stages.append(nn.Sequential(*map(_normed, layers)))
+            layers = [_block(inputs, width, stride=2), *(_block(width, width) for _ in range(spec.depths[level]))]
+            self.stages.append(nn.Sequential(*layers))
             self.necks.append(Upsample(width, spec.neck_width, 2**level))
 
     def forward(self, points: Tensor, counts: Tensor) -> Tensor:
-        # Half precision can't tell centimetres at 70 m. The meta device has no autocast to switch off.
-        with torch.autocast("cpu" if points.is_meta else points.device.type, enabled=False):
+        # Half precision can't resolve centimetres at 70 m.
+        with without_autocast(points.device):
             image = self.pillars(points, counts)
         levels = []
         for stage, neck in zip(self.stages, self.necks, strict=True):
@@ -67,13 +63,13 @@ class PointPillars(Network):
     def __init__(self, config: ModelConfig, weights: WeightSource | None) -> None:
         super().__init__()
         self.spec, self.classes = config.spec.model, config.classes
-        self.backbone = TopView(config)
+        self.backbone = BevBackbone(config)
         self.anchors = anchors.Anchors(config)
         width, kinds = self.spec.neck_width * len(self.spec.widths), self.anchors.kinds
         self.logits = nn.Linear(width, kinds)
         self.codes = nn.Linear(width, kinds * 9)
         """For each kind of anchor, a box's seven numbers and two logits for its direction."""
-        nn.init.constant_(self.logits.bias, math.log(_PRIOR / (1 - _PRIOR)))
+        nn.init.constant_(self.logits.bias, PRIOR_LOGIT)
         nn.init.normal_(self.codes.weight, std=0.001)
         nn.init.zeros_(self.codes.bias)
 
@@ -86,25 +82,23 @@ class PointPillars(Network):
 
     def decode(self, raw: Tensors) -> Tensors:
         count = self.spec.max_detections
-        logits, chosen = best(raw["logits"], min(count, self.anchors.count))
-        codes, turns = rows(raw["codes"], chosen), len(anchors.TURNS)
+        logits, chosen = top_k(raw["logits"], min(count, self.anchors.count))
+        codes, turns = gather_rows(raw["codes"], chosen), len(anchors.YAWS)
         boxes = anchors.decode(codes[..., :7], (codes[..., 8] > codes[..., 7]).float(), self.anchors(chosen))
-        return padded(boxes, logits.sigmoid(), chosen // turns % len(self.classes), count)
+        return pad_detections(boxes, logits.sigmoid(), chosen // turns % len(self.classes), count)
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        # As one layer, the two make one gradient for the large features instead of two and their sum.
-        weight, bias = (
-            torch.cat([self.logits.weight, self.codes.weight]),
-            torch.cat([self.logits.bias, self.codes.bias]),
-        )
+        # Running both heads as one layer saves computing and adding two gradients for the large feature map.
+        weight = torch.cat([self.logits.weight, self.codes.weight])
+        bias = torch.cat([self.logits.bias, self.codes.bias])
         logits, codes = F.linear(features["0"], weight, bias).split([self.anchors.kinds, self.anchors.kinds * 9], 2)
         valid = targets["valid"]
-        # Padding becomes a box whose sizes have a logarithm.
+        # Padded rows get a size of 1, since the encoding takes its logarithm.
         boxes = targets["boxes"].masked_fill(~valid[..., None], 1)
         chosen, owned, positive, ignored = self.anchors.assign(boxes, targets["labels"] * valid, valid)
         weights = 1 / (positive.sum(1).clamp(min=1) * len(boxes))
         focal = sigmoid_focal_loss(logits.flatten(1).float(), positive.float(), 0.25, 2)
-        codes = rows(codes.reshape(len(codes), -1, 9), chosen.flatten(1)).float().unflatten(1, chosen.shape[1:])
+        codes = gather_rows(codes.reshape(len(codes), -1, 9), chosen.flatten(1)).float().unflatten(1, chosen.shape[1:])
         wanted, backwards = anchors.encode(boxes[:, :, None], self.anchors(chosen))
         errors, turned, ends = codes.split([6, 1, 2], 3)
         errors = torch.cat([errors - wanted[..., :6], (turned - wanted[..., 6:]).sin()], 3)

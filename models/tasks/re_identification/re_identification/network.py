@@ -1,7 +1,7 @@
 """Luo et al. 2019, "Bag of Tricks and a Strong Baseline for Deep Person Re-identification".
 
-The triplet and centre losses shape the features before a batch norm (the neck). The identity loss and the embedding
-take those after it, where classes are told apart by direction.
+The triplet and centre losses use the features before a batch norm (BNNeck). The identity loss and the embedding
+use those after it, where classes are told apart by direction.
 """
 
 import torch
@@ -59,7 +59,7 @@ def keep_last_resolution(backbone: nn.Module) -> None:
 
 
 def batch_hard_triplet(features: Tensor, labels: Tensor, margin: float) -> Tensor:
-    """Hermans et al. 2017: an image's farthest match must be nearer, by the margin, than its nearest other."""
+    """Hermans et al. 2017: an anchor's farthest positive must be nearer, by the margin, than its nearest negative."""
     squares = features.square().sum(1)
     distances = (squares[:, None] + squares - 2 * features @ features.T).clamp(min=1e-12).sqrt()
     same = labels[:, None] == labels
@@ -72,6 +72,6 @@ def centre_loss(features: Tensor, labels: Tensor, centres: Tensor) -> Tensor:
     offsets = features - centres[labels]
     with torch.no_grad():
         counts = (labels[:, None] == labels).sum(1, keepdim=True)
-        # A batch that overflowed in fp16 is skipped by the optimiser, and must leave no trace here either.
+        # A batch that overflowed in fp16 is skipped by the optimiser, and must not change the centres either.
         centres.index_add_(0, labels, (CENTRE_RATE * offsets / (1 + counts)).nan_to_num(0, 0, 0))
     return offsets.square().sum(1).mean()

@@ -1,7 +1,7 @@
 """Metric-learning losses, and a miner, on all the pairs of a batch at once.
 
-Masks choose among the pairs, so no shape depends on the labels. They multiply or add, and never overwrite: a
-similarity that isn't finite must reach the loss, where training watches for it.
+Pairs are selected by masks, so no shape depends on the labels. Masks are multiplied or added, and never used to
+overwrite, so that a NaN or infinite similarity reaches the loss, where the loop detects it.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from models.tasks.retrieval.ml_recog.spec import TrainSpec
 
 # The multi-similarity loss's alpha, beta and lambda.
 _POSITIVE_SCALE, _NEGATIVE_SCALE, _BASE = 2, 50, 0.5
@@ -24,6 +26,17 @@ class Pairs(NamedTuple):
     negative: Tensor
 
 
+def metric_loss(vectors: Tensor, labels: Tensor, settings: TrainSpec) -> Tensor:
+    pairs = all_pairs(vectors, labels)
+    if settings.miner_margin is not None:
+        pairs = hard_pairs(pairs, settings.miner_margin)
+    if settings.loss == "multi_similarity":
+        return multi_similarity(pairs)
+    if settings.loss == "contrastive":
+        return supervised_contrastive(pairs, settings.temperature)
+    return triplet(pairs, settings.margin, F.softplus if settings.loss == "smooth_triplet" else F.relu)
+
+
 def all_pairs(vectors: Tensor, labels: Tensor) -> Pairs:
     unit, same = F.normalize(vectors, dim=1), labels[:, None] == labels
     itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
@@ -31,7 +44,7 @@ def all_pairs(vectors: Tensor, labels: Tensor) -> Pairs:
 
 
 def hard_pairs(pairs: Pairs, margin: float) -> Pairs:
-    """Wang et al. 2019: a pair stays unless it is easier, by `margin`, than its anchor's hardest of the other kind."""
+    """Wang et al. 2019: keep the positives within `margin` of an anchor's hardest negative, and the reverse."""
     similarities = pairs.similarities.detach()
     hardest_positive = similarities.masked_fill(~pairs.positive, torch.inf).amin(1, keepdim=True)
     hardest_negative = similarities.masked_fill(~pairs.negative, -torch.inf).amax(1, keepdim=True)
@@ -48,10 +61,10 @@ def multi_similarity(pairs: Pairs) -> Tensor:
 
 
 def supervised_contrastive(pairs: Pairs, temperature: float) -> Tensor:
-    """Khosla et al. 2020. A batch of one class has nothing to contrast, and costs nothing."""
+    """Khosla et al. 2020. A batch of one class has nothing to contrast, and has a loss of 0."""
     logits = pairs.similarities / temperature
-    surprise = _log_sum_exp(logits, pairs.positive | pairs.negative)[:, None] - logits
-    by_anchor = (surprise * pairs.positive).sum(1) / pairs.positive.sum(1).clamp(min=1)
+    neg_log_probs = _log_sum_exp(logits, pairs.positive | pairs.negative)[:, None] - logits
+    by_anchor = (neg_log_probs * pairs.positive).sum(1) / pairs.positive.sum(1).clamp(min=1)
     return _mean_above_zero(by_anchor * pairs.negative.any())
 
 
@@ -59,16 +72,16 @@ def triplet(pairs: Pairs, margin: float, hinge: Callable[[Tensor], Tensor]) -> T
     """Each anchor with each of its positives and each of its negatives, by the distances between unit vectors."""
     # The floor keeps the gradient finite between two vectors that are the same.
     distances = (2 - 2 * pairs.similarities).clamp(min=1e-12).sqrt()
-    # A pair that doesn't count is moved so far the right way that its triplets cost exactly nothing.
+    # A masked pair's distance is shifted so far that the loss of its triplets is exactly 0.
     to_positive, to_negative = distances + margin - 1e4 * ~pairs.positive, distances + 1e4 * ~pairs.negative
     return _mean_above_zero(hinge(to_positive[:, :, None] - to_negative[:, None]))
 
 
 def _log_sum_exp(values: Tensor, among: Tensor) -> Tensor:
-    """Of each row. One with nothing marked gives the lowest float, since minus infinity has no gradient."""
+    """Over the entries of each row that `among` marks. With none it is the lowest float, as -inf has no gradient."""
     return (values + torch.finfo(values.dtype).min * ~among).logsumexp(1)
 
 
 def _mean_above_zero(losses: Tensor) -> Tensor:
-    """What is already learnt doesn't dilute the rest."""
+    """The mean of the non-zero losses, so that easy cases don't dilute the hard ones."""
     return losses.sum() / (losses > 0).sum().clamp(min=1)

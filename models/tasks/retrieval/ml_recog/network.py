@@ -1,20 +1,12 @@
 """Metric learning on the pairs that the multi-similarity miner of Wang et al. 2019 finds hard."""
 
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import nn
 
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.precision import without_autocast
 from models.nets.weights import WeightSource
-from models.tasks.retrieval.ml_recog.losses import (
-    Pairs,
-    all_pairs,
-    hard_pairs,
-    multi_similarity,
-    supervised_contrastive,
-    triplet,
-)
+from models.tasks.retrieval.ml_recog.losses import metric_loss
 from models.tasks.retrieval.network import Embedder
 
 
@@ -30,15 +22,4 @@ class MetricLearner(Embedder):
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         vectors = self.head(features)["vector"].float()
         with without_autocast(vectors.device):
-            pairs = all_pairs(vectors, targets["label"])
-            if self.settings.miner_margin is not None:
-                pairs = hard_pairs(pairs, self.settings.miner_margin)
-            return {self.settings.loss: self._loss(pairs)}
-
-    def _loss(self, pairs: Pairs) -> Tensor:
-        settings = self.settings
-        if settings.loss == "multi_similarity":
-            return multi_similarity(pairs)
-        if settings.loss == "contrastive":
-            return supervised_contrastive(pairs, settings.temperature)
-        return triplet(pairs, settings.margin, F.softplus if settings.loss == "smooth_triplet" else F.relu)
+            return {self.settings.loss: metric_loss(vectors, targets["label"], self.settings)}

@@ -40,7 +40,7 @@ PRESETS: dict[str, Json] = {
             "min_steps": 900,
             "lr": 2e-3,
             "validate_every": 5,
-            # With a few images a class, a linear head on hard pairs alone learns their accidents.
+            # With a few images a class, a linear head overfits if it trains on hard pairs alone.
             "loss": "contrastive",
             "temperature": 0.3,
             "miner_margin": None,

@@ -1,7 +1,8 @@
-"""SegFormer's all-MLP decoder, and what brings a plain vision transformer's one coarse map to its stride."""
+"""SegFormer's all-MLP decoder, and an upsampler for the single coarse map of a plain vision transformer."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
 
 DROPOUT = 0.1
 UNFOLD = 4
@@ -29,23 +30,19 @@ class AllMlp(nn.Module):
 
 
 class Sharpen(nn.Module):
-    """Unfolds each patch into cells. Tokens know what is there but only roughly where, so pixels supply the edges."""
+    """Upsamples patches by pixel shuffle. Tokens locate edges only roughly, so features of the image are added."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.unfold = nn.Sequential(nn.Conv2d(width, CELL_WIDTH * UNFOLD**2, 1), nn.PixelShuffle(UNFOLD))
-        self.edges = nn.Sequential(*_normed(nn.Conv2d(3, 16, 4, 2, 1, bias=False)), nn.Conv2d(16, CELL_WIDTH, 1))
+        self.edges = nn.Sequential(*Conv2dNormActivation(3, 16, 4, 2, 1), nn.Conv2d(16, CELL_WIDTH, 1))
         self.blend = nn.Sequential(
             nn.ReLU(),
             nn.Conv2d(CELL_WIDTH, CELL_WIDTH, 3, padding=1, groups=CELL_WIDTH, bias=False),
-            *_normed(nn.Conv2d(CELL_WIDTH, CELL_WIDTH, 1, bias=False)),
+            *Conv2dNormActivation(CELL_WIDTH, CELL_WIDTH, 1),
         )
 
     def forward(self, patches: Tensor, pixels: Tensor) -> Tensor:
-        """`pixels` is the image, from 0 to 255, at two pixels to a cell's side."""
+        """`pixels` is the image, from 0 to 255, at twice the output's resolution."""
         cells = self.unfold(patches) + self.edges(pixels / 64 - 2)
         return cells + self.blend(cells)
-
-
-def _normed(convolution: nn.Conv2d) -> list[nn.Module]:
-    return [convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU()]

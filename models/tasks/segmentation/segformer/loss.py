@@ -47,7 +47,7 @@ class PixelLoss(nn.Module):
         return losses
 
     def _drawn(self, logits: Tensor, masks: Tensor, count: int) -> Points:
-        """Pixels are drawn in proportion to their weight, so a rare class is met more often and with less noise."""
+        """Sample pixels in proportion to their class's weight, which lowers the variance for rare classes."""
         batch, height, width = masks.shape
         masks = masks.flatten(1)
         running = F.pad(self.weights, (1, 0)).take(masks.clamp(min=-1) + 1).cumsum(1, dtype=torch.float64)

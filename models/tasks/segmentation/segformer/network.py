@@ -12,7 +12,7 @@ from models.tasks.segmentation.segformer.decoder import CELL_WIDTH, UNFOLD, AllM
 from models.tasks.segmentation.segformer.loss import PixelLoss
 
 COARSEST_STRIDE = 6
-"""A backbone whose finest map is coarser than this has it sharpened."""
+"""If the backbone's finest map has a larger stride than this, `Sharpen` upsamples it."""
 
 
 class Segformer(Network):

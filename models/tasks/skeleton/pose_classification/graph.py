@@ -40,7 +40,7 @@ def _links_and_depths(graph: Graph, joints: int) -> tuple[np.ndarray, np.ndarray
 
 
 def adjacency(graph: Graph, joints: int, strategy: str) -> np.ndarray:
-    """[subsets, from, to]. Over all subsets, what reaches a joint sums to 1."""
+    """ST-GCN's partitioned adjacency, as [subsets, from, to]. The weights into each joint sum to 1."""
     links, depths = _links_and_depths(graph, joints)
     source, target = depths[:, None], depths[None]
     subsets = {

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.weights import WeightSource
-from models.tasks.classification.network import Softmax
+from models.tasks.classification.network import SoftmaxClassifier
 from models.tasks.skeleton.pose_classification.graph import adjacency, parents
 from models.tasks.skeleton.pose_classification.spec import Graph, ModelSpec
 
@@ -45,7 +45,7 @@ class Block(nn.Module):
 
 
 class Stgcn(nn.Module):
-    """From skeletons [N,C,T,V,M] to a vector for each sample: the mean over the frames and people that are there."""
+    """From skeletons [N,C,T,V,M] to a vector for each sample: the mean over frames and people, without padding."""
 
     parents: Tensor
 
@@ -80,12 +80,12 @@ class Stgcn(nn.Module):
         return total / there.sum(2).reshape(-1, people).sum(1, keepdim=True).clamp(min=1)
 
     def _origin(self, points: Tensor, seen: Tensor) -> Tensor:
-        """Where the centre joint is first seen. All people share it, so they keep their places among each other."""
+        """Where the centre joint is first seen. All people share it, so their relative positions are kept."""
         centres, known = points[:, :, :, self.centre].flatten(1, 2), seen[:, :, :, self.centre].flatten(1, 2)
         return (centres * known * (known.cumsum(1) == 1)).sum(1)[:, None, None, None]
 
 
-class PoseClassifier(Softmax):
+class PoseClassifier(SoftmaxClassifier):
     def __init__(self, config: ModelConfig, weights: WeightSource | None) -> None:
         super().__init__(config)
         self.backbone = Stgcn(config.spec.model, config.details["coordinates"], config.details["joints"])

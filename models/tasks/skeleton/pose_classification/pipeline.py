@@ -25,9 +25,8 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
         "people": spec.data.people or min(found["people"], MOST_PEOPLE),
     }
     graph = _graph(spec.model.graph or (found["graph"] and Graph(**found["graph"])), found["joints"])
-    changes = {"data": spec.data.model_copy(update=sizes), "model": spec.model.model_copy(update={"graph": graph})}
     details = {key: found[key] for key in ("coordinates", "joints")}
-    return replace(config, spec=spec.model_copy(update=changes), details=details)
+    return replace(config, details=details).with_settings(model={"graph": graph}, data=sizes)
 
 
 def _graph(asked: str | Graph | None, joints: int) -> Graph:

@@ -25,7 +25,7 @@ class ModelSpec(spec.ModelSpec):
     graph: Layout | Graph | None = None
     """A named skeleton or your own. Null takes the dataset's skeleton.json, or the one layout with as many joints."""
     strategy: Literal["spatial", "distance", "uniform"] = "spatial"
-    """Which neighbours share weights: those on one side of the joint as seen from the centre, all, or it too."""
+    """ST-GCN's partition of a joint's neighbours: by distance from the centre, apart from the joint, or none."""
     widths: list[Annotated[int, Field(ge=4, le=1024)]] = Field(
         [64] * 4 + [128] * 3 + [256] * 3, min_length=1, max_length=32
     )

@@ -12,14 +12,14 @@ from models.tasks.text_detection.ocdnet.targets import target_maps
 from models.tasks.text_detection.postprocess import find_text
 
 _AROUND_TEXT = 0.875
-# The four maps share one picture. Three flags take a bit each, and the threshold the bits above them.
+# The four target maps are packed into one int32 image: a bit for each flag, and the higher bits for the threshold.
 _CORE, _NEAR, _UNCOUNTED, _THRESHOLD_STEP = 1, 2, 4, 8
 _THRESHOLD_LEVELS = 2**20
 
 
 class TextRegionDataset(ImageDataset):
     def pick(self, sample: Sample, rng: np.random.Generator) -> View:
-        """A piece of `crop_size`, from the image as it is at `image_size`. Most have a text as their anchor."""
+        """A crop of `crop_size` from the image at the scale of `image_size`. Most crops are placed around a text."""
         data = self.config.spec.data
         if data.augment is None:
             return whole(sample)

@@ -11,7 +11,7 @@ _TAPS = 9
 
 
 class DeformableConv(nn.Module):
-    """A 3x3 convolution whose taps are moved and weighted. It starts out equal to the `plain` one."""
+    """A 3x3 convolution whose sampling points (taps) are shifted and weighted. It starts out equal to `plain`."""
 
     def __init__(self, plain: nn.Conv2d) -> None:
         super().__init__()

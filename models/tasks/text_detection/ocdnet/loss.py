@@ -10,7 +10,7 @@ from models.tasks.text_detection.ocdnet.spec import TrainSpec
 
 STEEPNESS = 50
 _LEAST_NEGATIVES = 0.01
-"""As a share of the pixels, so that images without text teach something too."""
+"""At least this share of the pixels are mined as negatives, so that images without text have a loss too."""
 
 
 def binarisation_losses(logits: Tensor, threshold: Tensor, wanted: Tensors, train: TrainSpec) -> Tensors:
@@ -25,7 +25,7 @@ def binarisation_losses(logits: Tensor, threshold: Tensor, wanted: Tensors, trai
 
 
 def mined_cross_entropy(logits: Tensor, core: Tensor, counted: Tensor, ratio: float) -> Tensor:
-    """The mean over the pixels of text and the hardest of the background."""
+    """Hard negative mining: the mean over all text pixels and the background pixels with the highest loss."""
     losses = F.binary_cross_entropy_with_logits(logits, core.float(), reduction="none")
     background = counted & ~core
     positives = core.sum()

@@ -1,6 +1,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
 
 from models.core.config import ModelConfig
 from models.core.errors import JobError
@@ -24,13 +25,13 @@ class TextDetector(Network):
         if model.deformable:
             make_deformable(backbone, model.backbone)
         width, narrow = model.width, model.width // 4
-        self.lateral = nn.ModuleList(_unit(channels, width, 1) for channels in backbone.channels)
-        self.smooth = nn.ModuleList(_unit(width, narrow, 3) for _ in backbone.channels)
+        self.lateral = nn.ModuleList(Conv2dNormActivation(channels, width, 1) for channels in backbone.channels)
+        self.smooth = nn.ModuleList(Conv2dNormActivation(width, narrow, 3) for _ in backbone.channels)
         self.text, self.threshold = (_map_head(narrow * len(backbone.channels), narrow) for _ in range(2))
         self.train_spec = config.spec.train
 
     def fused(self, features: Tensors) -> Tensor:
-        """The pyramid's levels, side by side at the finest one's size."""
+        """The feature pyramid's levels, resized to the finest and concatenated."""
         levels: list[Tensor] = []
         above = None
         for level in reversed(range(len(self.lateral))):
@@ -54,15 +55,11 @@ class TextDetector(Network):
         return _OFFSET_LR if ".offsets." in parameter else 1.0
 
 
-def _unit(before: int, after: int, kernel: int) -> nn.Sequential:
-    convolution = nn.Conv2d(before, after, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU(True))
-
-
 def _map_head(before: int, width: int) -> nn.Sequential:
     """The paper's two 2x2 transposed convolutions are 1x1 ones and a shuffle here, which a CPU runs much faster."""
     last = nn.Conv2d(2 * width, STRIDE**2, 1)
-    return nn.Sequential(_unit(before, width, 3), _unit(width, 2 * width, 1), last, nn.PixelShuffle(STRIDE))
+    hidden = Conv2dNormActivation(before, width, 3), Conv2dNormActivation(width, 2 * width, 1)
+    return nn.Sequential(*hidden, last, nn.PixelShuffle(STRIDE))
 
 
 def _check_fit(backbone: Backbone, config: ModelConfig) -> None:

@@ -63,6 +63,7 @@ class Spec(spec.Spec):
 
 
 _MILD = {"margin": 0.1, "min_area": 0.5, "stretch": 1.2, "colour": 0.2, "rotate": 2}
+_FINE_TUNING: Json = {"backbone_lr_scale": 0.25, "clip_norm": 5.0, "validate_every": 5}
 
 PRESETS: dict[str, Json] = {
     "fast": {
@@ -79,27 +80,12 @@ PRESETS: dict[str, Json] = {
             "crop_size": 640,
             "augment": {"margin": 0.5, "min_area": 0.03, "stretch": 1.2, "colour": 0.2, "rotate": 10},
         },
-        "train": {
-            "epochs": 100,
-            "min_steps": 5000,
-            "lr": 1e-3,
-            "backbone_lr_scale": 0.25,
-            "clip_norm": 5.0,
-            "validate_every": 5,
-            "ema": 0.999,
-        },
+        "train": _FINE_TUNING | {"epochs": 100, "min_steps": 5000, "lr": 1e-3, "ema": 0.999},
     },
     "edge": {
         "model": {"backbone": "resnet18", "shrink_ratio": 0.65},
         "data": {"batch_size": 8, "text_height": 12, "size_range": [256, 640], "crop_size": 256, "augment": _MILD},
-        "train": {
-            "epochs": 30,
-            "min_steps": 1000,
-            "lr": 3e-3,
-            "backbone_lr_scale": 0.25,
-            "clip_norm": 5.0,
-            "validate_every": 5,
-        },
+        "train": _FINE_TUNING | {"epochs": 30, "min_steps": 1000, "lr": 3e-3},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "shrink_ratio": 0.65},

@@ -11,7 +11,7 @@ THRESHOLDS = (0.3, 0.7)
 def target_maps(
     outlines: list[np.ndarray], ignored: list[bool], size: tuple[int, int], shrink_ratio: float
 ) -> dict[str, np.ndarray]:
-    """`core` marks text and is learnt where `counted`. `threshold` peaks on outlines and is learnt where `near`."""
+    """The shrunk text map `core` with its loss mask `counted`, and the `threshold` map with its loss mask `near`."""
     core, near, unsure = (np.zeros(size, bool) for _ in range(3))
     closeness = np.zeros(size, np.float32)
     for outline, ignore in zip(outlines, ignored, strict=True):

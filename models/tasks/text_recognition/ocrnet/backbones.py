@@ -1,8 +1,9 @@
-"""Backbones made for lines of text, which give up height much sooner than width."""
+"""Backbones made for lines of text, which downsample the height much more than the width."""
 
 import torch
 from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
+from torchvision.ops import Conv2dNormActivation as ConvBlock
 
 from models.core.spec import ModelSpec
 from models.nets.backbones import Backbone, build_backbone
@@ -24,28 +25,24 @@ class _OneMap(nn.Sequential):
         return [super().forward(images)]
 
 
-def convolution(before: int, after: int, stride: int | tuple[int, int] = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True))
-
-
 def _plain(first: int, second: int, third: int) -> list[nn.Module]:
     return [
-        convolution(3, first, 2),
-        convolution(first, second, 2),
-        convolution(second, second),
-        convolution(second, third, _TALLER),
-        convolution(third, third, _TALLER),
+        ConvBlock(3, first, stride=2),
+        ConvBlock(first, second, stride=2),
+        ConvBlock(second, second),
+        ConvBlock(second, third, stride=_TALLER),
+        ConvBlock(third, third, stride=_TALLER),
     ]
 
 
 def _residual() -> list[nn.Module]:
     """The ResNet of Cheng et al. 2017, with 1, 2, 5 and 3 blocks."""
-    layers: list[nn.Module] = [convolution(3, 32), convolution(32, 64)]
+    layers: list[nn.Module] = [ConvBlock(3, 32), ConvBlock(32, 64)]
     for before, after, blocks, pool in ((64, 128, 1, 2), (128, 256, 2, 2), (256, 512, 5, _TALLER)):
         projection = nn.Sequential(nn.Conv2d(before, after, 1, bias=False), nn.BatchNorm2d(after))
         layers += [nn.MaxPool2d(pool), BasicBlock(before, after, downsample=projection)]
-        layers += [*(BasicBlock(after, after) for _ in range(blocks - 1)), convolution(after, after)]
-    return [*layers, *(BasicBlock(512, 512) for _ in range(3)), convolution(512, 512, _TALLER)]
+        layers += [*(BasicBlock(after, after) for _ in range(blocks - 1)), ConvBlock(after, after)]
+    return [*layers, *(BasicBlock(512, 512) for _ in range(3)), ConvBlock(512, 512, stride=_TALLER)]
 
 
 _OWN = {"text_tiny": lambda: _plain(16, 24, 48), "text_small": lambda: _plain(24, 48, 96), "text_resnet": _residual}

@@ -1,4 +1,4 @@
-"""The two ways from a sequence of columns, [batch, steps, width], to characters.
+"""The CTC and attention decoders, from a sequence of columns, [batch, steps, width], to characters.
 
 Texts are [batch, any length]: indices into the classes, and then padding.
 """
@@ -23,7 +23,7 @@ class CtcDecoder(nn.Linear):
         """`host_lengths` are `lengths` on the CPU, where PyTorch reads them."""
         log_probs = self(columns).float().log_softmax(2).transpose(0, 1)
         ids, steps = texts + FIRST_CHARACTER["ctc"], torch.full_like(host_lengths, len(log_probs))
-        # Only as the attention decoder's aid can it meet a text that doesn't fit, whose loss is infinite.
+        # A text too long for CTC has an infinite loss. That happens only when CTC is attention's auxiliary loss.
         losses = F.ctc_loss(log_probs, ids, steps, host_lengths, reduction="none", zero_infinity=True)
         return (losses / lengths.clamp(min=1)).mean()
 
@@ -53,7 +53,7 @@ class AttentionDecoder(nn.Module):
         ids = FIRST_CHARACTER["attention"] + characters
         self.embed = nn.Embedding(ids, width)
         self.places = nn.Parameter(torch.randn(max_length + 1, width))
-        self.column_places = nn.Parameter(_waves(steps, width))
+        self.column_places = nn.Parameter(_sinusoids(steps, width))
         self.column_norm = LayerNorm(width)
         self.layers = nn.ModuleList(_Layer(width, dropout) for _ in range(depth))
         self.classify = nn.Sequential(LayerNorm(width), nn.Linear(width, ids))
@@ -95,7 +95,7 @@ class AttentionDecoder(nn.Module):
         return torch.cat(ids, 1), torch.cat(probs, 1)
 
 
-def _waves(steps: int, width: int) -> Tensor:
-    """Places that start out alike for neighbours, so that "the next column" is learnt once for all of them."""
+def _sinusoids(steps: int, width: int) -> Tensor:
+    """Sinusoidal initial values for the position embeddings, so that moving to the next column is easy to learn."""
     angles = torch.arange(steps)[:, None] * (2.0 * steps) ** -torch.linspace(0, 1, width // 2)
     return torch.cat([angles.sin(), angles.cos()], 1)

@@ -15,7 +15,7 @@ from models.tasks.text_recognition.ocrnet.rectifier import Rectifier
 from models.tasks.text_recognition.ocrnet.spec import COLUMN_PIXELS
 
 _RECTIFIER_LR = 0.1
-_CTC_AID = 0.5
+_AUXILIARY_CTC_WEIGHT = 0.5
 
 
 class TextReader(Network):
@@ -69,8 +69,8 @@ class TextReader(Network):
         ctc = self.ctc.loss(columns, texts, lengths, targets["host_length"])
         if not self.attention:
             return {"ctc": ctc}
-        # Left alone, attention learns a small dataset's texts by heart before it learns where to look.
-        return {"cross_entropy": self.attention.loss(columns, texts, lengths), "ctc": _CTC_AID * ctc}
+        # Without an auxiliary CTC loss, attention memorises a small dataset's texts before it learns where to look.
+        return {"cross_entropy": self.attention.loss(columns, texts, lengths), "ctc": _AUXILIARY_CTC_WEIGHT * ctc}
 
     def lr_scale(self, parameter: str) -> float:
         return _RECTIFIER_LR if parameter.startswith("backbone.rectifier.") else 1.0

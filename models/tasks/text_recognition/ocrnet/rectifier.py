@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
 
 from models.nets.precision import without_autocast
-from models.tasks.text_recognition.ocrnet.backbones import convolution
 
-_LOOK = (32, 64)
-"""The size at which the points are found."""
+_LOCATOR_SIZE = (32, 64)
+"""The input size of the localisation network, which predicts the control points."""
 
 
 def edge_points(count: int) -> Tensor:
@@ -17,7 +17,7 @@ def edge_points(count: int) -> Tensor:
 
 
 def spline_weights(points: Tensor, at: Tensor) -> Tensor:
-    """[at, points]: a spline is linear in where it takes its control `points`, so this matrix evaluates any."""
+    """The matrix [at, points] that takes the moved control points to the spline's values at the positions `at`."""
     points, at = points.double(), at.double()
 
     def basis(places: Tensor) -> Tensor:
@@ -38,10 +38,12 @@ class Rectifier(nn.Module):
     def __init__(self, size: tuple[int, int], count: int) -> None:
         super().__init__()
         self.size = size
-        layers = [convolution(*channels, 2) for channels in ((3, 16), (16, 32), (32, 64), (64, 64))]
-        self.look = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * _LOOK[0] * _LOOK[1] // 256, 128), nn.ReLU())
+        layers = [Conv2dNormActivation(*channels, stride=2) for channels in ((3, 16), (16, 32), (32, 64), (64, 64))]
+        self.look = nn.Sequential(
+            *layers, nn.Flatten(), nn.Linear(64 * _LOCATOR_SIZE[0] * _LOCATOR_SIZE[1] // 256, 128), nn.ReLU()
+        )
         self.shifts = nn.Linear(128, 2 * count)
-        # It starts by changing nothing.
+        # It starts as the identity transform.
         nn.init.zeros_(self.shifts.weight)
         nn.init.zeros_(self.shifts.bias)
         centres = torch.cartesian_prod(*((2 * torch.arange(side) + 1) / side - 1 for side in size)).flip(1)
@@ -49,7 +51,7 @@ class Rectifier(nn.Module):
         self.register_buffer("weights", spline_weights(self.points, centres), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        shifts = self.shifts(self.look(F.interpolate(images / 127.5 - 1, _LOOK, mode="bilinear")))
+        shifts = self.shifts(self.look(F.interpolate(images / 127.5 - 1, _LOCATOR_SIZE, mode="bilinear")))
         # Neither half precision nor a matrix product in TF32 can tell neighbouring pixels of a long line apart.
         with without_autocast(images.device):
             moved = self.points + shifts.float().reshape(-1, *self.points.shape)

@@ -13,7 +13,7 @@ _STEM_FRAMES = 5
 
 
 def widen_input(backbone: Backbone, channels: int, frames: int, flow: bool) -> None:
-    """Take `frames` pictures of `channels` as one image, channel-major. A still clip then acts as its picture did."""
+    """Take `frames` pictures of `channels` as one image, channel-major. A still clip gives its picture's output."""
     first = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     if first.in_channels != 3:
         raise JobError("backbone_unusable", "This backbone's first layer can't be widened. Use a ResNet.")
@@ -57,7 +57,7 @@ def _inflated(module: Any, is_stem: bool) -> nn.Module | None:
             module.groups,
             bias=False,
         )
-        # With the picture's kernel in the middle of time and zeros around it, each frame starts out as a picture.
+        # The 2D kernel goes in the central time step with zeros around it, so at first it acts on each frame alone.
         weight = torch.zeros_like(conv.weight)
         weight[:, :, depth // 2] = module.weight.detach()
         conv.weight, conv.bias = nn.Parameter(weight), module.bias

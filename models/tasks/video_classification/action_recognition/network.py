@@ -1,7 +1,6 @@
 """A backbone for each stream, and one linear layer over all that they give."""
 
 import math
-from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -11,16 +10,15 @@ from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
 from models.nets.backbones.base import Output
-from models.nets.standardise import Standardise
 from models.nets.weights import WeightSource
-from models.tasks.classification.network import Softmax
+from models.tasks.classification.network import LinearClassifier
 from models.tasks.video_classification.action_recognition.inflate import inflate, widen_input
 from models.tasks.video_classification.dataset import clip_lengths
 
 _WAVES = 3
 
 
-class OverTime(nn.Module):
+class TemporalPooling(nn.Module):
     """From a clip's feature maps [N*L,C,h,w] to a vector, with no weights to learn."""
 
     waves: Tensor
@@ -28,7 +26,7 @@ class OverTime(nn.Module):
 
     def __init__(self, frames: int, channels: int, size: tuple[int, ...]) -> None:
         super().__init__()
-        # The slowest cosines over time: the frames' mean, then how they change. Unlike a mean, they keep the order.
+        # The first terms of a DCT over time: the frames' mean, then their slow changes, which depend on their order.
         phases = torch.arange(min(_WAVES, frames))[:, None] * (torch.arange(frames) + 0.5) * (math.pi / frames)
         self.register_buffer("waves", phases.cos() / frames)
         cells = torch.eye(math.prod(size)).unflatten(1, size)
@@ -38,7 +36,7 @@ class OverTime(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         cells = maps.float().reshape(-1, *self.shape)
-        # How much each place varies tells what moves, wherever in its cycle a repeated action starts.
+        # Each cell's standard deviation over time shows what moves, whatever the phase of a repeated action.
         motion = ((cells - cells.mean(1, keepdim=True)).square().mean(1) + 1e-4).sqrt()
         return torch.cat([(self.waves @ cells.mean(3)).flatten(1), (motion @ self.quarters).flatten(1)], 1)
 
@@ -54,7 +52,7 @@ class Stream(nn.Module):
         widen_input(net, 2 if flow else 3, frames if temporal == "2d" else 1, flow)
         if temporal == "3d":
             inflate(net)
-        self.over_time = OverTime(frames, net.channels[-1], net.sizes[-1]) if temporal == "frames" else None
+        self.over_time = TemporalPooling(frames, net.channels[-1], net.sizes[-1]) if temporal == "frames" else None
         self.width = self.over_time.width if self.over_time else net.channels[0]
 
     def forward(self, clips: Tensor) -> Tensor:
@@ -63,25 +61,16 @@ class Stream(nn.Module):
         return self.net(clips if self.temporal == "3d" else clips.flatten(1, 2))[0]
 
 
-class ActionClassifier(Softmax):
+class ActionClassifier(LinearClassifier):
     def __init__(self, config: ModelConfig, weights: WeightSource | None) -> None:
-        super().__init__(config)
         streams = {
             name: Stream(config, name == "flow", frames, weights) for name, frames in clip_lengths(config).items()
         }
-        self.backbone = nn.ModuleDict(streams)
-        width = sum(stream.width for stream in streams.values())
-        self.standardise = Standardise(width)
+        super().__init__(config, nn.ModuleDict(streams), sum(stream.width for stream in streams.values()))
         self.dropout = nn.Dropout(config.spec.model.dropout)
-        self.linear = nn.Linear(width, len(config.classes))
-        if config.spec.model.frozen or config.spec.train.head_epochs:
-            nn.init.zeros_(self.linear.weight)
 
     def encode(self, inputs: Tensors) -> Tensors:
         return {"0": torch.cat([stream(inputs[name]) for name, stream in self.backbone.named_children()], 1)}
-
-    def calibrate(self, features: Iterable[Tensors]) -> None:
-        self.standardise.fit(batch["0"] for batch in features)
 
     def head(self, features: Tensors) -> Tensors:
         return {"logits": self.linear(self.dropout(self.standardise(features["0"])))}

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from models.core.config import ModelConfig
 from models.data.dataset import Dataset
 from models.data.views import cached_views
@@ -27,8 +25,7 @@ def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     window = data.window or (span if data.sampling == "consecutive" else min(max(lengths["train"]), LONGEST_WINDOW))
     size = fit_size(config.spec.model.backbone, data.image_size or USUAL_SIZE, requested=True)
     views = cached_views(data, len(lengths["train"]))
-    data = data.model_copy(update={"window": window, "image_size": size, "cached_views": views})
-    return replace(config, spec=config.spec.model_copy(update={"data": data}))
+    return config.with_settings(data={"window": window, "image_size": size, "cached_views": views})
 
 
 def signature(config: ModelConfig) -> Signature:

@@ -6,12 +6,13 @@ import pytest
 
 from models.core.errors import JobError
 from models.tasks.classification.evaluator import Accuracy
+from tests.support.boxes import config_of
 from tests.support.jobs import Yard
 from tests.support.pictures import COLOURS, blob, class_folders
 
 
 def test_scores_match_a_count_on_paper():
-    evaluator = Accuracy(SimpleNamespace(classes=["a", "b", "c"]), None)
+    evaluator = Accuracy(config_of("classification", ["a", "b", "c"]), None)
     for truth, guess in ["aa", "aa", "ab", "bb", "za"]:
         evaluator.update(SimpleNamespace(label={"class": truth}), {"probs": np.eye(3)["abc".index(guess)]})
     scores = evaluator.compute()

@@ -9,11 +9,11 @@ from PIL import Image, ImageDraw
 
 from models.core.errors import JobError
 from models.data.manifest import File, Sample
+from models.nets.standardise import StandardMaps
 from models.pipeline import Agreement
+from models.tasks.detection.agreement import matched_detections
 from models.tasks.detection.dataset import DetectionDataset
-from models.tasks.detection.maps import StandardMaps
 from models.tasks.detection.resolve import resolve
-from models.tasks.detection.signature import matched_detections
 from tests.support.boxes import config_of
 from tests.support.views import mirrored, random_view, trained_on
 

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shapely import affinity, box
 
-from models.tasks.lidar.boxes import apart, inside, overlaps
-from models.tasks.lidar.evaluator import average_precision, hits
+from models.evaluation.metrics import greedy_matches
+from models.tasks.lidar.boxes import bev_nms, inside, overlaps
+from models.tasks.lidar.evaluator import average_precision
 
 # Whole numbers and right angles make edges touch and coincide, where polygon clipping usually goes wrong.
 places = st.one_of(st.integers(-3, 3), st.floats(-3, 3))
@@ -46,8 +47,8 @@ def test_no_boxes_give_an_empty_table():
 
 def test_a_box_that_was_suppressed_suppresses_no_other():
     row = np.array([[x, 0, 0, 2, 1, 1, 0] for x in (0, 1.5, 3)], float)
-    assert apart(row, 0.01) == [0, 2]
-    assert apart(row, 0.2) == [0, 1, 2]  # Neighbours share 0.5 of 3.5.
+    assert bev_nms(row, 0.01) == [0, 2]
+    assert bev_nms(row, 0.2) == [0, 1, 2]  # Neighbours share 0.5 of 3.5.
 
 
 def test_points_are_inside_along_the_heading():
@@ -56,7 +57,7 @@ def test_points_are_inside_along_the_heading():
 
 
 def test_an_object_is_found_once_and_from_half_its_area():
-    assert hits(np.array([[0.9, 0.6], [0.8, 0.0], [0.7, 0.49], [0.0, 0.5]])).tolist() == [True, False, False, True]
+    assert greedy_matches(np.array([[0.9, 0.6], [0.8, 0.0], [0.7, 0.49], [0.0, 0.5]]), 0.5).tolist() == [0, -1, -1, 1]
 
 
 @pytest.mark.parametrize(

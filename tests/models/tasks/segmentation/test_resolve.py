@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from models.core.errors import JobError
-from models.tasks.segmentation.dataset import MaskedImages
+from models.tasks.segmentation.dataset import SegmentationDataset
 from tests.support.jobs import Yard
 from tests.support.masks import mask_set, resolved
 
@@ -28,7 +28,7 @@ def striped(home, stripe, size=(600, 800)):
 )
 def test_large_images_are_tiled_where_shrinking_would_lose_a_class(tmp_path, stripe, data, count):
     config, dataset = resolved(striped(tmp_path, stripe), {"data": data})
-    assert len(MaskedImages(config, dataset).views(dataset.split("val")[0])) == count
+    assert len(SegmentationDataset(config, dataset).views(dataset.split("val")[0])) == count
 
 
 def test_the_input_has_the_shape_of_the_images_in_whole_patches(tmp_path):

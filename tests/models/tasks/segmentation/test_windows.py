@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from models.data.windows import windows
-from models.tasks.segmentation.dataset import MaskedImages
+from models.tasks.segmentation.dataset import SegmentationDataset
 from models.tasks.segmentation.masks import IGNORED
 from models.tasks.segmentation.postprocess import stitched
 from tests.support.masks import PAINTS, resolved
@@ -35,7 +35,7 @@ def test_an_overlap_is_cut_in_its_middle():
 def test_a_target_follows_its_image_through_crops_and_mirrors(scenes, tile):
     data = {"image_size": 128, "tile": tile, "augment": {"min_area": 0.3, "stretch": 1.5, "margin": 0.2}}
     config, dataset = resolved(scenes, {"data": data})
-    examples, sample = MaskedImages(config, dataset), dataset.split("train")[0]
+    examples, sample = SegmentationDataset(config, dataset), dataset.split("train")[0]
     views = [random_view(examples, sample, seed) for seed in range(12)]
     assert {view.panes[0].matrix[0] < 0 for view in views} == {True, False}
     paints = np.array([*PAINTS, (0, 0, 0)])  # The margin is black, and IGNORED indexes the last row.
@@ -48,5 +48,5 @@ def test_a_target_follows_its_image_through_crops_and_mirrors(scenes, tile):
 def test_what_lies_beyond_the_image_is_ignored(scenes):
     config, dataset = resolved(scenes, {"preset": "tiny", "data": {"image_size": [48, 64]}})
     sample = dataset.split("train")[0]
-    mask = trained_on(MaskedImages(config, dataset), sample, mirrored(sample, (-10, 0, 54, 48)))[1]["mask"]
+    mask = trained_on(SegmentationDataset(config, dataset), sample, mirrored(sample, (-10, 0, 54, 48)))[1]["mask"]
     assert (mask == IGNORED).all(0).tolist() == [False] * 54 + [True] * 10

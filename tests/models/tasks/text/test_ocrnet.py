@@ -14,7 +14,7 @@ from models.tasks.text_recognition.evaluator import WordAccuracy
 from models.tasks.text_recognition.ocrnet.decoders import AttentionDecoder, CtcDecoder
 from models.tasks.text_recognition.ocrnet.network import TextReader
 from models.tasks.text_recognition.ocrnet.rectifier import Rectifier, edge_points, spline_weights
-from models.tasks.text_recognition.postprocess import fitted, spelled
+from models.tasks.text_recognition.postprocess import decode_text, fitted
 from tests.support.jobs import Yard
 from tests.support.labels import write
 from tests.support.views import random_view, trained_on
@@ -26,11 +26,11 @@ def outputs(ids, probs=()):
 
 
 def test_ids_become_text():
-    assert spelled(outputs([1, 1, 0, 1, 2, 2], [0.5, 1, 0.5, 1, 1, 1]), ["a", "b"], "ctc") == {
+    assert decode_text(outputs([1, 1, 0, 1, 2, 2], [0.5, 1, 0.5, 1, 1, 1]), ["a", "b"], "ctc") == {
         "text": "aab",
         "score": 0.25,
     }
-    assert spelled(outputs([2, 2, 3, 1, 0]), ["a", "b"], "attention")["text"] == "aab"
+    assert decode_text(outputs([2, 2, 3, 1, 0]), ["a", "b"], "attention")["text"] == "aab"
 
 
 def test_word_accuracy_and_character_error_rate(words, resolved):

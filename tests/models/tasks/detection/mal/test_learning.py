@@ -10,8 +10,8 @@ from PIL import Image
 from models.data.augmentation.draws import Pane
 from models.data.manifest import File, Sample
 from models.tasks.detection.mal.dataset import BoxCropDataset
-from models.tasks.detection.mal.decoder import likeness_inside
-from models.tasks.detection.mal.losses import coverage, multiple_instance, refined
+from models.tasks.detection.mal.decoder import box_affinity
+from models.tasks.detection.mal.losses import coverage, crf_refine, multiple_instance
 from models.tasks.detection.mal.network import AutoLabeler
 from tests.support.shapes import mal_config
 from tests.support.views import random_view, trained_on
@@ -36,12 +36,12 @@ def test_the_crf_moves_a_mask_to_the_colour_edge_and_keeps_it_in_the_box():
     probs[0, 4, 2] = 0.1
     expected = torch.zeros(1, 12, 12)
     expected[:, :9, :6] = 1
-    assert refined(probs, colours, coverage(torch.tensor([[0, 0, 1, 0.75]]), 12, 12), 0.1, 10).equal(expected)
+    assert crf_refine(probs, colours, coverage(torch.tensor([[0, 0, 1, 0.75]]), 12, 12), 0.1, 10).equal(expected)
 
 
 def test_background_in_the_box_is_told_by_its_like_outside():
     cells = torch.tensor([[[1.0, 1, 0, 0, 0], [0, 0, 1, 1, 1]]])
-    cue = likeness_inside(cells, torch.tensor([[[1.0, 1, 1, 0, 0]]]))
+    cue = box_affinity(cells, torch.tensor([[[1.0, 1, 1, 0, 0]]]))
     assert cue[0, 0, :3].tolist() == pytest.approx([1, 1, -1], abs=1e-3)
 
 
