@@ -1,4 +1,4 @@
-"""Puts the routes, the gate and the documentation together."""
+"""Puts the routes, the middleware and the OpenAPI document together."""
 
 from importlib.metadata import version
 
@@ -53,12 +53,12 @@ def create_app(context: Context) -> FastAPI:
 
 
 async def _pass_on(_: Request, error: Exception) -> Response:
-    """Replaces FastAPI's own handlers, so that the observer answers every failure in the same way."""
+    """Replaces FastAPI's own handlers, so that `LoggingMiddleware` answers every failure in the same way."""
     raise error
 
 
 def _with_keys_and_problems(document: Json) -> Json:
-    """The gate and the observer work outside the routes, where FastAPI can't see them."""
+    """Add API keys and problem documents to OpenAPI. The middleware handles both, where FastAPI can't see them."""
     components = document["components"]
     problem = ProblemDocument.model_json_schema(ref_template="#/components/schemas/{model}")
     components["schemas"] |= {**problem.pop("$defs"), ProblemDocument.__name__: problem}

@@ -55,7 +55,7 @@ class _Caller:
             await self.context.changed(id, found.revision, deadline - clock())
 
 
-# Async, because FastAPI would give a plain function a trip to a thread of its own.
+# Async, because FastAPI would send a plain function to a worker thread.
 async def _caller(request: Request) -> _Caller:
     return _Caller(request.app.state.context, request.state.project.id)
 

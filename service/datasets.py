@@ -123,7 +123,7 @@ async def _with_findings(caller: Caller, dataset: DatasetSummary) -> Dataset:
 
 
 class _Intake:
-    """One request's way from form to dataset. The archive goes straight to the blob store, never to a spool file."""
+    """Makes a dataset from one request's form. The archive goes straight to the blob store, never to a spool file."""
 
     def __init__(self, caller: Caller) -> None:
         self._store = caller.store

@@ -1,4 +1,4 @@
-"""Decides who is asking, and whether their request is too large, before any of its body is read."""
+"""Authenticates a request and limits its size, before any of its body is read."""
 
 import ipaddress
 import re
@@ -85,7 +85,7 @@ def _check_local(scope: Scope, headers: Headers) -> None:
     client = scope.get("client")
     if not client or not is_loopback(client[0]) or any(name in headers for name in _PROXY_HEADERS):
         raise _unauthorised("key_required", f"Requests from other machines need an API key. {_MAKE_A_KEY}")
-    # A page whose own name has been pointed at 127.0.0.1 still sends that name as the Host.
+    # Against DNS rebinding: a page whose domain has been pointed at 127.0.0.1 still sends that domain as the Host.
     host = headers.get("host", "").lower()
     match = _HOST.fullmatch(host)
     if not match or not is_loopback(match["v6"] or match["name"]):

@@ -1,4 +1,4 @@
-"""The outermost layer: it counts and logs each request, and turns whatever was raised into a problem document."""
+"""The outermost middleware: it counts and logs each request, and turns whatever was raised into a problem document."""
 
 import logging
 import re
@@ -38,7 +38,7 @@ class Observer:
             await self._app(scope, receive, noting)
         except Exception as error:
             if status:
-                raise  # Half a reply has gone out. The server drops the connection, so it can't pass for a whole one.
+                raise  # The reply has begun. The server drops the connection, so the client sees that it is cut short.
             problem = as_problem(error)
             if problem is None or problem.document.status >= 500:
                 cause = error.__cause__ or ""

@@ -1,7 +1,5 @@
 """Workers, limits, probes and metrics."""
 
-from datetime import datetime
-
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
@@ -12,32 +10,9 @@ from store import fleet, schema
 from store.errors import StoreError
 from store.paging import Page
 from store.records import Record
-from store.states import LIGHT
 
 router = keyed_router("operations")
 probes = APIRouter(tags=["operations"])
-
-
-class Device(Record):
-    name: str
-    """Such as cuda:0 or cpu:0."""
-    kind: str
-    description: str
-    busy: bool
-    job_id: str | None
-    """Null unless the job is of the caller's project."""
-
-
-class Worker(Record):
-    id: str
-    name: str
-    version: str
-    stopping: bool
-    devices: list[Device]
-    job_ids: list[str]
-    """The caller's own jobs that run here."""
-    started_at: datetime
-    last_seen_at: datetime
 
 
 class Limits(Record):
@@ -56,9 +31,9 @@ class Health(Record):
 
 
 @router.get("/v1/workers")
-def list_workers(caller: Caller) -> Page[Worker]:
+def list_workers(caller: Caller) -> Page[fleet.Worker]:
     """The live workers, and what their devices are doing."""
-    return Page(items=[_described(worker) for worker in fleet.list_workers(caller.store, caller.project_id)])
+    return Page(items=fleet.list_workers(caller.store, caller.project_id))
 
 
 @router.get("/v1/limits")
@@ -89,11 +64,3 @@ async def check_ready(request: Request) -> Health:
     except StoreError as error:
         raise Problem(503, error.code, error.message) from None
     return Health()
-
-
-def _described(worker: fleet.Worker) -> Worker:
-    devices = [Device.model_validate(slot) for slot in worker.slots if slot.kind != LIGHT]
-    job_ids = list(dict.fromkeys(device.job_id for device in devices if device.job_id))
-    return Worker.model_validate(
-        {**vars(worker), "devices": devices, "job_ids": job_ids, "last_seen_at": worker.seen_at}
-    )

@@ -81,7 +81,7 @@ def download_artifact(
     # curl reads only `filename`, and only `filename*` can hold every name.
     headers["Content-Disposition"] = f"attachment; filename=\"{plain}\"; filename*=UTF-8''{plain}"
     chunks = iter(()) if request.method == "HEAD" else blobs.read(caller.store, blob, span.start, span.stop)
-    # The first chunk is read while a failure can still be reported as one.
+    # Read the first chunk now, while a failure can still become an error response.
     content = chain(list(islice(chunks, 1)), chunks)
     media_type = _MEDIA_TYPES.get(PurePosixPath(name).suffix, "application/octet-stream")
     return StreamingResponse(content, 206 if part else 200, headers, media_type)

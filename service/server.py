@@ -14,7 +14,7 @@ from store.handle import Store
 
 _BACKLOG = 4096
 _GRACE_SECONDS = 5
-# Longer than the 60 s for which common proxies reuse a connection, so that none is closed as a request sets out.
+# Longer than the 60 s for which common proxies reuse a connection, so that none is closed just as a request is sent.
 _KEEP_ALIVE_SECONDS = 75
 
 
@@ -54,7 +54,7 @@ class _Uvicorn(uvicorn.Server):
             log_level="warning",
             access_log=False,
             server_header=False,
-            # The gate must see the connection's own address, not one that a header claims.
+            # `AccessMiddleware` must see the connection's own address, not one that a header claims.
             proxy_headers=False,
             backlog=_BACKLOG,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,

@@ -1,4 +1,4 @@
-"""The parameters and the parts of replies that several resources share."""
+"""The query parameters, the headers and the router that several resources share."""
 
 from typing import Annotated
 
@@ -22,5 +22,5 @@ IdempotencyKey = Annotated[
 
 
 def keyed_router(tag: str) -> APIRouter:
-    """A router for routes behind the gate, which documents the refusals that any of them can meet."""
+    """A router for routes that need an API key. It documents the errors that any of them can return."""
     return APIRouter(tags=[tag], route_class=StrictRoute, responses=documented(401, 403, 404, 413, 422, 503))

@@ -149,7 +149,7 @@ class _Planner:
         by_alias = (self._request.parent_id or "").startswith(aliases.MARK)
         if by_alias and parent.action == "export" and parent.parent_id and not runs_files:
             try:
-                parent = self._job(parent.parent_id)  # What is in production is a file; its model has the weights.
+                parent = self._job(parent.parent_id)  # The alias names an ONNX file, but this needs its model.
             except NotFound:
                 raise SpecError([(where, f"{id} is an export whose model has been deleted. Name another.")]) from None
         if parent.action not in (MODEL_HOLDERS if runs_files else MODEL_MAKERS):

@@ -85,7 +85,7 @@ def _status_lines(job: jobs.Job, events: list[outputs.Event], curves: list[outpu
 
 
 def _epochs(job: jobs.Job, curves: list[outputs.CurvePoint]) -> Iterator[tuple[datetime, Json]]:
-    """Curves have no clock, so the validations are spread evenly over the time that the job has run."""
+    """Curve points have no timestamps, so the validations are spread evenly over the time that the job has run."""
     validated: dict[int, Json] = {}
     for point in curves:
         if scores := {name: value for name, value in point.values.items() if name.startswith("val_")}:

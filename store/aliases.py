@@ -40,7 +40,7 @@ def checked_name(field: str, name: str) -> str:
 
 
 def resolve(store: Store, project_id: int, id: str) -> str:
-    """The id itself, unless it is an alias."""
+    """The id of the job that `@name` points at. Anything else is returned as it is."""
     return get(store, project_id, id).job_id if id.startswith(MARK) else id
 
 
@@ -87,7 +87,7 @@ def delete(store: Store, project_id: int, name: str) -> None:
 
 
 def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: str | None) -> None:
-    """Pointing it where it is already leaves no trace, so that a request can be repeated."""
+    """Point an alias at a job. If it points there already, no move is recorded, so a request can be repeated."""
     if _job_of(db, project_id, name) != job_id:
         row = {"project_id": project_id, "name": name, "job_id": job_id}
         now = db.scalar(sa.select(NOW))
@@ -96,7 +96,10 @@ def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: 
 
 
 def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
-    """The job that a last step's alias has gone to, if its chain was judged against the one that had it before."""
+    """The job that the alias points at now, if it has moved since `job`'s chain took its holder as the baseline.
+
+    The chain's gates were then judged against a model that is no longer the one to beat. Otherwise None.
+    """
     head = job.head_id or job.id
     steps = jobs.c.id.in_([head, *(db.scalar(sa.select(jobs.c.chain).where(jobs.c.id == head)) or ())])
     baselines = set(db.scalars(sa.select(jobs.c.baseline_id).where(steps, jobs.c.baseline_id.is_not(None))))
@@ -109,7 +112,7 @@ def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
 
 
 def protector(db: sa.Connection, job: Row) -> str | None:
-    """An alias of this job or of its export, since the next training starts from the export's model."""
+    """An alias that needs this job: its own, or that of its export, since training from an export uses this model."""
     exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")
     wanted = (aliases.c.job_id == job.id) | aliases.c.job_id.in_(sa.select(jobs.c.id).where(*exports))
     return db.scalar(sa.select(aliases.c.name).where(wanted).limit(1))

@@ -1,4 +1,4 @@
-"""A worker's writes to the job that it runs. Each is refused with `LeaseLost` once the job has moved on."""
+"""A worker's writes to the job that it runs. Each is refused with `LeaseLost` once the attempt is no longer current."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ from store.values import Json, finite, storable
 
 @dataclass
 class Report:
-    """What a job has said since the last write."""
+    """What a job has reported since the last write."""
 
     progress: Json | None = None
     resolved_spec: Json | None = None
@@ -34,12 +34,12 @@ class Report:
 
 
 def renew(store: Store, worker_id: str, held: Sequence[tuple[str, int]]) -> dict[tuple[str, int], str | None]:
-    """Extend the leases of these jobs and attempts. Returns those that are still held, with what is asked of each."""
+    """Extend the leases of these jobs and attempts. Returns those still held, each with its pending request."""
     found = {}
     for id, attempt in held:
         mine = (jobs.c.id == id, jobs.c.attempt == attempt, jobs.c.worker_id == worker_id)
         renewal = jobs.update().where(*mine).values(lease_until=NOW + store.settings.lease_seconds)
-        # A transaction each: one that locked several rows could deadlock with a change of status.
+        # One transaction for each job, since one that locked several rows could deadlock with a change of status.
         with store.db.write() as db:
             if row := db.execute(renewal.returning(jobs.c.requested)).first():
                 found[id, attempt] = row.requested
@@ -78,7 +78,7 @@ class Attempt:
         return missing - linked.keys()
 
     def share(self, role: Role, others: Mapping[str, Blob]) -> None:
-        """Refer to blobs of a dataset or a job that can't be deleted while this one runs."""
+        """Refer to the blobs of another dataset or job, which must be one that can't be deleted while this job runs."""
         with self._writing() as db:
             missing = self._make_way(db, role, {name: blob.sha256 for name, blob in others.items()})
             blobs.refer(db, self.job.id, role, {name: others[name].id for name in missing})
@@ -129,7 +129,7 @@ class Attempt:
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Checked.")
 
     def fail(self, code: str, message: str, metrics: dict[str, float | None] | None = None) -> None:
-        """With `metrics`, the work was done but fell short, and the staged files are published too."""
+        """With `metrics`, the work was done but failed a gate, and the staged files are published too."""
         with self._ending() as (db, job):
             if job.requested == Request.CANCEL:
                 lifecycle.move(self.store, db, job, Status.CANCELLED, "Cancelled.")
@@ -163,7 +163,7 @@ class Attempt:
         return job
 
     def _make_way(self, db: sa.Connection, role: Role, hashes: Mapping[str, str]) -> set[str]:
-        """The names that don't yet refer to this content. Those that referred to other content are let go."""
+        """The names that don't yet refer to their content. References to other content under them are dropped."""
         # An earlier attempt, or a commit whose reply was lost, may have made some of the references.
         made = blobs.owned(db, self.job.id, role, list(hashes))
         if changed := [name for name, blob in made.items() if blob.sha256 != hashes[name]]:

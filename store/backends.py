@@ -14,6 +14,9 @@ from urllib.parse import unquote
 
 import sqlalchemy as sa
 from more_itertools import chunked
+from obstore import open_writer
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
 
 from store.database import Database
 from store.errors import Misconfigured, StorageFull, Unavailable, is_disk_full
@@ -25,7 +28,7 @@ from store.values import T
 _PART_BYTES = 16 * 2**20
 _REQUESTS_AT_ONCE = 16
 # A folder and S3 share one name and one layout, so that blobs can be copied from either to the other.
-_OUTSIDE = "objects"
+_OBJECTS = "objects"
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +60,10 @@ class Backend(Protocol):
         """Read blobs of one chunk each. A missing one is empty, and so fails the caller's check."""
 
     def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
-        """Read what exists of a chunk."""
+        """Read one chunk. A missing or truncated one comes back short, and so fails the caller's check."""
 
     def delete(self, places: Sequence[Place]) -> None:
-        """Remove whatever exists of these."""
+        """Remove these blobs. Missing ones are no error."""
 
 
 class Backends:
@@ -72,7 +75,7 @@ class Backends:
         self.names = {self._database.name, self.for_writing.name}
 
     def named(self, name: str) -> Backend:
-        """Each blob is read from where it was written, so setting TUNEYARD_BLOB_URL later strands nothing."""
+        """Each blob is read from where it was written, also after TUNEYARD_BLOB_URL is set later."""
         if name not in self.names:
             raise Misconfigured("This file is in a blob store, but this process has no TUNEYARD_BLOB_URL. Set it.")
         return self._database if name == self._database.name else self.for_writing
@@ -139,7 +142,7 @@ class _ChunkSink:
 
 
 class InFolder:
-    name = _OUTSIDE
+    name = _OBJECTS
 
     def __init__(self, url: str) -> None:
         self.folder = Path(url if url.startswith("/") else unquote(url.removeprefix("file://")))
@@ -154,10 +157,10 @@ class InFolder:
             sink.add(item[1])
             sink.finish()
 
-        _together(put, items)
+        _concurrently(put, items)
 
     def get_small(self, places: Sequence[Place]) -> list[bytes]:
-        return _together(lambda place: self.get_chunk(place, 0, 0, -1), places)
+        return _concurrently(lambda place: self.get_chunk(place, 0, 0, -1), places)
 
     def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
         with _object_errors(), suppress(FileNotFoundError), (self.folder / _key(place)).open("rb") as file:
@@ -172,7 +175,7 @@ class InFolder:
 
 
 class InS3:
-    name = _OUTSIDE
+    name = _OBJECTS
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -182,7 +185,7 @@ class InS3:
             return _ObjectSink(self._objects, _key(place))
 
     def put_small(self, items: Sequence[tuple[Place, bytes]]) -> None:
-        _together(lambda item: self._objects.put(_key(item[0]), item[1], use_multipart=False), items)
+        _concurrently(lambda item: self._objects.put(_key(item[0]), item[1], use_multipart=False), items)
 
     def get_small(self, places: Sequence[Place]) -> list[bytes]:
         def get(place: Place) -> bytes:
@@ -190,16 +193,14 @@ class InS3:
                 return bytes(self._objects.get(_key(place)).bytes())
             return b""
 
-        return _together(get, places)
+        return _concurrently(get, places)
 
     def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
-        from obstore.exceptions import BaseError
-
         with _object_errors(), suppress(FileNotFoundError):
             try:
                 return bytes(self._objects.get_range(_key(place), start=start, length=length))
             except BaseError as error:
-                # A range past the end of a truncated object is damage. Only its text tells it from an outage.
+                # A range past the end of a truncated object is damage. Only the message tells it from an outage.
                 if "416 Range Not Satisfiable" not in str(error):
                     raise
         return b""
@@ -210,9 +211,7 @@ class InS3:
 
     @cached_property
     def _objects(self) -> Any:
-        from obstore.store import S3Store
-
-        # An operator who names an http:// endpoint means it.
+        # obstore refuses plain HTTP by default. Allow it if the operator has named such an endpoint.
         plain = any(os.environ.get(name, "").startswith("http://") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
         return S3Store.from_url(
             self._url,
@@ -223,8 +222,6 @@ class InS3:
 
 class _ObjectSink:
     def __init__(self, objects: Any, key: str) -> None:
-        from obstore import open_writer
-
         self._writer = open_writer(objects, key, buffer_size=_PART_BYTES, max_concurrency=2)
 
     def add(self, chunk: bytes) -> None:
@@ -237,7 +234,7 @@ class _ObjectSink:
 
 
 class _FileSink:
-    """Synced, because a committed row must never name bytes that a power cut lost."""
+    """Writes a file and syncs it, so that a power cut can't lose bytes that a committed row refers to."""
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -262,15 +259,13 @@ def _key(place: Place) -> str:
     return f"{place.project_id}/{place.id[:2]}/{place.id}"
 
 
-def _together(work: Callable[[T], Any], items: Sequence[T]) -> list[Any]:
+def _concurrently(work: Callable[[T], Any], items: Sequence[T]) -> list[Any]:
     with _object_errors(), ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return list(pool.map(work, items))
 
 
 @contextmanager
 def _object_errors() -> Iterator[None]:
-    from obstore.exceptions import BaseError
-
     try:
         yield
     except (OSError, BaseError) as error:

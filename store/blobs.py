@@ -1,7 +1,7 @@
 """Content-addressed files, and the references that keep them.
 
-Bytes are written first as a loose blob, which is deleted unless it is claimed in time. One transaction then turns it
-into a blob and refers to it, so a crash at any point leaves neither a leak nor a reference to half a file.
+Bytes are written first as a loose blob: one with no owner, which is deleted when it expires. One transaction then turns
+it into a blob and refers to it, so a crash at any point leaves neither a leak nor a reference to half a file.
 """
 
 import hashlib
@@ -71,8 +71,8 @@ class Upload(AbstractContextManager["Upload"]):
         self._checksums = bytearray()
         self._cipher = store.keys.cipher(store.keys.current, self._place.id)
         self._blob: Blob | None = None
-        self._held_at = time.monotonic()
-        _hold(store, [self._place])
+        self._renewed_at = time.monotonic()
+        _add_loose(store, [self._place])
         self._sink = store.backends.for_writing.open(self._place)
 
     def write(self, data: bytes) -> None:
@@ -90,7 +90,7 @@ class Upload(AbstractContextManager["Upload"]):
         return self._blob
 
     def close(self) -> None:
-        # If the database is away, the hold runs out by itself.
+        # Expire the loose blob now. If the database is down, it expires later by itself.
         with suppress(StoreError), self._store.db.write() as db:
             db.execute(loose_blobs.update().where(loose_blobs.c.id == self._place.id).values(delete_at=0))
 
@@ -98,11 +98,11 @@ class Upload(AbstractContextManager["Upload"]):
         self.close()
 
     def _flush(self) -> None:
-        if time.monotonic() - self._held_at > LOOSE_SECONDS / 10:
+        if time.monotonic() - self._renewed_at > LOOSE_SECONDS / 10:
             with self._store.db.write() as db:
                 renewal = loose_blobs.update().values(delete_at=NOW + LOOSE_SECONDS)
-                _change_held(db, renewal, [self._place.id])
-            self._held_at = time.monotonic()
+                _change_loose(db, renewal, [self._place.id])
+            self._renewed_at = time.monotonic()
         chunk = bytes(memoryview(self._buffer)[:CHUNK_BYTES])
         del self._buffer[:CHUNK_BYTES]
         self._hash.update(chunk)
@@ -112,14 +112,14 @@ class Upload(AbstractContextManager["Upload"]):
 
 
 def check_folder(store: Store) -> None:
-    """A process that lacks the blobs' mount would keep its results where no other can read them."""
+    """Refuse a blob folder that seems not to be mounted: what is written there, no other process could read."""
     backend = store.backends.for_writing
     if not isinstance(backend, InFolder) or (backend.folder.is_dir() and any(backend.folder.iterdir())):
         return
     with store.db.read() as db:
         stored = sa.select(blobs.c.id).where(blobs.c.backend == backend.name).limit(1)
         if sa.inspect(db).has_table(blobs.name) and db.scalar(stored):  # `doctor` may ask before the first migration.
-            advice = "Mount it, or mend TUNEYARD_BLOB_URL. If they are lost for good, put any file in the folder."
+            advice = "Mount it, or correct TUNEYARD_BLOB_URL. If they are lost for good, put any file in the folder."
             raise Misconfigured(f"The database lists stored files, but {backend.folder} has none. {advice}")
 
 
@@ -137,7 +137,7 @@ def write_small(store: Store, project_id: int, contents: Sequence[bytes]) -> lis
     places = [Place(project_id, new_id()) for _ in contents]
     plain = list(zip(places, contents, strict=True))
     items = [(place, store.keys.cipher(store.keys.current, place.id).seal(0, data)) for place, data in plain]
-    _hold(store, places)
+    _add_loose(store, places)
     store.backends.for_writing.put_small(items)
     return [
         _describe(store, place, hashlib.sha256(data).hexdigest(), len(data), _checksum(stored))
@@ -160,7 +160,7 @@ def keep(db: sa.Connection, owner_id: str, role: Role, written: Mapping[str, Blo
     ids = find(db, loose[0].project_id, [blob.sha256 for blob in loose], loose[0].key_id)
     new = [blob for blob in loose if ids.setdefault(blob.sha256, blob.id) == blob.id]
     if new:
-        _change_held(db, loose_blobs.delete(), [blob.id for blob in new])
+        _change_loose(db, loose_blobs.delete(), [blob.id for blob in new])
         db.execute(blobs.insert(), [asdict(blob) for blob in new])
     if copies := [blob.id for blob in loose if ids[blob.sha256] != blob.id]:
         db.execute(loose_blobs.update().where(loose_blobs.c.id.in_(copies)).values(delete_at=0))
@@ -233,14 +233,14 @@ def read_small(store: Store, wanted: Sequence[Blob]) -> Iterator[tuple[Blob, byt
             yield blob, data
 
 
-def _hold(store: Store, places: list[Place]) -> None:
+def _add_loose(store: Store, places: list[Place]) -> None:
     insert = loose_blobs.insert().values(backend=store.backends.for_writing.name, delete_at=NOW + LOOSE_SECONDS)
     with store.db.write() as db:
         db.execute(insert, [{"id": place.id, "project_id": place.project_id} for place in places])
 
 
-def _change_held(db: sa.Connection, change: sa.Update | sa.Delete, ids: list[str]) -> None:
-    # The margin keeps clear of a collector that has read the row and is about to delete the bytes.
+def _change_loose(db: sa.Connection, change: sa.Update | sa.Delete, ids: list[str]) -> None:
+    # A row that expires within a minute counts as expired, since the collector may be about to delete its bytes.
     if db.execute(change.where(loose_blobs.c.id.in_(ids), loose_blobs.c.delete_at > NOW + 60)).rowcount != len(ids):
         raise Unavailable("The upload stalled for so long that it was discarded. Send it again.", "upload_expired")
 

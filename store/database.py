@@ -3,9 +3,8 @@
 import re
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +59,8 @@ class Database:
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
         self._idle_seconds = max(5.0, settings.lease_seconds / 2)
-        self._writer = threading.Lock()
+        # SQLite waits for its own lock by polling, with growing pauses. A thread that waits for this one wakes at once.
+        self._write_lock = threading.Lock() if self.is_sqlite else nullcontext()
         options: dict[str, Any]
         if self.is_sqlite:
             _make_folder(Path(url.database or "").parent)
@@ -80,19 +80,17 @@ class Database:
             isolation_level="AUTOCOMMIT",
             pool_size=settings.database_connections,
             max_overflow=0,
+            pool_pre_ping=not self.is_sqlite,
             connect_args=options,
             hide_parameters=True,
             json_serializer=to_json,
         )
         if self.is_sqlite:
             sa.event.listen(self.engine, "connect", _prepare_sqlite)
-        else:
-            sa.event.listen(self.engine, "checkin", _note_idle)
-            sa.event.listen(self.engine, "checkout", _ping_if_long_idle)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """A connection on which each statement stands alone."""
+        """A connection in autocommit mode."""
         try:
             with self.engine.connect() as db:
                 yield db
@@ -109,7 +107,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction."""
-        with self._turn_to_write(), self.read() as db:
+        with self._write_lock, self.read() as db:
             if self.is_sqlite:
                 # A transaction that begins by reading would fail, not wait, on meeting another writer.
                 db.exec_driver_sql("BEGIN IMMEDIATE")
@@ -131,10 +129,6 @@ class Database:
             if not self.is_sqlite:
                 db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_STATE_LOCK})")
             yield db
-
-    def _turn_to_write(self) -> AbstractContextManager[Any]:
-        # SQLite waits for a lock by sleeping ever longer; threads that queue here take over at once instead.
-        return self._writer if self.is_sqlite else nullcontext()
 
 
 def _url(settings: Settings) -> sa.URL:
@@ -171,16 +165,3 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = OFF", f"journal_size_limit = {2**26}"):
         connection.execute(f"PRAGMA {pragma}")
-
-
-def _note_idle(_: Any, record: Any) -> None:
-    record.info["idle_since"] = time.monotonic()
-
-
-def _ping_if_long_idle(connection: Any, record: Any, _: Any) -> None:
-    """Replace connections that a restart broke, without adding a round trip to each request of a busy process."""
-    if time.monotonic() - record.info.get("idle_since", time.monotonic()) > 0.25:
-        try:
-            connection.execute("")
-        except Exception as error:
-            raise sa.exc.InvalidatePoolError from error

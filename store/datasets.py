@@ -90,7 +90,7 @@ def create(
             db.execute(insert.values(status=DatasetStatus.CHECKING, created_at=NOW))
             if archive:
                 blobs.keep(db, id, Role.UPLOAD, {ARCHIVE: archive})
-            # The check shares its dataset's id, which is then what the logs name.
+            # The check's job gets the dataset's id, so that its log lines name the dataset.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
             lifecycle.create(store, db, id=id, project_id=project_id, dataset_id=id, after_id=base_id, **check)
             idempotency.remember(db, project_id, "dataset", once, id)

@@ -26,7 +26,7 @@ class NotFound(StoreError):
 
 
 class Conflict(StoreError):
-    """The present state forbids it."""
+    """The request is not allowed in the job's or dataset's present state."""
 
     code = "conflict"
 

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from store.database import NOW, Row, upsert
 from store.handle import Store
-from store.records import Record
-from store.states import CHECK
+from store.records import Internal, Record
+from store.states import CHECK, LIGHT
 from store.tables import jobs, workers
 
 _LIVE = sa.select(workers).where(workers.c.lease_until > NOW).order_by(workers.c.started_at)
@@ -24,11 +24,21 @@ class Slot:
     description: str = ""
     busy: bool = False
     job_id: str | None = None
-    """Given only to the job's own project."""
+    """None unless the job belongs to the project that asks."""
 
     @property
     def kind(self) -> str:
         return self.name.partition(":")[0]
+
+
+class Device(Record):
+    name: str
+    """Such as cuda:0 or cpu:0."""
+    kind: str
+    description: str
+    busy: bool
+    job_id: str | None
+    """Null unless the job is of the caller's project."""
 
 
 class Worker(Record):
@@ -36,9 +46,12 @@ class Worker(Record):
     name: str
     version: str
     stopping: bool
+    devices: list[Device]
+    job_ids: list[str]
+    """The caller's own jobs that run here."""
     started_at: datetime
-    seen_at: datetime
-    slots: list[Slot]
+    last_seen_at: datetime
+    slots: Internal[list[Slot]]
 
     def count(self, kind: str) -> int:
         return sum(slot.kind == kind for slot in self.slots)
@@ -56,22 +69,26 @@ def running(db: sa.Connection) -> list[Row]:
 def live(db: sa.Connection, running_jobs: list[Row], project_id: int | None = None) -> list[Worker]:
     at_work = {(job.worker_id, slot): job for job in running_jobs for slot in job.slots}
 
-    def slot(worker_id: str, name: str, description: str) -> Slot:
-        job = at_work.get((worker_id, name))
-        visible = job is not None and job.project_id == project_id and job.action != CHECK
-        return Slot(name, description, job is not None, job.id if job and visible else None)
+    def describe(worker: Row) -> Worker:
+        slots = []
+        for name, description in worker.slots.items():
+            job = at_work.get((worker.id, name))
+            visible = job is not None and job.project_id == project_id and job.action != CHECK
+            slots.append(Slot(name, description, job is not None, job.id if job and visible else None))
+        devices = [slot for slot in slots if slot.kind != LIGHT]
+        job_ids = list(dict.fromkeys(slot.job_id for slot in devices if slot.job_id))
+        return Worker.from_row(worker, slots=slots, devices=devices, job_ids=job_ids, last_seen_at=worker.seen_at)
 
-    rows = db.execute(_LIVE)
-    return [Worker.from_row(row, slots=[slot(row.id, *item) for item in row.slots.items()]) for row in rows]
+    return [describe(row) for row in db.execute(_LIVE)]
 
 
 def announce(store: Store, id: str, name: str, version: str, slots: list[Slot], stopping: bool = False) -> None:
-    """Say that a worker is alive for one more lease."""
+    """Record that a worker is alive, for the length of one more lease."""
     with store.db.exclusive() if stopping or not slots else store.db.write() as db:
         now = db.execute(sa.select(NOW)).scalar_one()
         started_at = db.scalar(sa.select(workers.c.started_at).where(workers.c.id == id)) or now
         times = {"started_at": started_at, "seen_at": now, "lease_until": now + store.settings.lease_seconds}
-        if stopping or not slots:  # It will claim nothing, so another must be free to hold back for a large job.
+        if stopping or not slots:  # It will claim nothing, so other workers may reserve the jobs that it had.
             db.execute(jobs.update().where(jobs.c.reserved_by == id).values(reserved_by=None))
         described = {slot.name: slot.description for slot in slots}
         upsert(

@@ -14,8 +14,8 @@ _VACUUM_PAGES = 8192
 
 
 def collect(store: Store) -> bool:
-    """Do a short spell of work, and say whether there was any."""
-    return any([_release_files(store), _review(store), _delete_loose(store), _shrink_sqlite(store)])
+    """Collect one batch of garbage, and say whether there was any."""
+    return any([_release_files(store), _expire_unreferenced(store), _delete_loose(store), _shrink_sqlite(store)])
 
 
 def _release_files(store: Store) -> bool:
@@ -35,7 +35,7 @@ def _release_files(store: Store) -> bool:
     return True
 
 
-def _review(store: Store) -> bool:
+def _expire_unreferenced(store: Store) -> bool:
     due = sa.select(blobs.c.id).where(blobs.c.review_at <= NOW).limit(_BATCH)
     with store.db.read() as db:
         if db.scalar(due.limit(1)) is None:
@@ -73,6 +73,6 @@ def _shrink_sqlite(store: Store) -> bool:
         before = db.exec_driver_sql("PRAGMA freelist_count").scalar_one()
         if before < _VACUUM_PAGES:
             return False
-        # The pragma frees one page a step, and only a script is stepped to its end.
+        # The pragma frees one page each time that it is stepped, and only `executescript` steps it to its end.
         db.connection.executescript(f"PRAGMA incremental_vacuum({_VACUUM_PAGES // 2})")
         return db.exec_driver_sql("PRAGMA freelist_count").scalar_one() < before

@@ -1,7 +1,7 @@
 """What a project can do with its jobs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Annotated
@@ -50,7 +50,7 @@ class NewJob:
     webhook_url: str | None = None
     baseline_id: str | None = None
     alias: str | None = None
-    """It is pointed at the job's model when the job succeeds."""
+    """The alias that is pointed at the job's model when the job succeeds."""
     trial: int | None = None
     overrides: Json | None = None
     model_spec: Json | None = None
@@ -114,7 +114,7 @@ def parent_of_step(earlier: Sequence[NewJob], action: str) -> str | None:
 
 
 def check(store: Store, steps: Sequence[NewJob]) -> None:
-    """The part of `submit`'s checking that a dry run shares."""
+    """Check names and webhook URLs, for `submit` and for a dry run."""
     for step in steps:
         check_text("name", step.name)
         if step.webhook_url is not None:
@@ -173,22 +173,20 @@ def cancel(store: Store, project_id: int, id: str) -> Job:
 
 
 def pause(store: Store, project_id: int, id: str) -> Job:
-    with store.changing() as db:
-        job = find(db, project_id, id)
-        if not _pause(store, db, job):
-            raise _forbidden(job, "paused")
-        for trial in sweeps.trials(db, project_id, id):
-            _pause(store, db, trial)
-        return _get(store, db, project_id, id)
+    return _change_with_trials(store, project_id, id, _pause, "paused")
 
 
 def resume(store: Store, project_id: int, id: str) -> Job:
+    return _change_with_trials(store, project_id, id, _resume, "resumed")
+
+
+def _change_with_trials(store: Store, project_id: int, id: str, change: Callable[..., bool], done: str) -> Job:
     with store.changing() as db:
         job = find(db, project_id, id)
-        if not _resume(store, db, job):
-            raise _forbidden(job, "resumed")
+        if not change(store, db, job):
+            raise _forbidden(job, done)
         for trial in sweeps.trials(db, project_id, id):
-            _resume(store, db, trial)
+            change(store, db, trial)
         return _get(store, db, project_id, id)
 
 

@@ -21,7 +21,7 @@ def create(store: Store, db: sa.Connection, **values: Any) -> None:
     insert = jobs.insert().values(**values, status=Status.QUEUED, created_at=NOW)
     job = db.execute(insert.returning(jobs)).one()
     add_event(db, job.id, Status.QUEUED, "Submitted.")
-    _review(store, db, job)
+    _queue_or_fail(store, db, job)
 
 
 def move(
@@ -30,13 +30,13 @@ def move(
     """Change a job's status, record the event, and do what follows for its files, its webhook and other jobs."""
     moved = _apply(store, db, job, status, message, code, values)
     if status is Status.QUEUED:
-        _review(store, db, moved)
+        _queue_or_fail(store, db, moved)
     elif status in FINAL:
-        # A loop, because a line of jobs that each wait for the last may be longer than Python's stack.
+        # Not recursive, because a chain of jobs that each wait for the last may be deeper than Python's stack.
         ended = [moved]
         while ended:
             for waiting in _waiting_for(db, ended.pop()):
-                if failed := _review(store, db, waiting):
+                if failed := _queue_or_fail(store, db, waiting):
                     ended.append(failed)
     return moved
 
@@ -77,10 +77,10 @@ def release_dataset_files(db: sa.Connection, id: str) -> None:
 
 
 def obstacle(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
-    """What stands between a job and its queue: an error code if it always will, and a sentence."""
+    """Why a job can't join its queue yet, or None: an error code, which is None unless it never can, and a message."""
     if job.action == CHECK:
         return _base_obstacle(db, job.after_id) if job.after_id else None
-    if job.trial is not None:  # Its sweep has waited for all that it needs.
+    if job.trial is not None:  # A trial needs only what its sweep has already waited for.
         return None
     waiting = _awaited_trials(db, job) if job.action == SWEEP else None
     for id in dict.fromkeys(id for id in (job.after_id, job.parent_id, job.baseline_id) if id):
@@ -111,7 +111,7 @@ def queue_of(db: sa.Connection, job: Row) -> str:
 
 
 def ask(db: sa.Connection, job: Row, request: Request) -> None:
-    """Store a request to a running job, which its worker hears with its next renewal."""
+    """Store a request to a running job, which its worker reads at the next renewal of the lease."""
     if job.requested != request:
         db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=request))
         add_event(db, job.id, f"{request}_requested", f"Asked to {request}.")
@@ -135,7 +135,7 @@ def _base_obstacle(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
 
 
 def _awaited_trials(db: sa.Connection, sweep: Row) -> str | None:
-    """A sweep has a step to take whenever a trial has ended since its last one."""
+    """Why a sweep must wait, or None. It takes its next step when a trial has ended since its last one."""
     if not sweep.progress or sweep.progress.get("stage") != AWAITING_TRIALS:
         return None
     statuses = db.scalars(sa.select(jobs.c.status).where(sweeps.of(sweep.project_id, sweep.id))).all()
@@ -145,7 +145,7 @@ def _awaited_trials(db: sa.Connection, sweep: Row) -> str | None:
     return None
 
 
-def _review(store: Store, db: sa.Connection, job: Row) -> Row | None:
+def _queue_or_fail(store: Store, db: sa.Connection, job: Row) -> Row | None:
     """Put a waiting job in its queue if nothing stands in the way. If it can never run, fail it and return it."""
     found = obstacle(db, job)
     if found is None:

@@ -1,4 +1,4 @@
-"""Lists, newest first, that stay right while rows are added and deleted."""
+"""Keyset pagination, newest first, which skips and repeats nothing while rows are added and deleted."""
 
 import re
 from typing import Any, Generic

@@ -54,7 +54,7 @@ def ensure(store: Store, name: str = DEFAULT) -> Project:
 
 
 def create_key(store: Store, project: str, name: str | None = None) -> tuple[str, Key]:
-    """A new key's secret, which can't be had again, and its record."""
+    """A new key's secret, which can't be read back later, and its record."""
     check_text("name", name)
     owner = ensure(store, project)
     id, secret = new_id(), f"ty_{secrets.token_hex(24)}"

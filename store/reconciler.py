@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class Leases:
-    """Whether an expired lease means a dead worker.
+    """Decides whether an expired lease can be trusted to mean a dead worker.
 
     After an outage, a frozen database or a laptop's sleep, every lease looks expired. Each shows as a gap between two
-    looks, and healthy workers then get the time to renew theirs.
+    calls of `trusted`, which then says no for the length of a lease, so that healthy workers can renew theirs.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -27,7 +27,7 @@ class Leases:
         self._looked_at = self._watching_since = 0.0
 
     def trusted(self, now: float) -> bool:
-        """To be asked about once a second, with the database's time."""
+        """Call this about once a second, with the database's time."""
         if not 0 <= now - self._looked_at <= 1 + self._seconds / 2:
             self._watching_since = now
         self._looked_at = now
@@ -68,7 +68,7 @@ class Reconciler:
 
 
 def recover_expired(store: Store) -> None:
-    """Take back the jobs whose lease has run out, and forget the workers whose own has."""
+    """Take back the jobs whose lease has run out, and remove the workers whose heartbeat has stopped."""
     with store.changing() as db:
         _take_back(store, db, jobs.c.lease_until < NOW)
         _forget(db, [row.id for row in db.execute(_expired(workers).with_for_update(skip_locked=True))])

@@ -14,7 +14,7 @@ from store.values import check_text, storable
 def resolve(settings: Settings, path: str, must_exist: bool = False) -> Path:
     """The real path of a folder under a data root. A relative path is looked for under each root in turn.
 
-    The API needn't have the roots mounted, so unless `must_exist`, a root that isn't there is taken on trust. The
+    The API needn't have the roots mounted, so unless `must_exist`, a path under a missing root is accepted. The
     worker that reads the folder resolves it again.
     """
     check_text("path", path, 4096)
@@ -41,7 +41,7 @@ def open_inside(folder: Path, name: str) -> BinaryIO:
     real = Path(os.path.realpath(folder / name))
     if not real.is_relative_to(folder):
         raise OSError(errno.EACCES, "it links to a place outside the dataset's folder")
-    # One step at a time and through no link, so that a part swapped for one since the line above can't lead out.
+    # Open each part of the path without following links, in case one has become a link since the check above.
     descriptor = os.open("/", os.O_RDONLY)
     try:
         for index, part in enumerate(real.parts[1:], start=2):

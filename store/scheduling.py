@@ -59,9 +59,9 @@ class Cluster:
 
     @cached_property
     def _last_admitted(self) -> dict[int, Row | None]:
-        """For each project that has no place left, the last reserved job that may still start, if any.
+        """For each project at its limit of running jobs, the last reserved job that may still start, if any.
 
-        A reserved job holds one of its project's places. Otherwise the project's small jobs could keep it at its
+        A reserved job counts towards the limit. Otherwise the project's small jobs could keep it at its
         limit on other workers, and the large one would never start.
         """
         if self._limit is None:
@@ -75,7 +75,7 @@ class Cluster:
         return last
 
     def best_within_limits(self) -> sa.Select:
-        """Each project's best job, if any project is at its limit: one query would read past all its waiting jobs."""
+        """The query for the best job. With a project at its limit it asks per project, not to scan that one's queue."""
         if not self._last_admitted:
             return _BEST
         full = [project_id for project_id, last in self._last_admitted.items() if last is None]
@@ -106,7 +106,7 @@ class Cluster:
                 return found[1]
         if not self.workers:
             return "No worker is running. Start one with `tuneyard worker`."
-        if not any(worker.slots for worker in self.workers):  # A worker withdraws its slots only for this.
+        if not any(worker.slots for worker in self.workers):  # A worker lists no slots only if its disk is full.
             return "Every worker's disk is full. Free some space under TUNEYARD_HOME."
         queue = job.queue or lifecycle.queue_of(self._db, job)
         possible = [kind for kind in _NOUNS if queue in QUEUES[kind]]
@@ -134,7 +134,7 @@ def claim(store: Store, worker_id: str, worker_name: str, kind: str, free: Seque
     """Start the best ready job on some of the `free` slots, out of the worker's `total` of that kind.
 
     If the best job needs more slots than are free, the worker takes nothing, so that small jobs can't starve it. Only
-    one worker holds back for a job, and any other that has room may still take it.
+    one worker reserves its slots for a job, and any other that has room may still take it.
     """
     queues = QUEUES[kind]
     with store.db.read() as db:
@@ -152,7 +152,7 @@ def claim(store: Store, worker_id: str, worker_name: str, kind: str, free: Seque
                 candidates += db.execute(best, {"queue": queue, "fewest": fewest, **limits}).all()
         job = min(candidates, key=_rank, default=None)
         for held in cluster.reserved:
-            # This worker has turned to something else, so another must be free to hold back for that job.
+            # This worker no longer waits for the job that it had reserved, so another may reserve it.
             if (held.reserved_by, held.reserved_kind) == (worker_id, kind) and (job is None or job.id != held.id):
                 db.execute(jobs.update().where(jobs.c.id == held.id).values(reserved_by=None))
         if job is None:
@@ -171,7 +171,7 @@ def claim(store: Store, worker_id: str, worker_name: str, kind: str, free: Seque
             attempt=job.attempt + 1,
             worker_id=worker_id,
             slots=slots,
-            # While its GPU worker restarts, a CPU slot must not take the job over for good.
+            # Once started on a GPU, the job stays on GPUs, also while its worker restarts.
             device=CUDA if kind == CUDA else job.device,
             claimed_at=NOW,
             lease_until=NOW + store.settings.lease_seconds,

@@ -48,4 +48,4 @@ AWAITING_TRIALS = "trials"
 CPU, CUDA, AUTO, HOST, LIGHT = "cpu", "cuda", "auto", "host", "light"
 """The queues. All but AUTO are also kinds of slot. HOST has the jobs that would leave a GPU idle."""
 QUEUES = {CPU: (CPU, AUTO, HOST), CUDA: (CUDA, AUTO), HOST: (HOST,), LIGHT: (LIGHT,)}
-"""Those that each kind of slot takes its jobs from."""
+"""The queues that each kind of slot takes its jobs from."""

@@ -149,7 +149,7 @@ jobs = sa.Table(
     sa.Column("after_id", Id, index=True),
     sa.Column("head_id", Id, index=True),
     sa.Column("chain", Json, nullable=False),
-    # Written when a step is deleted, after which the steps no longer tell it.
+    # The chain's final status. It is written when a step is deleted, and can then no longer be derived.
     sa.Column("chain_outcome", sa.Text),
     sa.Column("spec", Json, nullable=False),
     sa.Column("resolved_spec", Json),
@@ -187,7 +187,7 @@ jobs = sa.Table(
     # The defaults of a job that trains from this one's model. Null stands for `spec`.
     sa.Column("model_spec", Json),
     sa.Index(None, "project_id", "seq"),
-    # A list by both may use either index, and can then pass over rows without reading them.
+    # A list filtered by both status and action can use either index, and skip rows without reading them.
     sa.Index(None, "project_id", "status", "seq", "action"),
     sa.Index(None, "project_id", "action", "seq", "status"),
     sa.Index(None, "project_id", "pipeline", "seq"),

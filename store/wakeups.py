@@ -1,7 +1,7 @@
 """Telling workers to look at the job table.
 
 The `run_next` message carries nothing, and goes to every worker: on a shared queue, a busy worker could take the one
-that an idle worker needed. Workers also look once a second, so a lost or repeated message does no harm.
+that an idle worker needed. Workers also poll once a second, so a lost or repeated message does no harm.
 """
 
 from collections.abc import Callable
@@ -42,7 +42,7 @@ def celery_app(broker_url: str) -> "Celery":
 class Wakeups:
     def __init__(self, broker_url: str | None) -> None:
         self.listeners: list[Callable[[], None]] = []
-        """Workers in this process, which need no broker to hear."""
+        """Workers in this process, which are woken without the broker."""
         self._broker_url = broker_url
         # Publishing has its own thread, so that a frozen broker holds up no request.
         self._sender = Repeater("wake-ups", self.publish)

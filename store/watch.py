@@ -1,4 +1,4 @@
-"""Waiting for a job or a dataset to change, at the price of one query for all who wait."""
+"""Waiting for a job or a dataset to change, with one polling query for all waiters."""
 
 import asyncio
 import threading
@@ -84,7 +84,7 @@ class Watcher:
             for ids in chunked({waiter.id for waiter in waiters}, 1000):
                 revisions.update((row.id, row.revision) for row in db.execute(_REVISIONS, {"ids": ids}))
         self._notify(waiters, revisions)
-        # However many wait, and however often this is woken, looking takes a small share of one core.
+        # Pauses in proportion to the query's cost keep polling under a tenth of a core, however many wait.
         cost = time.thread_time() - started
         self._poller.seconds = max(0.04, 20 * cost)
         time.sleep(min(0.5, 10 * cost))

@@ -68,7 +68,7 @@ def deliver_due(store: Store) -> bool:
             return False
     with store.db.write() as db:
         ids = db.scalars(due.with_for_update(skip_locked=True)).all()
-        # Putting the time off claims a delivery; if this process dies, another takes it up then.
+        # A delivery is claimed by postponing it. If this process dies, another sends it when it is due again.
         claim = deliveries.update().where(deliveries.c.id.in_(ids))
         claim = claim.values(due_at=NOW + 4 * _TIMEOUT_SECONDS, tries=deliveries.c.tries + 1)
         claimed = db.execute(claim.returning(deliveries)).all()

@@ -6,8 +6,9 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
 import httpx
@@ -57,7 +58,7 @@ class JobFields(TypedDict, total=False):
     alias: str | None
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """One service, as seen by one project.
 
     `url` and `api_key` default to TUNEYARD_URL and TUNEYARD_API_KEY. Every call is retried through an outage of up
@@ -72,9 +73,6 @@ class Client:
         self._transport = Transport(url, api_key, timeout, retry_seconds)
         self._timeout = timeout
         self.url = self._transport.url
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -109,7 +107,9 @@ class Client:
         form = {"data": fields, "files": {"file": (archive.name, archive)}}
         # The answer comes when the last byte is stored, which for a large archive is long after it was sent.
         timeout = httpx.Timeout(self._timeout, read=None)
-        return self._record(Dataset, "POST", "/v1/datasets", headers=_once(idempotency_key), timeout=timeout, **form)
+        return self._record(
+            Dataset, "POST", "/v1/datasets", headers=_idempotency_header(idempotency_key), timeout=timeout, **form
+        )
 
     def register_dataset(
         self,
@@ -124,14 +124,14 @@ class Client:
     ) -> Dataset:
         """Make a dataset of a folder that the workers can read, under their TUNEYARD_DATA_ROOTS."""
         fields = {**_dataset_fields(task, name, format, options, base_id), "path": path}
-        return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_once(idempotency_key))
+        return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_idempotency_header(idempotency_key))
 
     def remove_samples(
         self, base_id: str, patterns: Sequence[str], *, name: str | None = None, idempotency_key: str | None = None
     ) -> Dataset:
         """Make a version of a dataset without some samples, given by name or by a pattern such as `train/cats/*`."""
         fields = _dataset_fields(None, name, None, {"remove": list(patterns)}, base_id)
-        return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_once(idempotency_key))
+        return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_idempotency_header(idempotency_key))
 
     def dataset(self, dataset_id: str) -> Dataset:
         return self._record(Dataset, "GET", _route("datasets", dataset_id))
@@ -153,7 +153,7 @@ class Client:
 
     def submit(self, action: str, *, idempotency_key: str | None = None, **fields: Unpack[JobFields]) -> Job:
         """Queue a job, and the steps of its `then`."""
-        return self._post_job(Job, action, fields, headers=_once(idempotency_key))
+        return self._post_job(Job, action, fields, headers=_idempotency_header(idempotency_key))
 
     def dry_run(self, action: str, **fields: Unpack[JobFields]) -> Plan:
         """Check a request and complete its specs, without queueing anything."""
@@ -218,7 +218,7 @@ class Client:
 
     def download(self, job_id: str, name: str, path: StrPath = ".", *, on_progress: OnBytes | None = None) -> Path:
         """Save one artifact as `path`, or in it if it is a folder, and return the file."""
-        job_id = self._pinned(job_id)
+        job_id = self._resolve_alias(job_id)
         artifacts = {artifact.name: artifact for artifact in self.artifacts(job_id)}
         if name not in artifacts:
             job = self.job(job_id)
@@ -232,7 +232,7 @@ class Client:
 
     def download_all(self, job_id: str, folder: StrPath) -> list[Path]:
         """Save every artifact in `folder`, and return the files."""
-        job_id = self._pinned(job_id)
+        job_id = self._resolve_alias(job_id)
         names = [file_name(artifact) for artifact in self.artifacts(job_id)]
         return [self.download(job_id, name, Path(folder) / name) for name in names]
 
@@ -276,12 +276,12 @@ class Client:
     def limits(self) -> Limits:
         return self._record(Limits, "GET", "/v1/limits")
 
-    def _pinned(self, job_id: str) -> str:
-        """An alias may move between two requests that must be about one job."""
+    def _resolve_alias(self, job_id: str) -> str:
+        """Resolve an alias once, since it could move between two requests that must be about the same job."""
         return self.job(job_id).id if job_id.startswith("@") else job_id
 
     def _check_upload(self, source: Path, size: int, fields: Json) -> None:
-        """The service refuses early, but httpx reads no answer until it has sent the last byte."""
+        """Ask first whether a large upload would be refused, since httpx reads no answer until it has sent it all."""
         if size > (limit := self.limits().max_upload_bytes):
             detail = f"{source} has {size} bytes, and an upload may have {limit} (TUNEYARD_MAX_UPLOAD_BYTES)."
             fix = "Raise the limit, or register the data by its path."
@@ -341,7 +341,7 @@ class Client:
         try:
             return self._record(Job, "POST", _route("jobs", job_id, verb))
         except ApiError as error:
-            # The conflict may be the work of a first try whose answer was lost.
+            # An earlier try may have succeeded and lost its answer, which makes the retry a conflict.
             if error.repeated and error.status == httpx.codes.CONFLICT:
                 job = self.job(job_id)
                 if job.status in {"cancel": ["cancelled"], "pause": ["paused"], "resume": ["queued", "running"]}[verb]:
@@ -361,7 +361,7 @@ def _route(*parts: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="", errors="replace").replace("..", "%2E%2E") for part in parts)
 
 
-def _once(idempotency_key: str | None) -> Json:
+def _idempotency_header(idempotency_key: str | None) -> Json:
     return {"Idempotency-Key": idempotency_key.encode() if idempotency_key else uuid.uuid4().hex}
 
 

@@ -1,4 +1,4 @@
-"""Everything that the code for one kind of work needs in order to run an attempt."""
+"""What the supervisor's code for a job, a dataset check or a sweep is given to run one attempt."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -21,9 +21,9 @@ from workers.supervision import supervise
 from workers.transfer import Transfer
 
 Ending = Callable[[], None]
-"""The transaction that ends an attempt."""
+"""Runs the transaction that records an attempt's result. It is retried through an outage."""
 
-_FACTS = ("id", "task", "format", "options", "path", "size", "base_id")
+_DATASET_COLUMNS = ("id", "task", "format", "options", "path", "size", "base_id")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Assignment:
     layout: Layout
     server: WarmServer
     cache: Path
-    """The project's."""
+    """The project's folder in the worker's cache."""
     threads: int
 
     @property
@@ -48,9 +48,9 @@ class Assignment:
         return self.lease.query(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == id)).one())
 
     def dataset(self, id: str | None = None) -> Row:
-        """By default the job's own."""
+        """The dataset with this id, or by default the job's."""
         wanted = datasets.c.id == (id or self.lease.job.dataset_id)
-        query = sa.select(*(datasets.c[name] for name in _FACTS)).where(wanted)
+        query = sa.select(*(datasets.c[name] for name in _DATASET_COLUMNS)).where(wanted)
         if (found := self.lease.query(lambda db: db.execute(query).first())) is None:
             raise LeaseLost  # A dataset can be deleted only with its check, or once its jobs have ended.
         return found

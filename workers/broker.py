@@ -1,6 +1,6 @@
 """The Celery consumer, whose one task tells this worker to look at the job table.
 
-Jobs don't run inside the task: they would then stop being claimed whenever Redis is away.
+Jobs don't run inside the task: they would then stop being claimed whenever Redis is down.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ class Consumer:
         self._restarter.wake()
 
     def stop(self) -> None:
-        """Takes effect at the consumer's next turn, which nothing needs to wait for."""
+        """Returns at once. The consumer ends on the next turn of its event loop."""
         from celery.exceptions import WorkerShutdown
 
         def shut_down() -> None:

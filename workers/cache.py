@@ -1,7 +1,7 @@
-"""The worker's local copies of blobs and features, of which the least recently used go when there are too many.
+"""The worker's local copies of blobs and features, of which the least recently used are evicted first.
 
-An attempt gets hard links to the files that it needs, so nothing that is evicted can be missed, whichever worker on
-the machine evicts it. Features are read in place, and a job recomputes one that has gone.
+An attempt gets hard links to the files that it needs, so eviction by any worker on the machine can't take them
+away. Features are read in place, and a job recomputes one that has been evicted.
 """
 
 import os
@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from store.values import new_id
+from models.core.files import atomic_write
 
 _FILES = "files"
 
@@ -40,13 +40,14 @@ class Cache:
     def add(self, project_id: int, sha256: str, source: Path) -> None:
         """Keep a file that is known to have this hash, and that nothing will write to again."""
         entry = self._entry(project_id, sha256)
-        with suppress(OSError):  # No job fails for want of a cache.
+        with suppress(OSError):  # A cache that can't be written must not fail the job.
             entry.parent.mkdir(parents=True, exist_ok=True)
             _link(source, entry)
 
     def trim(self, limit: int, busy_since: Mapping[int, float]) -> None:
-        """Evict down to `limit` bytes, sparing what is in use. `busy_since` has each project's oldest running job."""
-        # Two passes and a histogram, because a list of millions of entries would be large.
+        """Evict unused entries down to `limit` bytes. `busy_since` is when each project's oldest running job began."""
+        # Sorting millions of entries would take much memory. So one pass sums their sizes by the second of their
+        # last use, which gives a cutoff time, and a second pass deletes what is older.
         total, spare = 0, Counter[int]()
         for _, size, used in self._entries(busy_since):
             total += size
@@ -77,7 +78,7 @@ class Cache:
                     found = os.lstat(path := f"{folder}/{name}")
                 except FileNotFoundError:
                     continue
-                # A file's time comes from a coarser clock than ours, hence the second's grace.
+                # A file's time comes from a coarser clock than ours, so allow one second.
                 touched = kind != _FILES and project in since and found.st_mtime >= since[project] - 1
                 yield path, found.st_size, None if touched or found.st_nlink > 1 else int(found.st_mtime)
 
@@ -90,9 +91,5 @@ def _link(source: Path, target: Path) -> None:
     except FileNotFoundError:
         raise
     except OSError:  # The two lie on different file systems, or on one without hard links.
-        partial = target.with_name(f".{new_id()}")
-        try:
-            shutil.copyfile(source, partial)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with atomic_write(target) as temporary:
+            shutil.copyfile(source, temporary)

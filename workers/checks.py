@@ -52,7 +52,7 @@ def run_check(work: Assignment) -> Ending:
 
 
 def _fetch_previews(work: Assignment, base_id: str) -> None:
-    """A version keeps its base's pictures of the samples that it leaves as they were."""
+    """A version of a dataset reuses its base's previews for the samples that are unchanged."""
     folder, index = work.layout.base_previews, work.transfer.owned(base_id, Role.INDEX)
     folder.mkdir()
     pictures = {folder / name: blob for name, blob in index.items() if name.endswith(previews.PICTURE_SUFFIX)}

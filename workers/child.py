@@ -1,4 +1,4 @@
-"""The supervisor's handles on a warm server, and on a process that it has forked."""
+"""The supervisor's handles on a fork server, and on a job process that the server has forked."""
 
 import os
 import selectors
@@ -20,7 +20,7 @@ _DEFAULTS = {
     "OMP_WAIT_POLICY": "PASSIVE",
     # But waking a thread takes longer than many operators do, so it first spins for a moment.
     "GOMP_SPINCOUNT": "10000",
-    # glibc would return each step's activations to the kernel, and fault them in again: a tenth of a step on a CPU.
+    # glibc would return each step's activations to the kernel, and page them in again, at a tenth of a CPU step's time.
     "MALLOC_MMAP_THRESHOLD_": str(2**28),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     # Asking CUDA itself whether there is a GPU would leave it unusable after a fork.
@@ -32,7 +32,7 @@ _FIXED = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "u
 
 
 class WarmServer:
-    """A process that has imported `module`'s needs. It ends with this one, and is replaced if it dies."""
+    """A process that has imported all that `module` needs. It ends with this one, and is restarted if it dies."""
 
     def __init__(self, module: str, patience: float) -> None:
         self._command = [sys.executable, "-m", "workers.process.server", module, str(patience)]
@@ -40,7 +40,7 @@ class WarmServer:
         self._start()
 
     def fork(self, ends: list[socket.socket]) -> None:
-        """Ask for a guard and a job on these sockets. A server that is still importing answers when it has done."""
+        """Ask for a watchdog and a job process on these sockets. The server forks them once its imports are done."""
         descriptors = [end.fileno() for end in ends]
         with self._lock:
             try:
@@ -97,7 +97,7 @@ class Child:
                 end.close()
 
     def send(self, *message: object) -> None:
-        with suppress(ConnectionError):  # The guard will say how it died.
+        with suppress(ConnectionError):  # The watchdog will report how the process died.
             wire.send(self._channel, *message)
 
     def renew(self) -> None:
@@ -107,7 +107,7 @@ class Child:
         self._tell_guard(wire.WIND_UP)
 
     def listen(self, seconds: float) -> Iterator[wire.Message]:
-        """What the job says within that time, with its output as `output` messages. Once it has ended, all the rest."""
+        """The job's messages within `seconds`, with what it printed as `output` ones. After its end, all the rest."""
         while ready := self._selector.select(0 if self.ended else seconds):
             for key, _ in ready:
                 yield from self._read(key.data)
@@ -118,7 +118,7 @@ class Child:
         """End the job and its descendants, if they are still there."""
         with suppress(OSError):
             self._lifeline.shutdown(socket.SHUT_WR)
-        list(self.listen(0))  # The guard may have started the job since the last look.
+        list(self.listen(0))  # The guard may have started the job since the last `listen`.
         deadline = time.monotonic() + _KILL_SECONDS
         while self.pid and not self.ended and time.monotonic() < deadline:
             list(self.listen(0.1))

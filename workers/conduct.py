@@ -1,4 +1,4 @@
-"""One attempt from its claim to the transaction that ends it, whatever happens in between."""
+"""Runs one claimed attempt, and records its end in the database whether it succeeds, fails or is interrupted."""
 
 from functools import partial
 

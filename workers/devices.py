@@ -29,7 +29,7 @@ def find_slots(settings: Settings, gpus: Mapping[str, str]) -> list[Slot]:
 
 
 def threads_of_a_job(share: int, kind: str, slots: Sequence[Slot], busy: Collection[str]) -> int:
-    """For each slot of a job that starts beside the `busy` ones.
+    """The threads for each slot of a job that starts while the slots `busy` are taken. `share` is a slot's usual.
 
     A host slot has no cores of its own. It takes the share of an idle GPU, or else half of a busy one's, which leaves
     the rest to that GPU's loader processes.

@@ -30,7 +30,7 @@ class Disk:
 
     @contextmanager
     def room_for(self, project_id: int) -> Iterator[Layout]:
-        """An attempt's folder. Until it is given up, the features that the project touches stay in the cache."""
+        """A folder for one attempt. While it is in use, no cached feature that the project reads is evicted."""
         user = (project_id, time.time())
         with self._lock:
             self._users.append(user)
@@ -43,7 +43,7 @@ class Disk:
             self._trimmer.wake()
 
     def make_room(self) -> None:
-        """A write has failed for lack of space, so give up all of the cache that is not in use."""
+        """A write has failed for lack of space, so evict all of the cache that is not in use."""
         self._ran_out = True
         self._trim(0)
         if self.full:
@@ -51,7 +51,7 @@ class Disk:
 
     @property
     def full(self) -> bool:
-        """A worker in this state would take job after job from healthy ones, and fail them all."""
+        """Whether the disk is still full. The worker must then claim nothing, since every job would fail on it."""
         if self._ran_out and shutil.disk_usage(self.scratch.folder).free >= _LEAST_FREE_BYTES:
             self._ran_out = False
         return self._ran_out
@@ -68,5 +68,5 @@ class Disk:
     def _trim_in_background(self) -> None:
         started = time.thread_time()
         self._trim(self._limit)
-        # However many entries there are, looking through them takes a small share of one core.
+        # Sleeping 20 times as long as the scan took keeps a large cache from using more than 5% of a core.
         time.sleep(20 * (time.thread_time() - started))

@@ -1,4 +1,4 @@
-"""The GPUs that the driver shows, and whether this PyTorch can use each. The supervisor never imports it to ask."""
+"""The GPUs that the driver shows, and whether PyTorch can use each. The supervisor never imports PyTorch."""
 
 import ctypes
 import os
@@ -23,7 +23,7 @@ class Gpus:
     faults: list[str] = field(default_factory=list)
     """Why each of the others is skipped, or why the driver doesn't start."""
     absence: str = ""
-    """Why there is none to try, where that is no fault on a machine that is meant for its CPU."""
+    """Why there is no GPU at all. That is normal on a CPU machine, so it is not among the faults."""
 
 
 def find_gpus() -> Gpus:
@@ -54,7 +54,7 @@ def find_gpus() -> Gpus:
 
 
 def probe(device: str) -> str | None:
-    """Why PyTorch can't run kernels on a device, if it can't. A process each, since a fault may crash or hang it."""
+    """Why PyTorch can't run kernels on a device, or None. It tries in a subprocess, which may crash or hang."""
     command = [sys.executable, "-P", "-m", "workers.process.probe", device]
     try:
         done = subprocess.run(

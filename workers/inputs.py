@@ -51,7 +51,7 @@ def fetch_model(work: Assignment, job_id: str | None, folder: Path) -> None:
     if job_id:
         folder.mkdir()
         found = work.transfer.owned(job_id, Role.ARTIFACT, [*MODELS, TRAINED_ON_FILE])
-        # The cache would keep a model in the clear.
+        # An encrypted model bypasses the cache, which would keep it unencrypted.
         bring = work.transfer.download if any(blob.key_id for blob in found.values()) else work.transfer.fetch
         bring({folder / name: blob for name, blob in found.items()})
 

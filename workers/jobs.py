@@ -55,6 +55,6 @@ def run_job(work: Assignment) -> Ending:
 
 def _store_checkpoint(work: Assignment, names: list[str]) -> None:
     work.transfer.stage(work.layout.checkpoints / name for name in names)
-    # The curves go first: the next attempt won't repeat the steps before this checkpoint.
+    # The curves are written first, because the next attempt won't repeat the steps before this checkpoint.
     work.lease.patiently(work.journal.write)
     work.lease.patiently(work.lease.attempt.commit_checkpoint)

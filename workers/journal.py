@@ -1,4 +1,4 @@
-"""What a running job has said, gathered in memory and written to the database a few times a second."""
+"""Buffers a running job's progress, curves, events and log, and writes them to the database a few times a second."""
 
 import codecs
 import time
@@ -10,7 +10,7 @@ from store.errors import StorageFull, Unavailable
 
 _EVERY_SECONDS = 0.25
 _TAIL_CHARACTERS = 32_000
-_LAST_WORDS = 2000
+_CRASH_CHARACTERS = 2000
 
 
 class Journal:
@@ -53,10 +53,10 @@ class Journal:
         self._room -= len(data)
 
     def last_words(self) -> str:
-        """The end of the output or, after a fatal signal, the start of Python's long report, which names the place."""
+        """The end of the output or, after a fatal signal, the start of Python's dump, which has the traceback."""
         fatal = self._tail.rfind("Fatal Python error")
-        end = len(self._tail) if fatal < 0 else fatal + _LAST_WORDS * 3 // 4
-        return self._tail[:end][-_LAST_WORDS:].strip()
+        end = len(self._tail) if fatal < 0 else fatal + _CRASH_CHARACTERS * 3 // 4
+        return self._tail[:end][-_CRASH_CHARACTERS:].strip()
 
     def write_if_due(self) -> None:
         """What can't be written now is kept for the next time, so an outage doesn't end the job."""

@@ -24,7 +24,7 @@ class Layout:
         self.previews = folder / "previews"
         self.base_previews = folder / "base-previews"
         self.preview_list = folder / "previews.json"
-        """Written last. Without it there are no previews."""
+        """The list of the previews. It is written last, so it exists only if all of them do."""
         self.checkpoints = folder / "checkpoints"
         self.output = folder / "output"
 
@@ -36,9 +36,9 @@ class Listed(NamedTuple):
     size: int
     path: str
     modified_ns: int | None
-    """The time of a file that stays in the user's folder. None for one that is stored as a blob."""
+    """The modification time of a file that stays in the user's folder. None for one that is stored as a blob."""
     folder: str | None = None
-    """For a file that a version has from its base, the folder that it stays in. None is the dataset's own."""
+    """The user's folder that holds a file inherited from the base dataset. None means the dataset's own."""
 
     @property
     def stored(self) -> bool:

@@ -1,4 +1,4 @@
-"""A worker's hold on one attempt, and the reasons for which it has to let go."""
+"""A worker's lease on one attempt, and the checks that tell the attempt when it must stop."""
 
 import logging
 import math
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Interrupted(Exception):
-    """The attempt ends early, and the job is handed back. Only a crash counts towards the retry limit."""
+    """The attempt ends early, and the job goes back to the queue. Only a crash counts towards the retry limit."""
 
     def __init__(self, code: str, message: str, crashed: bool = False, out_of_memory: bool = False) -> None:
         super().__init__(message)
@@ -45,7 +45,7 @@ class Lease:
         self.leave_at = math.inf
         """When a worker that is stopping gives up on the attempt."""
         self.has_unsaved_work = False
-        """Whether a pause or a stopping worker should wait."""
+        """Whether a pause or a stopping worker should give the job time to save, rather than kill it."""
         self._requested: str | None = None
         self._time_limit_at = time.monotonic() + (job.time_limit_seconds or math.inf) - job.run_seconds
 

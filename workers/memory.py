@@ -1,4 +1,4 @@
-"""Telling a kill for lack of memory from any other SIGKILL, by the kernel's count of the former."""
+"""The kernel's count of out-of-memory kills, which tells such a kill from any other SIGKILL."""
 
 import re
 from contextlib import suppress

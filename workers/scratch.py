@@ -18,7 +18,7 @@ class Scratch:
         try:
             home.mkdir(parents=True, exist_ok=True, mode=0o700)
             self.folder.parent.mkdir(exist_ok=True)
-            # The folder gets its name once it is locked, so that no other worker can take it for abandoned.
+            # The folder gets its name once it is locked, so that no other worker deletes it as abandoned.
             unnamed = self.folder.with_suffix(".new")
             unnamed.mkdir()
             self._lock = _lock(unnamed)

@@ -1,4 +1,4 @@
-"""Following one process from its fork to its end, and saying what that end means."""
+"""Supervises one job process from its fork to its exit, and turns its outcome into a result or an error."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from workers.child import Child, WarmServer
 from workers.journal import Journal
 from workers.lease import Interrupted, Lease
 
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 def supervise(
@@ -24,9 +24,9 @@ def supervise(
     journal: Journal,
     answers: Mapping[str, Callable[..., object]] | None = None,
 ) -> Json:
-    """Run an order, and return what its work returned. However this ends, no process of the job is left.
+    """Send `payload` to a new job process, and return its result. However this ends, no process of the job is left.
 
-    `answers` serve the kinds of message that the process waits for a reply to.
+    `handlers` reply to the messages that the process waits on, by kind.
     """
     memory_kills = memory.kills()
     outcome: wire.Message = ["died"]
@@ -39,7 +39,7 @@ def supervise(
             if lease.winding_up and not asked:
                 child.wind_up()
                 asked = True
-            for kind, *arguments in child.listen(_LOOK_SECONDS):
+            for kind, *arguments in child.listen(_POLL_SECONDS):
                 if kind == "outcome":
                     outcome = arguments
                 elif answers and kind in answers:
@@ -68,7 +68,7 @@ def supervise(
 
 
 def _crash(outcome: wire.Message, status: int | None, output: str, memory_ran_out: bool) -> Interrupted:
-    # When the victim is a rank or a loader, the job's own process raises an error and exits.
+    # If the kernel killed a rank or a data loader, the job's main process raises an error and exits.
     if memory_ran_out and (status == -signal.SIGKILL or outcome[0] == "raised"):
         message = "The system killed the job for using too much memory. Each attempt halves the batch held at once."
         return Interrupted("out_of_memory", message, crashed=True, out_of_memory=True)

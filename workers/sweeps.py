@@ -18,7 +18,7 @@ from store.states import AUTO, CPU, CUDA, FINAL, Status
 from store.values import MAX_NAME_LENGTH
 from workers.assignment import Assignment, Ending
 
-_MOST_REFUSALS = 20
+_SPARE_PROPOSALS = 20
 
 
 def standings(work: Assignment, sweep: Row) -> list[Json]:
@@ -59,8 +59,8 @@ def run_step(work: Assignment) -> Ending:
     proposals: list[Json] = [] if trials else [{}]
     if count > len(proposals):
         order = {"space": settings["space"], "trials": trials, "seed": sweep.spec["seed"]}
-        # Values that are each allowed may still not go together, so there are some to spare.
-        order["count"] = count + _MOST_REFUSALS
+        # Values that are valid alone may make an invalid spec together, so ask for spare proposals.
+        order["count"] = count + _SPARE_PROPOSALS
         offered = work.supervise({"search": order})["values"]
         proposals = [*proposals, *(values for values in offered if _allowed(sweep, values))][:count]
         if not proposals and ended == len(trials):
@@ -74,7 +74,7 @@ def run_step(work: Assignment) -> Ending:
 
 
 def _parallel(work: Assignment) -> int:
-    """With more than half of the trials at once, the later ones would have nothing to learn from."""
+    """How many trials to run at once: what fits the cluster, but at most half, so later ones learn from earlier."""
     sweep, devices = work.lease.job, work.lease.job.spec["train"]["devices"]
     workers = [worker for worker in work.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
     places = {kind: sum(worker.count(kind) // devices for worker in workers) for kind in (CUDA, CPU)}

@@ -1,4 +1,4 @@
-"""Moving an attempt's files between the blob store and the local disk, through outages and never whole in memory."""
+"""Moving an attempt's files between the blob store and the local disk, in chunks and with retries."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -72,7 +72,7 @@ class Transfer:
         self._lease.patiently(partial(self._upload, role, batch))
 
     def pieces(self, read: Callable[[int], bytes]) -> Iterator[bytes]:
-        """A stream's content. However long it is, the attempt can be ended within a piece."""
+        """A stream's content in chunks. The lease is checked before each, so that a long copy can be interrupted."""
         while piece := read(CHUNK_BYTES):
             self._lease.check()
             yield piece

@@ -8,7 +8,7 @@ from typing import Any
 Message = list[Any]
 
 RENEWED = b"r"
-"""To a guard: the lease holds."""
+"""To a watchdog: the lease has been renewed."""
 WIND_UP = b"w"
 """To a guard: have the job save its work and end."""
 
@@ -20,7 +20,7 @@ def send(connection: socket.socket, *message: object) -> None:
 
 
 class Decoder:
-    """Turns the pieces of a stream into messages. The half line that a killed sender leaves is never given out."""
+    """Turns the pieces of a stream into messages. An unfinished line from a killed sender is dropped."""
 
     def __init__(self) -> None:
         self._rest = bytearray()

@@ -23,17 +23,17 @@ from workers.disk import Disk
 from workers.gpus import find_gpus, unmet_need
 from workers.lease import Lease
 
-# A job's guard ends it after this share of a lease without a renewal, so before any other worker can be given it.
-_PATIENCE = 0.8
+# A job's guard ends it after this share of a lease without a renewal, before another worker can be given it.
+_WATCHDOG_SHARE = 0.8
 # Jobs have this share of `shutdown_seconds` to save their work. Handing them back takes the rest.
-_SAVING = 0.8
+_SAVING_SHARE = 0.8
 _LEAST_HANDING_BACK_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Warms up from its creation, and takes jobs inside `with`. Signals and the reconciler are the caller's."""
+    """Starts its fork servers when made, and takes jobs inside `with`. The caller handles signals and the reconciler."""
 
     def __init__(self, store: Store) -> None:
         settings = store.settings
@@ -86,14 +86,14 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         grace = self._store.settings.shutdown_seconds
         with self._lock:
-            self._leave_at = time.monotonic() + _SAVING * grace
+            self._leave_at = time.monotonic() + _SAVING_SHARE * grace
             for lease in self._running:
                 lease.leave_at = self._leave_at
         # In a thread, because a database that has frozen must not keep the process past its grace period.
         leaving = threading.Thread(target=self._leave, name="leaving", daemon=True)
         leaving.start()
         try:
-            leaving.join(max(grace, _SAVING * grace + _LEAST_HANDING_BACK_SECONDS))
+            leaving.join(max(grace, _SAVING_SHARE * grace + _LEAST_HANDING_BACK_SECONDS))
         finally:
             self._store.wakeups.listeners.remove(self._wake)
             if self._consumer:
@@ -130,7 +130,7 @@ class Worker:
         # Checks have a server of their own, so that they needn't wait for PyTorch to be imported.
         module = "workers.process.light" if kind == LIGHT else "workers.process.job"
         if module not in self._servers:
-            self._servers[module] = WarmServer(module, _PATIENCE * self._store.settings.lease_seconds)
+            self._servers[module] = WarmServer(module, _WATCHDOG_SHARE * self._store.settings.lease_seconds)
         return self._servers[module]
 
     def _close_servers(self) -> None:

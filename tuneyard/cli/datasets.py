@@ -125,17 +125,15 @@ def show(dataset_id: DatasetId, as_json: AsJson = False) -> None:
     if as_json:
         return print_json(dataset.raw)
     display.print_fields(
-        {
-            "id": dataset.id,
-            "name": dataset.name,
-            "status": coloured(dataset.status),
-            "task": dataset.task,
-            "format": dataset.format,
-            "version of": dataset.base_id,
-            "samples": splits_line(dataset),
-            "classes": ", ".join(dataset.classes),
-            "created": dataset.created_at,
-        }
+        id=dataset.id,
+        name=dataset.name,
+        status=coloured(dataset.status),
+        task=dataset.task,
+        format=dataset.format,
+        version_of=dataset.base_id,
+        samples=splits_line(dataset),
+        classes=", ".join(dataset.classes),
+        created=dataset.created_at,
     )
     if dataset.findings:
         print()

@@ -6,7 +6,7 @@ Names and messages come from users' files, so they are never read as markup and 
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from operator import attrgetter
@@ -82,8 +82,8 @@ def print_records(records: Iterable[R], as_json: bool, *fields: str, **others: s
     print_table([name.upper() for name in (*fields, *others)], ([cell(record) for cell in cells] for record in records))
 
 
-def print_fields(fields: Mapping[str, object]) -> None:
-    print_table(None, [row for row in fields.items() if row[1] not in (None, "")])
+def print_fields(**fields: object) -> None:
+    print_table(None, [(name.replace("_", " "), value) for name, value in fields.items() if value not in (None, "")])
 
 
 def _cell(value: object) -> Text:
@@ -108,7 +108,7 @@ def classes_line(dataset: Dataset) -> str:
 
 
 def note_findings(dataset: Dataset) -> None:
-    """The first few findings of each kind; one bad export can bring thousands."""
+    """Print only the first few findings of each kind, since one faulty label file can cause thousands."""
     seen: Counter[str] = Counter()
     for finding in dataset.findings:
         seen[finding.code] += 1

@@ -110,10 +110,10 @@ def _state(job: Job) -> str:
 
 
 def leave(client: Client, job_id: str) -> str:
-    """Lose no work when a command that waits for a job is interrupted, and say how to go on."""
+    """For a command that is interrupted while it waits: pause the job if it is local, and say how to go on."""
     if is_remote():
         return f"The job goes on. Watch it: tuneyard jobs follow {job_id}\nEnd it: tuneyard jobs cancel {job_id}"
-    # Left in the queue, it would take the machine from the next `tuneyard train`.
+    # A job left in the queue would run first when the next `tuneyard train` starts a worker.
     with suppress(ApiError):
         client.pause(job_id)
         return f"The job is paused. Go on from its checkpoint: tuneyard jobs resume {job_id} --wait"

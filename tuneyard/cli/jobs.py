@@ -112,26 +112,24 @@ def show(job_id: JobId, as_json: AsJson = False) -> None:
             return print_json(job.raw)
         artifacts = client.artifacts(job_id)
     display.print_fields(
-        {
-            "id": job.id,
-            "name": job.name,
-            "action": job.action,
-            "pipeline": job.pipeline,
-            "dataset": job.dataset_id,
-            "parent": job.parent_id,
-            "status": coloured(job.status),
-            "waiting": job.waiting_reason,
-            "progress": f"{job.progress.fraction:.0%}",
-            "attempt": job.attempt,
-            "metrics": display.metrics_line(job),
-            "error": job.error and f"{job.error.code}: {job.error.message}",
-            "chain": f"{', '.join(job.chain)} ({job.chain_status})" if job.chain else None,
-            "artifacts": ", ".join(artifact.name for artifact in artifacts),
-            "created": job.created_at,
-            "started": job.started_at,
-            "finished": job.finished_at,
-            "spec": json.dumps(job.resolved_spec or job.spec, ensure_ascii=False),
-        }
+        id=job.id,
+        name=job.name,
+        action=job.action,
+        pipeline=job.pipeline,
+        dataset=job.dataset_id,
+        parent=job.parent_id,
+        status=coloured(job.status),
+        waiting=job.waiting_reason,
+        progress=f"{job.progress.fraction:.0%}",
+        attempt=job.attempt,
+        metrics=display.metrics_line(job),
+        error=job.error and f"{job.error.code}: {job.error.message}",
+        chain=f"{', '.join(job.chain)} ({job.chain_status})" if job.chain else None,
+        artifacts=", ".join(artifact.name for artifact in artifacts),
+        created=job.created_at,
+        started=job.started_at,
+        finished=job.finished_at,
+        spec=json.dumps(job.resolved_spec or job.spec, ensure_ascii=False),
     )
 
 

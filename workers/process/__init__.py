@@ -1,1 +1,1 @@
-"""What runs outside the supervisor: the warm server, and the guard and job processes that it forks."""
+"""What runs outside the supervisor: the fork server, and the watchdog and job processes that it forks."""

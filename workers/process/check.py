@@ -77,13 +77,13 @@ def _draw(manifest: Manifest, locate: Callable[[str], Path], layout: Layout, bas
         layout.previews.mkdir()
         drawn = draw_previews(manifest, locate, layout.previews, Base(base, layout.base_previews) if base else None)
         layout.preview_list.write_text(json.dumps(drawn), encoding="ascii")
-    except Exception:  # The dataset is as good without them.
+    except Exception:  # Previews are optional, so a failure to draw them doesn't fail the check.
         traceback.print_exc()
         layout.preview_list.unlink(missing_ok=True)
 
 
 def _best_copy(file: File, inherited: Listed | None, checked: Checked, layout: Layout) -> Listed:
-    """The base's copy may have moved or been damaged since. A new one is better, unless only the base's is stored."""
+    """Prefer the version's own copy, as the base's may have moved, unless only the base's is in the blob store."""
     if inherited and file.sha256 not in checked.brought:
         return inherited
     file = replace(file, path=checked.brought.get(file.sha256, file.path))
@@ -92,7 +92,7 @@ def _best_copy(file: File, inherited: Listed | None, checked: Checked, layout: L
 
 
 def _list(file: File, found: Path, layout: Layout) -> Listed:
-    """What lies in the user's own folder stays there. The rest, from archives and containers, is to be stored."""
+    """A file in the user's own folder stays there. One that was unpacked is moved to be stored as a blob."""
     if found.is_relative_to(layout.folder):
         found.rename(layout.files / file.sha256)
         return Listed(file.sha256, file.size, file.path, None)

@@ -1,6 +1,6 @@
-"""The guard: a job's parent process, which ends the job and all its descendants when the supervisor goes silent.
+"""The guard: a job's parent process, which ends the job and all its descendants if its lease is not renewed.
 
-A thread in the job can't do this, because native code may hold the interpreter's lock for as long as it likes.
+A thread in the job can't do this, because native code may hold the GIL for as long as it likes.
 """
 
 import ctypes
@@ -25,7 +25,7 @@ def guard(lifeline: socket.socket, patience: float, job: Callable[[Event], None]
     """Run `job` in a process group of its own. Tells the supervisor its pid, and then how it ended."""
     os.setsid()
     if sys.platform == "linux":
-        # Orphans then come to this process, which can wait until they have let go of their GPUs.
+        # Orphans then come to this process, which can wait until they have released their GPUs.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     stop = Event()
@@ -59,7 +59,7 @@ def guard(lifeline: socket.socket, patience: float, job: Callable[[Event], None]
 
 
 def _watch(pid: int, lifeline: socket.socket, patience: float) -> int | None:
-    """The job's exit status, or None if the supervisor hung up first."""
+    """The job's exit status, or None if the supervisor closed the socket first."""
     signals, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer)

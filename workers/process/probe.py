@@ -26,6 +26,6 @@ if __name__ == "__main__":
     try:
         run_kernels(sys.argv[1])
     except Exception as error:
-        # What follows the first sentence is advice on debugging.
+        # Only the first sentence gives the cause. PyTorch's messages go on with advice on debugging.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
         sys.exit(f"PyTorch {torch.__version__}, {_build()}, can't run a kernel on it: {cause}.")

@@ -1,4 +1,4 @@
-"""The job process: takes its order, reports as it goes, and says how the work ended."""
+"""The job process: receives its payload, reports progress, and tells the supervisor how the work ended."""
 
 import json
 import logging
@@ -15,8 +15,8 @@ from workers import wire
 
 Work = Callable[[Json, Reporter], Json]
 
-# PyTorch raises RuntimeError for a failed GPU, a lost rank and a killed loader, none of which need happen again.
-_MAY_PASS = (RankDied, LoaderStalled, RuntimeError, MemoryError)
+# PyTorch raises RuntimeError for a failed GPU, a lost rank and a killed loader, which a retry may not meet again.
+_TRANSIENT = (RankDied, LoaderStalled, RuntimeError, MemoryError)
 
 
 class _Channel:
@@ -76,7 +76,7 @@ def run(work: Work, connection: socket.socket, stop: threading.Event) -> None:
     except Exception as error:
         traceback.print_exc()
         summary = "".join(traceback.format_exception_only(error)).strip()[-2000:]
-        if isinstance(error, (*_MAY_PASS, OSError)):
+        if isinstance(error, (*_TRANSIENT, OSError)):
             outcome = ("raised", summary, getattr(error, "errno", None))
         else:
             outcome = ("failed", "internal_error", f"{summary}\nThis is a fault in Tuneyard. See the job's log.", None)

@@ -24,7 +24,7 @@ def serve(module: str, patience: float) -> None:
     # systemd signals every process of a service at once. Guards and jobs inherit this, so that
     # the supervisor alone decides what ends, and a job that it stops is not taken to have crashed.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    gc.disable()  # Importing PyTorch makes little garbage, and looking for it takes a tenth of the time.
+    gc.disable()  # Importing PyTorch makes little garbage, and collecting it takes a tenth of the time.
     kind = importlib.import_module(module)
     try:
         kind.preload()
