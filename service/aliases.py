@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from service.context import Caller
+from service.parameters import Cursor, Limit, keyed_router
 from service.problems import documented
-from service.shapes import Cursor, Limit, keyed_router
 from service.strict import check_names
 from store import aliases
 from store.aliases import AliasSummary, Move

@@ -8,12 +8,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
 from service import aliases, datasets, events, jobs, operations, outputs, pipelines, samples, tao
+from service.access import AccessMiddleware, needs_key
 from service.context import Context
-from service.gate import Gate, needs_key
 from service.monitoring import Monitor
-from service.observer import Observer
 from service.page import add_page
 from service.problems import ProblemDocument
+from service.request_log import LoggingMiddleware
 from store.values import Json
 
 _DESCRIPTION = """Send a labelled dataset, and get back an ONNX model that is proven to predict what was trained.
@@ -45,8 +45,8 @@ def create_app(context: Context) -> FastAPI:
         app.include_router(resource.router)
     app.include_router(operations.probes)
     add_page(app)
-    app.add_middleware(Gate, context=context)
-    app.add_middleware(Observer, monitor=app.state.monitor)
+    app.add_middleware(AccessMiddleware, context=context)
+    app.add_middleware(LoggingMiddleware, monitor=app.state.monitor)
     generate = app.openapi
     app.openapi = lambda: _with_keys_and_problems(generate())  # type: ignore[method-assign]
     return app

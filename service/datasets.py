@@ -12,8 +12,8 @@ from models.core.task import PER_UPLOAD
 from models.tasks import TASKS, complete_options
 from service.context import Caller
 from service.forms import FILE, Form, read_form
+from service.parameters import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.problems import documented, invalid, too_large
-from service.shapes import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.strict import parse_json
 from store import datasets
 from store.blobs import Upload
@@ -71,18 +71,18 @@ async def create_dataset(
 ) -> Dataset | Response:
     """Store an archive, or name a folder, and queue its check. Fields sent before the file are checked before it."""
     check_text("Idempotency-Key", idempotency_key)
-    intake = _Intake(caller)
+    builder = _DatasetBuilder(caller)
     try:
         limit = caller.store.settings.max_json_bytes
-        write = (lambda _: None) if dry_run else intake.write
-        form = await read_form(request, _FIELDS, limit, intake.check_early, write)
+        write = (lambda _: None) if dry_run else builder.write
+        form = await read_form(request, _FIELDS, limit, builder.check_early, write)
         if dry_run:
-            await run_in_threadpool(intake.check, form.fields)
+            await run_in_threadpool(builder.check, form.fields)
             return Response(status_code=204)
-        dataset = await run_in_threadpool(intake.create, form, idempotency_key)
+        dataset = await run_in_threadpool(builder.create, form, idempotency_key)
     finally:
         with anyio.CancelScope(shield=True):
-            await run_in_threadpool(intake.close)
+            await run_in_threadpool(builder.close)
     response.headers["Location"] = f"/v1/datasets/{dataset.id}"
     return await _with_findings(caller, dataset)
 
@@ -122,7 +122,7 @@ async def _with_findings(caller: Caller, dataset: DatasetSummary) -> Dataset:
     return Dataset.model_validate({**vars(dataset), "findings": findings})
 
 
-class _Intake:
+class _DatasetBuilder:
     """Makes a dataset from one request's form. The archive goes straight to the blob store, never to a spool file."""
 
     def __init__(self, caller: Caller) -> None:

@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from service.access import identify
 from service.context import Caller, JobId
-from service.gate import identify
+from service.parameters import MAX_PAGE, Limit, keyed_router
 from service.problems import Problem
-from service.shapes import MAX_PAGE, Limit, keyed_router
 from store import jobs, outputs
 from store.errors import StoreError
 from store.outputs import Event

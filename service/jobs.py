@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from fastapi import Body, Query, Response
 
 from service.context import Caller, JobId
+from service.parameters import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.problems import documented
-from service.shapes import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.submission import JobIn, plan
 from store import aliases, jobs
 from store.idempotency import Idempotency
@@ -56,10 +56,10 @@ def submit_job(
         first, *rest = map(PlannedStep.model_validate, chain.steps)
         response.status_code = 200
         return Plan(**dict(first), then=rest, warnings=chain.warnings)
-    once = Idempotency(idempotency_key, request.model_dump(exclude_unset=True)) if idempotency_key else None
+    request_key = Idempotency(idempotency_key, request.model_dump(exclude_unset=True)) if idempotency_key else None
     # A repeat is answered before it is checked: its dataset may be gone by now.
-    job = jobs.replay(store, project_id, once) if once else None
-    job = job or jobs.submit(store, project_id, plan(store, project_id, request, dry_run=False).steps, once)
+    job = jobs.replay(store, project_id, request_key) if request_key else None
+    job = job or jobs.submit(store, project_id, plan(store, project_id, request, dry_run=False).steps, request_key)
     response.headers["Location"] = f"/v1/jobs/{job.id}"
     return job
 

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from service.context import Caller
+from service.parameters import keyed_router
 from service.problems import Problem, documented
-from service.shapes import keyed_router
 from store import fleet, schema
 from store.errors import StoreError
 from store.paging import Page

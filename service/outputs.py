@@ -10,8 +10,8 @@ from fastapi.responses import PlainTextResponse, StreamingResponse
 from werkzeug.http import parse_etags, parse_range_header
 
 from service.context import Caller, JobId
+from service.parameters import keyed_router
 from service.problems import Problem, documented
-from service.shapes import keyed_router
 from store import blobs, outputs
 from store.outputs import CurvePoint
 from store.paging import Page

@@ -5,8 +5,8 @@ from functools import cache
 from models.core.resolution import complete_spec
 from models.core.validation import suggestion
 from models.tasks import PIPELINES, choose_pipeline
+from service.parameters import keyed_router
 from service.problems import Problem
-from service.shapes import keyed_router
 from store.paging import Page
 from store.records import Record
 from store.values import Json

@@ -6,8 +6,8 @@ from fastapi import Header, Response
 from werkzeug.http import parse_etags
 
 from service.context import Caller
+from service.parameters import keyed_router
 from service.problems import documented
-from service.shapes import keyed_router
 from store import blobs, previews
 from store.paging import Page
 from store.records import Record

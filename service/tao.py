@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from models.tao.importing import import_spec
 from service.context import Caller, JobId
-from service.shapes import MAX_PAGE, keyed_router
+from service.parameters import MAX_PAGE, keyed_router
 from store import jobs, outputs
 from store.records import Record
 from store.states import Status

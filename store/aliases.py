@@ -95,7 +95,7 @@ def point(db: sa.Connection, project_id: int, name: str, job_id: str, moved_by: 
         db.execute(moves.insert().values(**row, moved_by=moved_by, created_at=now))
 
 
-def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
+def moved_since_baseline(db: sa.Connection, job: Row, target: str) -> str | None:
     """The job that the alias points at now, if it has moved since `job`'s chain took its holder as the baseline.
 
     The chain's gates were then judged against a model that is no longer the one to beat. Otherwise None.
@@ -111,7 +111,7 @@ def overtaken(db: sa.Connection, job: Row, target: str) -> str | None:
     return None if now in (*baselines, target) else now
 
 
-def protector(db: sa.Connection, job: Row) -> str | None:
+def alias_needing(db: sa.Connection, job: Row) -> str | None:
     """An alias that needs this job: its own, or that of its export, since training from an export uses this model."""
     exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")
     wanted = (aliases.c.job_id == job.id) | aliases.c.job_id.in_(sa.select(jobs.c.id).where(*exports))

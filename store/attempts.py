@@ -71,7 +71,7 @@ class Attempt:
     def link(self, role: Role, hashes: Mapping[str, str]) -> set[str]:
         """Refer to the files, given by name and hash, that the project already has. Returns the names of the rest."""
         with self._writing() as db:
-            missing = self._make_way(db, role, hashes)
+            missing = self._names_to_write(db, role, hashes)
             known = blobs.find(db, self.job.project_id, [hashes[name] for name in missing], self.store.keys.current)
             linked = {name: known[hashes[name]] for name in missing if hashes[name] in known}
             blobs.refer(db, self.job.id, role, linked)
@@ -80,12 +80,12 @@ class Attempt:
     def share(self, role: Role, others: Mapping[str, Blob]) -> None:
         """Refer to the blobs of another dataset or job, which must be one that can't be deleted while this job runs."""
         with self._writing() as db:
-            missing = self._make_way(db, role, {name: blob.sha256 for name, blob in others.items()})
+            missing = self._names_to_write(db, role, {name: blob.sha256 for name, blob in others.items()})
             blobs.refer(db, self.job.id, role, {name: others[name].id for name in missing})
 
     def keep(self, role: Role, written: Mapping[str, Blob]) -> None:
         with self._writing() as db:
-            missing = self._make_way(db, role, {name: blob.sha256 for name, blob in written.items()})
+            missing = self._names_to_write(db, role, {name: blob.sha256 for name, blob in written.items()})
             blobs.keep(db, self.job.id, role, {name: written[name] for name in missing})
 
     def commit_checkpoint(self) -> None:
@@ -103,7 +103,7 @@ class Attempt:
             progress = {**(job.progress or {}), "fraction": 1.0, "eta_seconds": 0.0}
             if job.alias:
                 target = job.id if job.action in MODEL_HOLDERS else job.parent_id
-                if rival := aliases.overtaken(db, job, target):
+                if rival := aliases.moved_since_baseline(db, job, target):
                     fault = f"{aliases.MARK}{job.alias} has moved to job {rival} since this chain took its baseline."
                     message = f"{fault} Evaluate the model against it, with the same gates and alias."
                     lifecycle.fail(self.store, db, job, "alias_changed", message, metrics=metrics)
@@ -162,7 +162,7 @@ class Attempt:
             raise LeaseLost
         return job
 
-    def _make_way(self, db: sa.Connection, role: Role, hashes: Mapping[str, str]) -> set[str]:
+    def _names_to_write(self, db: sa.Connection, role: Role, hashes: Mapping[str, str]) -> set[str]:
         """The names that don't yet refer to their content. References to other content under them are dropped."""
         # An earlier attempt, or a commit whose reply was lost, may have made some of the references.
         made = blobs.owned(db, self.job.id, role, list(hashes))

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A blob's name in its backend. It is random, so no writer can ever overwrite another's bytes."""
 
     project_id: int
@@ -50,19 +50,19 @@ class Sink(Protocol):
 class Backend(Protocol):
     name: str
 
-    def open(self, place: Place) -> Sink:
+    def open(self, location: Location) -> Sink:
         """Begin a blob of any size."""
 
-    def put_small(self, items: Sequence[tuple[Place, bytes]]) -> None:
+    def put_small(self, items: Sequence[tuple[Location, bytes]]) -> None:
         """Write blobs of one chunk each."""
 
-    def get_small(self, places: Sequence[Place]) -> list[bytes]:
+    def get_small(self, locations: Sequence[Location]) -> list[bytes]:
         """Read blobs of one chunk each. A missing one is empty, and so fails the caller's check."""
 
-    def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
+    def get_chunk(self, location: Location, number: int, start: int, length: int) -> bytes:
         """Read one chunk. A missing or truncated one comes back short, and so fails the caller's check."""
 
-    def delete(self, places: Sequence[Place]) -> None:
+    def delete(self, locations: Sequence[Location]) -> None:
         """Remove these blobs. Missing ones are no error."""
 
 
@@ -87,24 +87,26 @@ class InDatabase:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def open(self, place: Place) -> Sink:
-        return _ChunkSink(self._db, place)
+    def open(self, location: Location) -> Sink:
+        return _ChunkSink(self._db, location)
 
-    def put_small(self, items: Sequence[tuple[Place, bytes]]) -> None:
+    def put_small(self, items: Sequence[tuple[Location, bytes]]) -> None:
         with self._db.write() as db:
-            db.execute(chunks.insert(), [{"blob_id": place.id, "number": 0, "data": data} for place, data in items])
+            db.execute(
+                chunks.insert(), [{"blob_id": location.id, "number": 0, "data": data} for location, data in items]
+            )
 
-    def get_small(self, places: Sequence[Place]) -> list[bytes]:
-        found = self._fetch([place.id for place in places], 0)
-        return [found.get(place.id, b"") for place in places]
+    def get_small(self, locations: Sequence[Location]) -> list[bytes]:
+        found = self._fetch([location.id for location in locations], 0)
+        return [found.get(location.id, b"") for location in locations]
 
-    def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
-        return self._fetch([place.id], number).get(place.id, b"")
+    def get_chunk(self, location: Location, number: int, start: int, length: int) -> bytes:
+        return self._fetch([location.id], number).get(location.id, b"")
 
-    def delete(self, places: Sequence[Place]) -> None:
+    def delete(self, locations: Sequence[Location]) -> None:
         key = sa.tuple_(chunks.c.blob_id, chunks.c.number)
         with self._db.read() as db:
-            mine = chunks.c.blob_id.in_([place.id for place in places])
+            mine = chunks.c.blob_id.in_([location.id for location in locations])
             found = [tuple(row) for row in db.execute(sa.select(*key.clauses).where(mine))]
         # Short transactions, because on SQLite a long one would hold up the renewal of leases.
         for some in chunked(found, 64):
@@ -127,9 +129,9 @@ class InDatabase:
 
 
 class _ChunkSink:
-    def __init__(self, db: Database, place: Place) -> None:
+    def __init__(self, db: Database, location: Location) -> None:
         self._db = db
-        self._id = place.id
+        self._id = location.id
         self._number = 0
 
     def add(self, chunk: bytes) -> None:
@@ -147,31 +149,31 @@ class InFolder:
     def __init__(self, url: str) -> None:
         self.folder = Path(url if url.startswith("/") else unquote(url.removeprefix("file://")))
 
-    def open(self, place: Place) -> Sink:
+    def open(self, location: Location) -> Sink:
         with _object_errors():
-            return _FileSink(self.folder / _key(place))
+            return _FileSink(self.folder / _key(location))
 
-    def put_small(self, items: Sequence[tuple[Place, bytes]]) -> None:
-        def put(item: tuple[Place, bytes]) -> None:
+    def put_small(self, items: Sequence[tuple[Location, bytes]]) -> None:
+        def put(item: tuple[Location, bytes]) -> None:
             sink = self.open(item[0])
             sink.add(item[1])
             sink.finish()
 
         _concurrently(put, items)
 
-    def get_small(self, places: Sequence[Place]) -> list[bytes]:
-        return _concurrently(lambda place: self.get_chunk(place, 0, 0, -1), places)
+    def get_small(self, locations: Sequence[Location]) -> list[bytes]:
+        return _concurrently(lambda location: self.get_chunk(location, 0, 0, -1), locations)
 
-    def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
-        with _object_errors(), suppress(FileNotFoundError), (self.folder / _key(place)).open("rb") as file:
+    def get_chunk(self, location: Location, number: int, start: int, length: int) -> bytes:
+        with _object_errors(), suppress(FileNotFoundError), (self.folder / _key(location)).open("rb") as file:
             file.seek(start)
             return file.read(length)
         return b""
 
-    def delete(self, places: Sequence[Place]) -> None:
+    def delete(self, locations: Sequence[Location]) -> None:
         with _object_errors():
-            for place in places:
-                (self.folder / _key(place)).unlink(missing_ok=True)
+            for location in locations:
+                (self.folder / _key(location)).unlink(missing_ok=True)
 
 
 class InS3:
@@ -180,34 +182,34 @@ class InS3:
     def __init__(self, url: str) -> None:
         self._url = url
 
-    def open(self, place: Place) -> Sink:
+    def open(self, location: Location) -> Sink:
         with _object_errors():
-            return _ObjectSink(self._objects, _key(place))
+            return _ObjectSink(self._objects, _key(location))
 
-    def put_small(self, items: Sequence[tuple[Place, bytes]]) -> None:
+    def put_small(self, items: Sequence[tuple[Location, bytes]]) -> None:
         _concurrently(lambda item: self._objects.put(_key(item[0]), item[1], use_multipart=False), items)
 
-    def get_small(self, places: Sequence[Place]) -> list[bytes]:
-        def get(place: Place) -> bytes:
+    def get_small(self, locations: Sequence[Location]) -> list[bytes]:
+        def get(location: Location) -> bytes:
             with suppress(FileNotFoundError):
-                return bytes(self._objects.get(_key(place)).bytes())
+                return bytes(self._objects.get(_key(location)).bytes())
             return b""
 
-        return _concurrently(get, places)
+        return _concurrently(get, locations)
 
-    def get_chunk(self, place: Place, number: int, start: int, length: int) -> bytes:
+    def get_chunk(self, location: Location, number: int, start: int, length: int) -> bytes:
         with _object_errors(), suppress(FileNotFoundError):
             try:
-                return bytes(self._objects.get_range(_key(place), start=start, length=length))
+                return bytes(self._objects.get_range(_key(location), start=start, length=length))
             except BaseError as error:
                 # A range past the end of a truncated object is damage. Only the message tells it from an outage.
                 if "416 Range Not Satisfiable" not in str(error):
                     raise
         return b""
 
-    def delete(self, places: Sequence[Place]) -> None:
+    def delete(self, locations: Sequence[Location]) -> None:
         with _object_errors():
-            self._objects.delete([_key(place) for place in places])
+            self._objects.delete([_key(location) for location in locations])
 
     @cached_property
     def _objects(self) -> Any:
@@ -255,8 +257,8 @@ class _FileSink:
                     os.close(descriptor)
 
 
-def _key(place: Place) -> str:
-    return f"{place.project_id}/{place.id[:2]}/{place.id}"
+def _key(location: Location) -> str:
+    return f"{location.project_id}/{location.id[:2]}/{location.id}"
 
 
 def _concurrently(work: Callable[[T], Any], items: Sequence[T]) -> list[Any]:

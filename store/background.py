@@ -9,7 +9,7 @@ from store.errors import StoreError
 log = logging.getLogger(__name__)
 
 
-class Repeater:
+class PeriodicTask:
     """Calls `work` when woken, and every `seconds` if given. Wake-ups that come during a call merge into one more."""
 
     def __init__(self, name: str, work: Callable[[], object], seconds: float | None = None) -> None:

@@ -14,7 +14,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from store.backends import InFolder, Place
+from store.backends import InFolder, Location
 from store.database import NOW
 from store.errors import CorruptBlob, Misconfigured, NotFound, StoreError, Unavailable
 from store.handle import Store
@@ -55,8 +55,8 @@ class Blob:
     """With one, each chunk is stored encrypted, and its checksum is of what is stored."""
 
     @property
-    def place(self) -> Place:
-        return Place(self.project_id, self.id)
+    def location(self) -> Location:
+        return Location(self.project_id, self.id)
 
 
 class Upload(AbstractContextManager["Upload"]):
@@ -65,15 +65,15 @@ class Upload(AbstractContextManager["Upload"]):
     def __init__(self, store: Store, project_id: int) -> None:
         self.size = 0
         self._store = store
-        self._place = Place(project_id, new_id())
+        self._location = Location(project_id, new_id())
         self._buffer = bytearray()
         self._hash = hashlib.sha256()
         self._checksums = bytearray()
-        self._cipher = store.keys.cipher(store.keys.current, self._place.id)
+        self._cipher = store.keys.cipher(store.keys.current, self._location.id)
         self._blob: Blob | None = None
         self._renewed_at = time.monotonic()
-        _add_loose(store, [self._place])
-        self._sink = store.backends.for_writing.open(self._place)
+        _add_loose(store, [self._location])
+        self._sink = store.backends.for_writing.open(self._location)
 
     def write(self, data: bytes) -> None:
         self.size += len(data)
@@ -86,13 +86,15 @@ class Upload(AbstractContextManager["Upload"]):
             if self._buffer:
                 self._flush()
             self._sink.finish()
-            self._blob = _describe(self._store, self._place, self._hash.hexdigest(), self.size, bytes(self._checksums))
+            self._blob = _describe(
+                self._store, self._location, self._hash.hexdigest(), self.size, bytes(self._checksums)
+            )
         return self._blob
 
     def close(self) -> None:
         # Expire the loose blob now. If the database is down, it expires later by itself.
         with suppress(StoreError), self._store.db.write() as db:
-            db.execute(loose_blobs.update().where(loose_blobs.c.id == self._place.id).values(delete_at=0))
+            db.execute(loose_blobs.update().where(loose_blobs.c.id == self._location.id).values(delete_at=0))
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -101,7 +103,7 @@ class Upload(AbstractContextManager["Upload"]):
         if time.monotonic() - self._renewed_at > LOOSE_SECONDS / 10:
             with self._store.db.write() as db:
                 renewal = loose_blobs.update().values(delete_at=NOW + LOOSE_SECONDS)
-                _change_loose(db, renewal, [self._place.id])
+                _change_loose(db, renewal, [self._location.id])
             self._renewed_at = time.monotonic()
         chunk = bytes(memoryview(self._buffer)[:CHUNK_BYTES])
         del self._buffer[:CHUNK_BYTES]
@@ -134,14 +136,14 @@ def write_small(store: Store, project_id: int, contents: Sequence[bytes]) -> lis
     """Write many loose blobs of at most one chunk each, in a few round trips."""
     if not contents:
         return []
-    places = [Place(project_id, new_id()) for _ in contents]
-    plain = list(zip(places, contents, strict=True))
-    items = [(place, store.keys.cipher(store.keys.current, place.id).seal(0, data)) for place, data in plain]
-    _add_loose(store, places)
+    locations = [Location(project_id, new_id()) for _ in contents]
+    plain = list(zip(locations, contents, strict=True))
+    items = [(location, store.keys.cipher(store.keys.current, location.id).seal(0, data)) for location, data in plain]
+    _add_loose(store, locations)
     store.backends.for_writing.put_small(items)
     return [
-        _describe(store, place, hashlib.sha256(data).hexdigest(), len(data), _checksum(stored))
-        for (place, data), (_, stored) in zip(plain, items, strict=True)
+        _describe(store, location, hashlib.sha256(data).hexdigest(), len(data), _checksum(stored))
+        for (location, data), (_, stored) in zip(plain, items, strict=True)
     ]
 
 
@@ -209,7 +211,7 @@ def read(store: Store, blob: Blob, start: int = 0, stop: int | None = None) -> I
     for number in range(start // blob.chunk_size, -(-stop // blob.chunk_size)):
         offset = number * blob.chunk_size
         length = min(blob.chunk_size, blob.size - offset) + cipher.overhead
-        stored = backend.get_chunk(blob.place, number, offset + number * cipher.overhead, length)
+        stored = backend.get_chunk(blob.location, number, offset + number * cipher.overhead, length)
         if _checksum(stored) != blob.checksums[4 * number : 4 * number + 4] or not (
             chunk := cipher.open(number, stored)
         ):
@@ -225,7 +227,7 @@ def read_small(store: Store, wanted: Sequence[Blob]) -> Iterator[tuple[Blob, byt
     """Many blobs of at most one chunk each, checked, in a few round trips."""
     for name in {blob.backend for blob in wanted}:
         some = [blob for blob in wanted if blob.backend == name]
-        for blob, stored in zip(some, store.backends.named(name).get_small([b.place for b in some]), strict=True):
+        for blob, stored in zip(some, store.backends.named(name).get_small([b.location for b in some]), strict=True):
             cipher = store.keys.cipher(blob.key_id, blob.id)
             data = cipher.open(0, stored) if blob.size else b""
             if data is None or hashlib.sha256(data).hexdigest() != blob.sha256:
@@ -233,10 +235,10 @@ def read_small(store: Store, wanted: Sequence[Blob]) -> Iterator[tuple[Blob, byt
             yield blob, data
 
 
-def _add_loose(store: Store, places: list[Place]) -> None:
+def _add_loose(store: Store, locations: list[Location]) -> None:
     insert = loose_blobs.insert().values(backend=store.backends.for_writing.name, delete_at=NOW + LOOSE_SECONDS)
     with store.db.write() as db:
-        db.execute(insert, [{"id": place.id, "project_id": place.project_id} for place in places])
+        db.execute(insert, [{"id": location.id, "project_id": location.project_id} for location in locations])
 
 
 def _change_loose(db: sa.Connection, change: sa.Update | sa.Delete, ids: list[str]) -> None:
@@ -245,9 +247,9 @@ def _change_loose(db: sa.Connection, change: sa.Update | sa.Delete, ids: list[st
         raise Unavailable("The upload stalled for so long that it was discarded. Send it again.", "upload_expired")
 
 
-def _describe(store: Store, place: Place, sha256: str, size: int, checksums: bytes) -> Blob:
+def _describe(store: Store, location: Location, sha256: str, size: int, checksums: bytes) -> Blob:
     backend = store.backends.for_writing.name
-    return Blob(place.id, place.project_id, sha256, size, backend, CHUNK_BYTES, checksums, store.keys.current)
+    return Blob(location.id, location.project_id, sha256, size, backend, CHUNK_BYTES, checksums, store.keys.current)
 
 
 def _checksum(chunk: bytes) -> bytes:

@@ -78,9 +78,9 @@ def create(
     archive = upload and upload.finish()
     values = {"task": task, "options": options, "path": path, "name": name, "format": format}
     values |= {"base_id": base_id} if base_id else {}
-    once = Idempotency(idempotency_key, [values, archive and archive.sha256]) if idempotency_key else None
+    request_key = Idempotency(idempotency_key, [values, archive and archive.sha256]) if idempotency_key else None
     with store.changing() as db:
-        id = idempotency.recall(db, project_id, "dataset", once)
+        id = idempotency.recall(db, project_id, "dataset", request_key)
         if id is None:
             id = new_id()
             if base_id:
@@ -93,7 +93,7 @@ def create(
             # The check's job gets the dataset's id, so that its log lines name the dataset.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
             lifecycle.create(store, db, id=id, project_id=project_id, dataset_id=id, after_id=base_id, **check)
-            idempotency.remember(db, project_id, "dataset", once, id)
+            idempotency.remember(db, project_id, "dataset", request_key, id)
         return _describe(store, db, [find(db, project_id, id)])[0]
 
 

@@ -82,7 +82,7 @@ def live(db: sa.Connection, running_jobs: list[Row], project_id: int | None = No
     return [describe(row) for row in db.execute(_LIVE)]
 
 
-def announce(store: Store, id: str, name: str, version: str, slots: list[Slot], stopping: bool = False) -> None:
+def heartbeat(store: Store, id: str, name: str, version: str, slots: list[Slot], stopping: bool = False) -> None:
     """Record that a worker is alive, for the length of one more lease."""
     with store.db.exclusive() if stopping or not slots else store.db.write() as db:
         now = db.execute(sa.select(NOW)).scalar_one()

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from store import blobs as blob_store
-from store.backends import Place
+from store.backends import Location
 from store.database import NOW
 from store.handle import Store
 from store.tables import blob_refs as refs
@@ -58,10 +58,10 @@ def _delete_loose(store: Store) -> bool:
     with store.db.read() as db:
         rows = db.execute(sa.select(loose_blobs).where(*due).limit(_BATCH)).all()
     for name in {row.backend for row in rows}:
-        places = [Place(row.project_id, row.id) for row in rows if row.backend == name]
-        store.backends.named(name).delete(places)
+        locations = [Location(row.project_id, row.id) for row in rows if row.backend == name]
+        store.backends.named(name).delete(locations)
         with store.db.write() as db:
-            db.execute(loose_blobs.delete().where(loose_blobs.c.id.in_([place.id for place in places])))
+            db.execute(loose_blobs.delete().where(loose_blobs.c.id.in_([location.id for location in locations])))
     return bool(rows)
 
 

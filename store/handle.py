@@ -30,7 +30,7 @@ class Store:
         with self.db.exclusive() as db:
             yield db
         self.wakeups.send()
-        self.watcher.look()
+        self.watcher.poll_now()
 
     def close(self) -> None:
         self.watcher.close()

@@ -26,21 +26,21 @@ class Idempotency:
         return hashlib.sha256(json.dumps(self.request, sort_keys=True).encode()).hexdigest()
 
 
-def recall(db: sa.Connection, project_id: int, kind: str, once: Idempotency | None) -> str | None:
+def recall(db: sa.Connection, project_id: int, kind: str, request_key: Idempotency | None) -> str | None:
     """The id of what an earlier request with this key made."""
-    if once is None:
+    if request_key is None:
         return None
-    same = (keys.c.project_id == project_id, keys.c.kind == kind, keys.c.key == once.key)
+    same = (keys.c.project_id == project_id, keys.c.kind == kind, keys.c.key == request_key.key)
     row = db.execute(sa.select(keys).where(*same)).first()
-    if row and row.fingerprint != once.fingerprint:
+    if row and row.fingerprint != request_key.fingerprint:
         message = "This key was used for a different request. Send a new key with each new request."
         raise Invalid("Idempotency-Key", message, "idempotency_key_reused")
     return row.resource_id if row else None
 
 
-def remember(db: sa.Connection, project_id: int, kind: str, once: Idempotency | None, resource_id: str) -> None:
-    if once is not None:
-        values = {"key": once.key, "fingerprint": once.fingerprint, "resource_id": resource_id}
+def remember(db: sa.Connection, project_id: int, kind: str, request_key: Idempotency | None, resource_id: str) -> None:
+    if request_key is not None:
+        values = {"key": request_key.key, "fingerprint": request_key.fingerprint, "resource_id": resource_id}
         db.execute(keys.insert().values(project_id=project_id, kind=kind, **values))
 
 

@@ -121,18 +121,18 @@ def check(store: Store, steps: Sequence[NewJob]) -> None:
             webhooks.check_url(store.settings, step.webhook_url)
 
 
-def replay(store: Store, project_id: int, once: Idempotency | None) -> Job | None:
+def replay(store: Store, project_id: int, request_key: Idempotency | None) -> Job | None:
     """The job that an earlier request with this key made."""
     with store.db.read() as db:
-        id = idempotency.recall(db, project_id, "job", once)
+        id = idempotency.recall(db, project_id, "job", request_key)
         return _get(store, db, project_id, id) if id else None
 
 
-def submit(store: Store, project_id: int, steps: Sequence[NewJob], once: Idempotency | None = None) -> Job:
+def submit(store: Store, project_id: int, steps: Sequence[NewJob], request_key: Idempotency | None = None) -> Job:
     """Queue a job and the steps of its chain, all or none, and return the first."""
     check(store, steps)
     with store.changing() as db:
-        if id := idempotency.recall(db, project_id, "job", once):
+        if id := idempotency.recall(db, project_id, "job", request_key):
             return _get(store, db, project_id, id)
         _check_room(store, db, project_id, len(steps))
         head = steps[0]
@@ -144,7 +144,7 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], once: Idempot
             if index:
                 links = {"chain": [], "head_id": head.id, "after_id": steps[index - 1].id}
             lifecycle.create(store, db, project_id=project_id, **asdict(step), **links)
-        idempotency.remember(db, project_id, "job", once, head.id)
+        idempotency.remember(db, project_id, "job", request_key, head.id)
         return _get(store, db, project_id, head.id)
 
 
@@ -196,7 +196,7 @@ def delete(store: Store, project_id: int, id: str) -> None:
         job = find(db, project_id, id)
         if job.status not in FINAL:
             raise Conflict(f"Job {id} is {job.status}. Cancel it before deleting it.", "job_unfinished")
-        if name := aliases.protector(db, job):
+        if name := aliases.alias_needing(db, job):
             raise Conflict(f"The alias {name} needs job {id}. Move or delete the alias first.", "job_in_use")
         head_id = job.head_id or id
         children = (jobs.c.project_id == project_id) & (jobs.c.parent_id == id)

@@ -76,10 +76,10 @@ def release_dataset_files(db: sa.Connection, id: str) -> None:
         db.execute(deleted_datasets.insert().values(id=id))
 
 
-def obstacle(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
+def blocker(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
     """Why a job can't join its queue yet, or None: an error code, which is None unless it never can, and a message."""
     if job.action == CHECK:
-        return _base_obstacle(db, job.after_id) if job.after_id else None
+        return _base_blocker(db, job.after_id) if job.after_id else None
     if job.trial is not None:  # A trial needs only what its sweep has already waited for.
         return None
     waiting = _awaited_trials(db, job) if job.action == SWEEP else None
@@ -125,7 +125,7 @@ def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
     return job.action in ("export", "convert")
 
 
-def _base_obstacle(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
+def _base_blocker(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
     base = db.execute(sa.select(datasets.c.status, datasets.c.error).where(datasets.c.id == id)).one()
     if base.status == DatasetStatus.INVALID:
         return "base_invalid", f"Its base, dataset {id}, is invalid: {base.error['message']}"
@@ -147,7 +147,7 @@ def _awaited_trials(db: sa.Connection, sweep: Row) -> str | None:
 
 def _queue_or_fail(store: Store, db: sa.Connection, job: Row) -> Row | None:
     """Put a waiting job in its queue if nothing stands in the way. If it can never run, fail it and return it."""
-    found = obstacle(db, job)
+    found = blocker(db, job)
     if found is None:
         queued = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED)
         db.execute(jobs.update().where(*queued).values(queue=queue_of(db, job)))

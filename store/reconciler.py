@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import sqlalchemy as sa
 
 from store import garbage, lifecycle, webhooks
-from store.background import Repeater
+from store.background import PeriodicTask
 from store.database import NOW
 from store.handle import Store
 from store.tables import jobs, workers
@@ -15,7 +15,7 @@ from store.tables import jobs, workers
 log = logging.getLogger(__name__)
 
 
-class Leases:
+class OutageDetector:
     """Decides whether an expired lease can be trusted to mean a dead worker.
 
     After an outage, a frozen database or a laptop's sleep, every lease looks expired. Each shows as a gap between two
@@ -37,24 +37,24 @@ class Leases:
 class Reconciler:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._leases = Leases(store.settings.lease_seconds)
+        self._leases = OutageDetector(store.settings.lease_seconds)
         self._stopping = False
-        self._repeaters = [
-            Repeater("reconciler", self._recover, 1),
-            Repeater("webhooks", lambda: self._exhaust(webhooks.deliver_due), 1),
-            Repeater("blob collector", lambda: self._exhaust(garbage.collect), 2),
+        self._tasks = [
+            PeriodicTask("reconciler", self._recover, 1),
+            PeriodicTask("webhooks", lambda: self._exhaust(webhooks.deliver_due), 1),
+            PeriodicTask("blob collector", lambda: self._exhaust(garbage.collect), 2),
         ]
 
     def start(self) -> None:
         # The first message connects to the broker, which the first job then needn't wait for.
         self._store.wakeups.send()
-        for repeater in self._repeaters:
-            repeater.wake()
+        for task in self._tasks:
+            task.wake()
 
     def stop(self) -> None:
         self._stopping = True
-        for repeater in self._repeaters:
-            repeater.stop()
+        for task in self._tasks:
+            task.stop()
 
     def _exhaust(self, work: Callable[[Store], bool]) -> None:
         while not self._stopping and work(self._store):

@@ -99,7 +99,7 @@ class Cluster:
             return None
         if job.queue is None:
             try:
-                found = lifecycle.obstacle(self._db, job)
+                found = lifecycle.blocker(self._db, job)
             except sa.exc.NoResultFound:  # The job has ended since it was read, and what it needed is deleted.
                 return None
             if found:
@@ -177,7 +177,7 @@ def claim(store: Store, worker_id: str, worker_name: str, kind: str, free: Seque
             lease_until=NOW + store.settings.lease_seconds,
             started_at=sa.func.coalesce(jobs.c.started_at, NOW),
         )
-    store.watcher.look()
+    store.watcher.poll_now()
     return started
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from store.background import Repeater
+from store.background import PeriodicTask
 from store.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Wakeups:
         """Workers in this process, which are woken without the broker."""
         self._broker_url = broker_url
         # Publishing has its own thread, so that a frozen broker holds up no request.
-        self._sender = Repeater("wake-ups", self.publish)
+        self._sender = PeriodicTask("wake-ups", self.publish)
 
     def send(self) -> None:
         for listener in self.listeners:

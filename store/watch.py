@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from more_itertools import chunked
 
-from store.background import Repeater
+from store.background import PeriodicTask
 from store.database import Database
 from store.states import CHECK
 from store.tables import datasets, jobs
@@ -34,7 +34,7 @@ class Watcher:
         self._db = db
         self._waiters: set[_Waiter] = set()
         self._lock = threading.Lock()
-        self._poller = Repeater("watcher", self._poll)
+        self._poller = PeriodicTask("watcher", self._poll)
 
     async def changed(self, id: str, revision: int, timeout: float) -> bool:
         """Wait until the job or dataset has another revision, or is deleted. False if the time ran out first.
@@ -54,7 +54,7 @@ class Watcher:
             with self._lock:
                 self._waiters.discard(waiter)
 
-    def look(self) -> None:
+    def poll_now(self) -> None:
         if self._waiters:
             self._poller.wake()
 

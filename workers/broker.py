@@ -6,7 +6,7 @@ Jobs don't run inside the task: they would then stop being claimed whenever Redi
 from collections.abc import Callable
 from typing import Any
 
-from store.background import Repeater
+from store.background import PeriodicTask
 from store.wakeups import TASK, celery_app
 
 
@@ -16,7 +16,7 @@ class Consumer:
         self._name = name
         self._on_message = on_message
         self._controller: Any = None
-        self._restarter = Repeater("celery", self._consume, 5)  # Starts the consumer again if it fails.
+        self._restarter = PeriodicTask("celery", self._consume, 5)  # Starts the consumer again if it fails.
         self._restarter.wake()
 
     def stop(self) -> None:

@@ -31,11 +31,11 @@ _DEFAULTS = {
 _FIXED = {"PYTHONSAFEPATH": "1", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
 
 
-class WarmServer:
+class ForkServer:
     """A process that has imported all that `module` needs. It ends with this one, and is restarted if it dies."""
 
-    def __init__(self, module: str, patience: float) -> None:
-        self._command = [sys.executable, "-m", "workers.process.server", module, str(patience)]
+    def __init__(self, module: str, timeout: float) -> None:
+        self._command = [sys.executable, "-m", "workers.process.server", module, str(timeout)]
         self._lock = threading.Lock()
         self._start()
 
@@ -75,18 +75,18 @@ class WarmServer:
 class Child:
     """A job's process. Only `renew` may be called from another thread."""
 
-    def __init__(self, server: WarmServer) -> None:
+    def __init__(self, server: ForkServer) -> None:
         self.pid: int | None = None
         self.ended = False
         self.status: int | None = None
-        """The exit status, negative for a signal. None if the guard ended the job, or itself died."""
-        self.starved = False
-        """Whether the guard ended the job because renewals had stopped."""
+        """The exit status, negative for a signal. None if the watchdog ended the job, or itself died."""
+        self.lease_lapsed = False
+        """Whether the watchdog ended the job because renewals had stopped."""
         self._reaped = False
         self._closing = threading.Lock()
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
-        self._lifeline, self._channel, self._output = ours
-        self._decoders = {self._lifeline: wire.Decoder(), self._channel: wire.Decoder()}
+        self._control, self._channel, self._output = ours
+        self._decoders = {self._control: wire.Decoder(), self._channel: wire.Decoder()}
         self._selector = selectors.DefaultSelector()
         for end in ours:
             self._selector.register(end, selectors.EVENT_READ, end)
@@ -101,10 +101,10 @@ class Child:
             wire.send(self._channel, *message)
 
     def renew(self) -> None:
-        self._tell_guard(wire.RENEWED)
+        self._tell_watchdog(wire.RENEWED)
 
-    def wind_up(self) -> None:
-        self._tell_guard(wire.WIND_UP)
+    def request_stop(self) -> None:
+        self._tell_watchdog(wire.STOP)
 
     def listen(self, seconds: float) -> Iterator[wire.Message]:
         """The job's messages within `seconds`, with what it printed as `output` ones. After its end, all the rest."""
@@ -117,8 +117,8 @@ class Child:
     def close(self) -> None:
         """End the job and its descendants, if they are still there."""
         with suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
-        list(self.listen(0))  # The guard may have started the job since the last `listen`.
+            self._control.shutdown(socket.SHUT_WR)
+        list(self.listen(0))  # The watchdog may have started the job since the last `listen`.
         deadline = time.monotonic() + _KILL_SECONDS
         while self.pid and not self.ended and time.monotonic() < deadline:
             list(self.listen(0.1))
@@ -127,7 +127,7 @@ class Child:
                 os.killpg(self.pid, signal.SIGKILL)
         self._selector.close()
         with self._closing:
-            for end in (self._lifeline, self._channel, self._output):
+            for end in (self._control, self._channel, self._output):
                 end.close()
 
     def _read(self, end: socket.socket) -> Iterator[wire.Message]:
@@ -137,7 +137,7 @@ class Child:
             data = b""
         if not data:
             self._selector.unregister(end)
-            self.ended |= end is self._lifeline
+            self.ended |= end is self._control
         elif end is self._output:
             yield ["output", data]
         elif end is self._channel:
@@ -147,9 +147,9 @@ class Child:
                 if kind == "started":
                     [self.pid] = arguments
                 else:
-                    self.status, self.starved = arguments
+                    self.status, self.lease_lapsed = arguments
                     self.ended = self._reaped = True
 
-    def _tell_guard(self, word: bytes) -> None:
+    def _tell_watchdog(self, word: bytes) -> None:
         with self._closing, suppress(OSError):
-            self._lifeline.send(word, socket.MSG_DONTWAIT)
+            self._control.send(word, socket.MSG_DONTWAIT)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from store.background import Repeater
+from store.background import PeriodicTask
 from store.settings import Settings
 from workers.cache import Cache
 from workers.layout import Layout
@@ -26,10 +26,10 @@ class Disk:
         self._users: list[tuple[int, float]] = []
         self._lock = threading.Lock()
         self._ran_out = False
-        self._trimmer = Repeater("cache", self._trim_in_background)
+        self._trimmer = PeriodicTask("cache", self._trim_in_background)
 
     @contextmanager
-    def room_for(self, project_id: int) -> Iterator[Layout]:
+    def attempt_folder(self, project_id: int) -> Iterator[Layout]:
         """A folder for one attempt. While it is in use, no cached feature that the project reads is evicted."""
         user = (project_id, time.time())
         with self._lock:

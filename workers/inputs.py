@@ -12,21 +12,21 @@ from store import roots
 from store.blobs import Role
 from store.errors import CorruptBlob
 from store.values import storable
-from workers.assignment import Assignment
-from workers.layout import Listed, read_listing
-from workers.transfer import Local, Transfer, in_batches
+from workers.context import AttemptContext
+from workers.layout import ListedFile, read_listing
+from workers.transfer import LocalFile, Transfer, in_batches
 
 MODELS = (MODEL_FILE, ONNX_FILE)
 
 
-def fetch_dataset(work: Assignment) -> None:
-    dataset, layout, transfer = work.dataset(), work.layout, work.transfer
-    folder_at = cache(work.folder_at)
-    fetch_index(work, dataset.id, layout.folder)
+def fetch_dataset(context: AttemptContext) -> None:
+    dataset, layout, transfer = context.dataset(), context.layout, context.transfer
+    folder_at = cache(context.folder_at)
+    fetch_index(context, dataset.id, layout.folder)
     place = DatasetFiles(layout.manifest, layout.files).path
     for batch in in_batches(read_listing(layout.listing), lambda file: file.size):
-        work.lease.check()
-        files = {file: Local(place(file.sha256), file.sha256, file.size) for file in batch}
+        context.lease.check()
+        files = {file: LocalFile(place(file.sha256), file.sha256, file.size) for file in batch}
         for shard in {file.path.parent for file in files.values()}:
             shard.mkdir(exist_ok=True)
         missing = []
@@ -37,39 +37,41 @@ def fetch_dataset(work: Assignment) -> None:
                 missing.append(local.sha256)
         if missing:
             transfer.fetch({place(name): blob for name, blob in transfer.owned(dataset.id, Role.FILE, missing).items()})
-        work.journal.stage("fetching")
+        context.reports.stage("fetching")
 
 
-def fetch_index(work: Assignment, dataset_id: str, folder: Path) -> None:
+def fetch_index(context: AttemptContext, dataset_id: str, folder: Path) -> None:
     """A dataset's manifest, and the listing of its files."""
     folder.mkdir(exist_ok=True)
-    index = work.transfer.owned(dataset_id, Role.INDEX, [work.layout.manifest.name, work.layout.listing.name])
-    work.transfer.fetch({folder / name: blob for name, blob in index.items()})
+    index = context.transfer.owned(dataset_id, Role.INDEX, [context.layout.manifest.name, context.layout.listing.name])
+    context.transfer.fetch({folder / name: blob for name, blob in index.items()})
 
 
-def fetch_model(work: Assignment, job_id: str | None, folder: Path) -> None:
+def fetch_model(context: AttemptContext, job_id: str | None, folder: Path) -> None:
     if job_id:
         folder.mkdir()
-        found = work.transfer.owned(job_id, Role.ARTIFACT, [*MODELS, TRAINED_ON_FILE])
+        found = context.transfer.owned(job_id, Role.ARTIFACT, [*MODELS, TRAINED_ON_FILE])
         # An encrypted model bypasses the cache, which would keep it unencrypted.
-        bring = work.transfer.download if any(blob.key_id for blob in found.values()) else work.transfer.fetch
+        bring = context.transfer.download if any(blob.key_id for blob in found.values()) else context.transfer.fetch
         bring({folder / name: blob for name, blob in found.items()})
 
 
-def fetch_checkpoint(work: Assignment) -> None:
-    if work.lease.job.attempt == 1:
+def fetch_checkpoint(context: AttemptContext) -> None:
+    if context.lease.job.attempt == 1:
         return
-    stored = work.transfer.owned(work.lease.job.id, Role.CHECKPOINT)
-    files = {work.layout.checkpoints / name: blob for name, blob in stored.items()}
+    stored = context.transfer.owned(context.lease.job.id, Role.CHECKPOINT)
+    files = {context.layout.checkpoints / name: blob for name, blob in stored.items()}
     try:
-        work.transfer.download(files)
+        context.transfer.download(files)
     except CorruptBlob:
         for path in files:
             path.unlink(missing_ok=True)
-        work.journal.event("checkpoint_damaged", "The stored checkpoint is damaged, so the job starts over.", "warning")
+        context.reports.event(
+            "checkpoint_damaged", "The stored checkpoint is damaged, so the job starts over.", "warning"
+        )
 
 
-def _copy_unchanged(transfer: Transfer, folder: Path, listed: Listed, local: Local) -> None:
+def _copy_unchanged(transfer: Transfer, folder: Path, listed: ListedFile, local: LocalFile) -> None:
     """Jobs read a copy, so a file that changes while one runs can't reach it."""
     with _open(folder, listed) as source:
         found = os.fstat(source.fileno())
@@ -87,13 +89,13 @@ def _copy_unchanged(transfer: Transfer, folder: Path, listed: Listed, local: Loc
     transfer.to_cache(local)
 
 
-def _open(folder: Path, listed: Listed) -> BinaryIO:
+def _open(folder: Path, listed: ListedFile) -> BinaryIO:
     try:
         return roots.open_inside(folder, listed.path)
     except OSError as error:
         raise _changed(listed, f"can no longer be read ({error.strerror})") from None
 
 
-def _changed(listed: Listed, how: str) -> JobError:
+def _changed(listed: ListedFile, how: str) -> JobError:
     advice = "Put the file back as it was, or make a new dataset of the folder."
     return JobError("dataset_changed", f"{storable(listed.path)} {how}. {advice}")

@@ -9,19 +9,19 @@ from models.core.errors import JobError, Rejected
 from models.tasks import PIPELINES
 from store.states import CPU, CUDA
 from workers import inputs, sweeps
-from workers.assignment import Assignment, Ending
+from workers.context import AttemptContext, Finalizer
 
 
-def run_job(work: Assignment) -> Ending:
-    job, settings, layout = work.lease.job, work.settings, work.layout
+def run_job(context: AttemptContext) -> Finalizer:
+    job, settings, layout = context.lease.job, context.settings, context.layout
     # The job may have been submitted before its dataset's task was recognised.
-    if job.pipeline in PIPELINES and (task := work.dataset().task) != PIPELINES[job.pipeline].task.name:
+    if job.pipeline in PIPELINES and (task := context.dataset().task) != PIPELINES[job.pipeline].task.name:
         raise JobError("wrong_task", f"{job.pipeline} can't use this {task} dataset. Upload it with another `task`.")
-    inputs.fetch_dataset(work)
-    sweep = work.job(job.parent_id) if job.trial is not None else None
-    inputs.fetch_model(work, (sweep or job).parent_id, layout.parent)
-    inputs.fetch_model(work, job.baseline_id, layout.baseline)
-    inputs.fetch_checkpoint(work)
+    inputs.fetch_dataset(context)
+    sweep = context.job(job.parent_id) if job.trial is not None else None
+    inputs.fetch_model(context, (sweep or job).parent_id, layout.parent)
+    inputs.fetch_model(context, job.baseline_id, layout.baseline)
+    inputs.fetch_checkpoint(context)
     request = JobRequest(
         action=job.action,
         pipeline=job.pipeline,
@@ -29,32 +29,32 @@ def run_job(work: Assignment) -> Ending:
         dataset=DatasetFiles(layout.manifest, layout.files),
         output=layout.output,
         checkpoints=layout.checkpoints,
-        cache=work.cache,
+        cache=context.cache,
         parent=layout.parent if layout.parent.exists() else None,
         baseline=layout.baseline if job.baseline_id else None,
         weights=WeightPolicy(settings.weights_dir, settings.offline, settings.weight_publishers),
         devices=tuple(slot if slot.startswith(CUDA) else CPU for slot in job.slots),
-        threads=work.threads * len(job.slots),
+        threads=context.threads * len(job.slots),
         memory_kills=job.memory_kills,
         overrides=job.overrides,
         trial=job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
     )
-    work.journal.stage("starting")
-    answers: dict[str, Callable[..., object]] = {"checkpoint": partial(_store_checkpoint, work)}
+    context.reports.stage("starting")
+    handlers: dict[str, Callable[..., object]] = {"checkpoint": partial(_store_checkpoint, context)}
     if sweep:
-        answers["trials"] = partial(sweeps.standings, work, sweep)
+        handlers["trials"] = partial(sweeps.trial_states, context, sweep)
     try:
-        ending = partial(work.lease.attempt.succeed, work.supervise(asdict(request), answers))
+        finalize = partial(context.lease.attempt.succeed, context.supervise(asdict(request), handlers))
     except Rejected as verdict:
-        ending = partial(work.lease.attempt.fail, verdict.code, verdict.message, verdict.metrics)
-    for name, file in work.transfer.stage(sorted(layout.output.iterdir())).items():
+        finalize = partial(context.lease.attempt.fail, verdict.code, verdict.message, verdict.metrics)
+    for name, file in context.transfer.stage(sorted(layout.output.iterdir())).items():
         if name in inputs.MODELS and not settings.encryption_key:  # The next step of a chain often runs here too.
-            work.transfer.to_cache(file)
-    return ending
+            context.transfer.to_cache(file)
+    return finalize
 
 
-def _store_checkpoint(work: Assignment, names: list[str]) -> None:
-    work.transfer.stage(work.layout.checkpoints / name for name in names)
+def _store_checkpoint(context: AttemptContext, names: list[str]) -> None:
+    context.transfer.stage(context.layout.checkpoints / name for name in names)
     # The curves are written first, because the next attempt won't repeat the steps before this checkpoint.
-    work.lease.patiently(work.journal.write)
-    work.lease.patiently(work.lease.attempt.commit_checkpoint)
+    context.lease.with_retries(context.reports.write)
+    context.lease.with_retries(context.lease.attempt.commit_checkpoint)

@@ -29,7 +29,7 @@ class Layout:
         self.output = folder / "output"
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     """One of a dataset's distinct files. Listings are stored with their datasets, so fields are only ever added."""
 
     sha256: str
@@ -45,12 +45,12 @@ class Listed(NamedTuple):
         return self.modified_ns is None
 
 
-def write_listing(path: Path, files: Iterable[Listed]) -> None:
+def write_listing(path: Path, files: Iterable[ListedFile]) -> None:
     with path.open("w", encoding="utf-8") as out:
         out.writelines(json.dumps(file) + "\n" for file in files)
 
 
-def read_listing(path: Path) -> Iterator[Listed]:
+def read_listing(path: Path) -> Iterator[ListedFile]:
     with path.open(encoding="utf-8") as lines:
         for line in lines:
-            yield Listed(*json.loads(line))
+            yield ListedFile(*json.loads(line))

@@ -42,7 +42,7 @@ class Lease:
         self.log = logging.LoggerAdapter(log, {"job_id": job.id, "attempt": job.attempt, "action": job.action})
         self.child: Child | None = None
         self.lost = False
-        self.leave_at = math.inf
+        self.stop_deadline = math.inf
         """When a worker that is stopping gives up on the attempt."""
         self.has_unsaved_work = False
         """Whether a pause or a stopping worker should give the job time to save, rather than kill it."""
@@ -55,11 +55,11 @@ class Lease:
             child.renew()
 
     @property
-    def winding_up(self) -> bool:
-        return self._requested == Request.PAUSE or self.leave_at < math.inf
+    def stopping(self) -> bool:
+        return self._requested == Request.PAUSE or self.stop_deadline < math.inf
 
     def interruption(self) -> Interrupted:
-        if self.leave_at < math.inf:
+        if self.stop_deadline < math.inf:
             return Interrupted("handed_back", "The worker is stopping, and has handed the job back.")
         # The store turns this into `paused` or `cancelled`, unless the user has resumed the job since.
         return Interrupted("handed_back", "The attempt had already stopped for a pause, so another will start.")
@@ -72,10 +72,14 @@ class Lease:
         if now >= self._time_limit_at:
             limit = self.job.time_limit_seconds
             raise JobError("time_limit_exceeded", f"It ran for its time_limit_seconds of {limit:g}. Allow it longer.")
-        if self._requested == Request.CANCEL or now >= self.leave_at or (self.winding_up and not self.has_unsaved_work):
+        if (
+            self._requested == Request.CANCEL
+            or now >= self.stop_deadline
+            or (self.stopping and not self.has_unsaved_work)
+        ):
             raise self.interruption()
 
-    def patiently(self, work: Callable[[], T]) -> T:
+    def with_retries(self, work: Callable[[], T]) -> T:
         """Retry `work` through an outage of the database or the blob store, for as long as the attempt may go on."""
         return self.retrying(Unavailable).copy(before=lambda _: self.check())(work)
 
@@ -86,8 +90,8 @@ class Lease:
             with self.attempt.store.db.read() as db:
                 return read(db)
 
-        return self.patiently(attempt)
+        return self.with_retries(attempt)
 
     def retrying(self, errors: type[StoreError]) -> Retrying:
         retry = retrying(errors, _OUTAGE_SECONDS, self.log, "the store")
-        return retry.copy(stop=lambda state: retry.stop(state) or time.monotonic() > self.leave_at)
+        return retry.copy(stop=lambda state: retry.stop(state) or time.monotonic() > self.stop_deadline)

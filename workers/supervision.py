@@ -10,19 +10,19 @@ from models.core.errors import DataError, JobError, Rejected
 from store.errors import is_disk_full
 from store.states import MODEL_MAKERS
 from workers import memory, wire
-from workers.child import Child, WarmServer
-from workers.journal import Journal
+from workers.child import Child, ForkServer
 from workers.lease import Interrupted, Lease
+from workers.reports import ReportBuffer
 
 _POLL_SECONDS = 0.05
 
 
 def supervise(
-    server: WarmServer,
-    order: Json,
+    server: ForkServer,
+    payload: Json,
     lease: Lease,
-    journal: Journal,
-    answers: Mapping[str, Callable[..., object]] | None = None,
+    reports: ReportBuffer,
+    handlers: Mapping[str, Callable[..., object]] | None = None,
 ) -> Json:
     """Send `payload` to a new job process, and return its result. However this ends, no process of the job is left.
 
@@ -33,22 +33,22 @@ def supervise(
     asked = False
     with closing(Child(server)) as child:
         lease.child = child
-        child.send("order", order)
+        child.send("payload", payload)
         while not child.ended:
             lease.check()
-            if lease.winding_up and not asked:
-                child.wind_up()
+            if lease.stopping and not asked:
+                child.request_stop()
                 asked = True
             for kind, *arguments in child.listen(_POLL_SECONDS):
                 if kind == "outcome":
                     outcome = arguments
-                elif answers and kind in answers:
-                    child.send("answer", answers[kind](*arguments))
+                elif handlers and kind in handlers:
+                    child.send("answer", handlers[kind](*arguments))
                 else:
                     # Only training can save and go on later. Anything else is ended at once by a pause or a stop.
                     lease.has_unsaved_work |= kind == "progress" and lease.job.action in MODEL_MAKERS
-                    getattr(journal, kind)(*arguments)
-            journal.write_if_due()
+                    getattr(reports, kind)(*arguments)
+            reports.write_if_due()
     match outcome:
         case ["returned", result]:
             lease.has_unsaved_work = True
@@ -60,11 +60,11 @@ def supervise(
             raise DataError(code, message, file) if file else JobError(code, message)
         case ["raised", _, int(number)] if is_disk_full(error := OSError(number, os.strerror(number))):
             raise error
-    if asked or lease.winding_up:
+    if asked or lease.stopping:
         raise lease.interruption()
-    if child.starved:
+    if child.lease_lapsed:
         raise Interrupted("lease_lapsed", "The worker could not renew its lease in time, and so ended the attempt.")
-    raise _crash(outcome, child.status, journal.last_words(), memory.kills() > memory_kills)
+    raise _crash(outcome, child.status, reports.crash_output(), memory.kills() > memory_kills)
 
 
 def _crash(outcome: wire.Message, status: int | None, output: str, memory_ran_out: bool) -> Interrupted:
@@ -75,7 +75,7 @@ def _crash(outcome: wire.Message, status: int | None, output: str, memory_ran_ou
     if outcome[0] == "raised":
         return Interrupted("crashed", f"The job's process raised {outcome[1]}", crashed=True)
     if status is None:
-        how = "could not be started, or lost the process that guards it"
+        how = "could not be started, or lost its watchdog process"
     elif status < 0:
         how = f"was ended by signal {-status} ({signal.strsignal(-status)}), exit status {128 - status}"
     else:

@@ -16,12 +16,12 @@ from store.database import Row
 from store.jobs import NewJob
 from store.states import AUTO, CPU, CUDA, FINAL, Status
 from store.values import MAX_NAME_LENGTH
-from workers.assignment import Assignment, Ending
+from workers.context import AttemptContext, Finalizer
 
 _SPARE_PROPOSALS = 20
 
 
-def standings(work: Assignment, sweep: Row) -> list[Json]:
+def trial_states(context: AttemptContext, sweep: Row) -> list[Json]:
     """Each trial as `models.core.search.Trial` describes it, with its job's id."""
     primary, key = PIPELINES[sweep.pipeline].metrics.primary, (sweep.project_id, sweep.id)
 
@@ -45,23 +45,23 @@ def standings(work: Assignment, sweep: Row) -> list[Json]:
             )
         return found
 
-    return work.lease.query(look)
+    return context.lease.query(look)
 
 
-def run_step(work: Assignment) -> Ending:
-    sweep = work.lease.job
-    settings, trials = sweep.spec["sweep"], standings(work, sweep)
+def run_step(context: AttemptContext) -> Finalizer:
+    sweep = context.lease.job
+    settings, trials = sweep.spec["sweep"], trial_states(context, sweep)
     ended = sum(trial["state"] != "waiting" for trial in trials)
     if ended >= settings["trials"]:
-        return _finish(work, trials)
-    room = (settings["parallel"] or _parallel(work)) - (len(trials) - ended)
+        return _finish(context, trials)
+    room = (settings["parallel"] or _parallel(context)) - (len(trials) - ended)
     count = min(room, settings["trials"] - len(trials))
     proposals: list[Json] = [] if trials else [{}]
     if count > len(proposals):
-        order = {"space": settings["space"], "trials": trials, "seed": sweep.spec["seed"]}
+        payload = {"space": settings["space"], "trials": trials, "seed": sweep.spec["seed"]}
         # Values that are valid alone may make an invalid spec together, so ask for spare proposals.
-        order["count"] = count + _SPARE_PROPOSALS
-        offered = work.supervise({"search": order})["values"]
+        payload["count"] = count + _SPARE_PROPOSALS
+        offered = context.supervise({"search": payload})["values"]
         proposals = [*proposals, *(values for values in offered if _allowed(sweep, values))][:count]
         if not proposals and ended == len(trials):
             raise JobError("sweep_failed", "No values drawn from the space go together. Narrow spec.sweep.space.")
@@ -70,13 +70,13 @@ def run_step(work: Assignment) -> Ending:
     message = f"{ended} of {settings['trials']} trials have ended" + (
         "." if best is None else f"; the best has {best:.4f}."
     )
-    return partial(work.lease.attempt.await_trials, new, ended, ended / settings["trials"], message)
+    return partial(context.lease.attempt.await_trials, new, ended, ended / settings["trials"], message)
 
 
-def _parallel(work: Assignment) -> int:
+def _parallel(context: AttemptContext) -> int:
     """How many trials to run at once: what fits the cluster, but at most half, so later ones learn from earlier."""
-    sweep, devices = work.lease.job, work.lease.job.spec["train"]["devices"]
-    workers = [worker for worker in work.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
+    sweep, devices = context.lease.job, context.lease.job.spec["train"]["devices"]
+    workers = [worker for worker in context.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
     places = {kind: sum(worker.count(kind) // devices for worker in workers) for kind in (CUDA, CPU)}
     usable = (places[CUDA] or places[CPU]) if sweep.device == AUTO else places[sweep.device]
     return max(1, min(usable, sweep.spec["sweep"]["trials"] // 2))
@@ -114,23 +114,25 @@ def _trial(sweep: Row, number: int, values: Json) -> NewJob:
     )
 
 
-def _finish(work: Assignment, trials: list[Json]) -> Ending:
+def _finish(context: AttemptContext, trials: list[Json]) -> Finalizer:
     scored = [trial for trial in trials if trial["score"] is not None]
     if not scored:
         cause = next((trial["error"]["message"] for trial in trials if trial["error"]), None)
         why = f"The first failure was: {cause}" if cause else "A sweep needs a val split, and trials that end."
         raise JobError("sweep_failed", f"No trial gave a score. {why}")
     best = max(scored, key=lambda trial: (trial["score"], trial["state"] == "complete"))
-    winner = work.job(best["id"])
-    files, path = work.transfer.owned(winner.id, Role.ARTIFACT), work.layout.output / REPORT_FILE
-    work.transfer.download({path: files.pop(REPORT_FILE)})
-    settings = work.lease.job.spec["sweep"]
+    winner = context.job(best["id"])
+    files, path = context.transfer.owned(winner.id, Role.ARTIFACT), context.layout.output / REPORT_FILE
+    context.transfer.download({path: files.pop(REPORT_FILE)})
+    settings = context.lease.job.spec["sweep"]
     summary = settings | {"best": {key: best[key] for key in ("number", "id", "values", "score")}, "trials": trials}
     report = json.loads(path.read_text(encoding="utf-8")) | {"action": "sweep", "sweep": summary}
     path.write_text(json.dumps(report, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    work.transfer.stage([path])
-    work.lease.patiently(partial(work.lease.attempt.share, Role.STAGED, files))
-    work.journal.resolved((winner.resolved_spec or winner.spec) | {"sweep": settings})
-    work.journal.progress({"fraction": 1.0, "stage": None, "step": len(trials)})
-    work.journal.event("best_trial", f"Trial {best['number']}, job {winner.id}, is the best: {best['values']}.", "info")
-    return partial(work.lease.attempt.succeed, winner.metrics)
+    context.transfer.stage([path])
+    context.lease.with_retries(partial(context.lease.attempt.share, Role.STAGED, files))
+    context.reports.resolved((winner.resolved_spec or winner.spec) | {"sweep": settings})
+    context.reports.progress({"fraction": 1.0, "stage": None, "step": len(trials)})
+    context.reports.event(
+        "best_trial", f"Trial {best['number']}, job {winner.id}, is the best: {best['values']}.", "info"
+    )
+    return partial(context.lease.attempt.succeed, winner.metrics)

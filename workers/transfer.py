@@ -15,7 +15,7 @@ from workers.cache import Cache
 from workers.lease import Lease
 
 
-class Local(NamedTuple):
+class LocalFile(NamedTuple):
     path: Path
     sha256: str
     size: int
@@ -36,15 +36,15 @@ class Transfer:
     def owned(self, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:
         return self._lease.query(lambda db: blobs.owned(db, owner_id, role, names))
 
-    def from_cache(self, file: Local) -> bool:
+    def from_cache(self, file: LocalFile) -> bool:
         return self._cache.take(self._project_id, file.sha256, file.size, file.path)
 
-    def to_cache(self, file: Local) -> None:
+    def to_cache(self, file: LocalFile) -> None:
         self._cache.add(self._project_id, file.sha256, file.path)
 
     def fetch(self, wanted: Mapping[Path, Blob]) -> None:
         """Download through the cache."""
-        files = {Local(path, blob.sha256, blob.size): blob for path, blob in wanted.items()}
+        files = {LocalFile(path, blob.sha256, blob.size): blob for path, blob in wanted.items()}
         missing = [file for file in files if not self.from_cache(file)]
         self.download({file.path: files[file] for file in missing})
         for file in missing:
@@ -54,22 +54,22 @@ class Transfer:
         """The store checks each file against its hash, and raises `CorruptBlob` if it differs."""
         small = {path: blob for path, blob in wanted.items() if blob.size <= blob.chunk_size}
         if small:
-            found = self._lease.patiently(lambda: dict(blobs.read_small(self._store, list(small.values()))))
+            found = self._lease.with_retries(lambda: dict(blobs.read_small(self._store, list(small.values()))))
             for path, blob in small.items():
                 path.write_bytes(found[blob])
         for path in wanted.keys() - small.keys():
-            self._lease.patiently(partial(self._download_large, wanted[path], path))
+            self._lease.with_retries(partial(self._download_large, wanted[path], path))
 
-    def stage(self, paths: Iterable[Path]) -> dict[str, Local]:
+    def stage(self, paths: Iterable[Path]) -> dict[str, LocalFile]:
         """Store files under their own names, ready for the transaction that makes them a checkpoint or a result."""
         files = {path.name: self._hashed(path) for path in paths}
         for names in in_batches(files, lambda name: files[name].size):
             self.upload(Role.STAGED, {name: files[name] for name in names})
         return files
 
-    def upload(self, role: Role, batch: Mapping[str, Local]) -> None:
+    def upload(self, role: Role, batch: Mapping[str, LocalFile]) -> None:
         """Store one batch. Content that the project already has is only referred to."""
-        self._lease.patiently(partial(self._upload, role, batch))
+        self._lease.with_retries(partial(self._upload, role, batch))
 
     def pieces(self, read: Callable[[int], bytes]) -> Iterator[bytes]:
         """A stream's content in chunks. The lease is checked before each, so that a long copy can be interrupted."""
@@ -77,7 +77,7 @@ class Transfer:
             self._lease.check()
             yield piece
 
-    def _upload(self, role: Role, batch: Mapping[str, Local]) -> None:
+    def _upload(self, role: Role, batch: Mapping[str, LocalFile]) -> None:
         attempt = self._lease.attempt
         missing = attempt.link(role, {name: file.sha256 for name, file in batch.items()})
         if small := [name for name in missing if batch[name].size <= CHUNK_BYTES]:
@@ -95,9 +95,9 @@ class Transfer:
                 self._lease.check()
                 out.write(chunk)
 
-    def _hashed(self, path: Path) -> Local:
+    def _hashed(self, path: Path) -> LocalFile:
         digest = hashlib.sha256()
         with path.open("rb") as source:
             for piece in self.pieces(source.read):
                 digest.update(piece)
-            return Local(path, digest.hexdigest(), source.tell())
+            return LocalFile(path, digest.hexdigest(), source.tell())

@@ -9,8 +9,8 @@ Message = list[Any]
 
 RENEWED = b"r"
 """To a watchdog: the lease has been renewed."""
-WIND_UP = b"w"
-"""To a guard: have the job save its work and end."""
+STOP = b"w"
+"""To a watchdog: have the job save its work and end."""
 
 
 def send(connection: socket.socket, *message: object) -> None:

@@ -5,7 +5,7 @@ import signal
 
 import psutil
 
-from tests.support.running import ENDLESS, ended, events_of, in_training, is_gone, small_spec, warm_server, weights_of
+from tests.support.running import ENDLESS, ended, events_of, fork_server, in_training, is_gone, small_spec, weights_of
 from tests.support.servers import until
 
 
@@ -135,7 +135,7 @@ def test_a_dead_warm_server_is_replaced_and_its_job_goes_on(cluster, client, tra
     id = train()
     in_training(client, id)
     worker = cluster.worker_of(id)
-    warm_server(worker.pid).kill()
+    fork_server(worker.pid).kill()
     assert weights_of(client, id) == unbroken
     assert not events_of(client, id, "crashed")
 

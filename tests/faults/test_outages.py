@@ -11,12 +11,12 @@ from tests.support.running import (
     ENDLESS,
     ended,
     events_of,
+    fork_server,
     in_training,
     is_gone,
     job_processes,
     limit_files,
     small_spec,
-    warm_server,
     weights_of,
 )
 from tests.support.servers import until
@@ -86,7 +86,7 @@ def test_a_job_whose_disk_fills_resumes_from_its_last_whole_checkpoint(cluster, 
 
 
 def test_disks_that_stay_full_fail_the_job_with_that_cause_and_spare_the_workers(cluster, client, train):
-    servers = [warm_server(worker.pid) for worker in cluster.workers.values()]
+    servers = [fork_server(worker.pid) for worker in cluster.workers.values()]
     for server in servers:
         limit_files(server, 10_000)
     try:

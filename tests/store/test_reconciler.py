@@ -3,7 +3,7 @@
 import pytest
 
 from store import datasets, jobs, outputs, reconciler, tables
-from store.reconciler import Leases, Reconciler
+from store.reconciler import OutageDetector, Reconciler
 from tests.support.records import announce, claim, expire_lease, go_back, rows, submit, upload_dataset
 from tests.support.servers import until
 
@@ -50,7 +50,7 @@ def test_a_check_that_keeps_losing_its_worker_makes_the_dataset_invalid(open_sto
 
 
 def test_after_an_outage_workers_get_one_lease_to_renew_theirs():
-    leases = Leases(seconds=10)
+    leases = OutageDetector(seconds=10)
     looks = [*range(1000, 1012), *range(1100, 1112)]
     assert [now for now in looks if leases.trusted(now)] == [1010, 1011, 1110, 1111]
     assert not leases.trusted(500), "a clock that was set back is a gap too"

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tests.support.running import job_processes, warm_server
+from tests.support.running import fork_server, job_processes
 from tests.support.servers import Postgres, Redis, until
 from tests.support.service import Service, WorkerProcess, run_cli
 
@@ -61,4 +61,4 @@ class Cluster:
     def _takes_jobs(self, name):
         # The list may still show the worker's killed predecessor, but then there is no warm server yet.
         listed = any(worker.name == name and not worker.stopping for worker in self.client.workers())
-        return listed and warm_server(self.workers[name].pid)
+        return listed and fork_server(self.workers[name].pid)

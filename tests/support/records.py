@@ -57,7 +57,7 @@ def submit_chain(store, project, dataset_id, *actions):
 def announce(store, worker="worker", stopping=False, **slots):
     """Make a worker known, with so many slots of each kind: `announce(store, cuda=2, light=1)`."""
     named = [fleet.Slot(f"{kind}:{n}") for kind, count in slots.items() for n in range(count)]
-    fleet.announce(store, worker, worker, "1.0", named, stopping)
+    fleet.heartbeat(store, worker, worker, "1.0", named, stopping)
 
 
 def go_back(store, column, seconds, id=None):

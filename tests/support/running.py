@@ -53,7 +53,7 @@ def events_of(client, job_id, code):
     return [event for event in client.events(job_id) if event.code == code]
 
 
-def warm_server(supervisor_pid):
+def fork_server(supervisor_pid):
     """The process that a worker forks its jobs from."""
     for child in psutil.Process(supervisor_pid).children():
         with suppress(psutil.Error):
@@ -65,7 +65,7 @@ def warm_server(supervisor_pid):
 def job_processes(supervisor_pid):
     """The main process of each job that a worker is running. Its parent is its guard."""
     with suppress(psutil.Error):
-        if server := warm_server(supervisor_pid):
+        if server := fork_server(supervisor_pid):
             return [job for guard in server.children() for job in guard.children()]
     return []
 

@@ -1,4 +1,4 @@
-"""Work for a warm server that needs no PyTorch, and misbehaves as its order says."""
+"""Work for a fork server that needs no PyTorch, and misbehaves as its payload says."""
 
 import ctypes
 import os
@@ -13,8 +13,8 @@ def preload():
     pass
 
 
-def work(order, reporter):
-    match order["do"]:
+def work(payload, reporter):
+    match payload["do"]:
         case "hog":
             # A grandchild, and native code that never lets go of the interpreter's lock.
             helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
@@ -26,7 +26,7 @@ def work(order, reporter):
                 time.sleep(0.01)
             raise Stopped
         case "print":
-            sys.stdout.buffer.write(order["text"].encode() * order["times"] + b"\xff\0")
+            sys.stdout.buffer.write(payload["text"].encode() * payload["times"] + b"\xff\0")
         case "exit":
             print("last words")
             os._exit(3)
@@ -36,5 +36,5 @@ def work(order, reporter):
                 "gpu": RuntimeError("CUDA error"),
                 "loader": LoaderStalled("No batch came."),
                 "job": JobError("diverged", "NaN."),
-            }[order["what"]]
+            }[payload["what"]]
     return {"environment": dict(os.environ)}

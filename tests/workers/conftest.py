@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.needs import ROOT
 from tests.support.pictures import class_folders
-from workers.child import WarmServer
+from workers.child import ForkServer
 
 
 @pytest.fixture
@@ -17,5 +17,5 @@ def toy_server(monkeypatch, request):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("TUNEYARD_WEBHOOK_SECRET", "secret")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
-    with closing(WarmServer("tests.support.toy_work", patience=getattr(request, "param", 600))) as server:
+    with closing(ForkServer("tests.support.toy_work", timeout=getattr(request, "param", 600))) as server:
         yield server

@@ -1,4 +1,4 @@
-"""The guard's promises, and what the supervisor makes of each way in which a process can end."""
+"""The watchdog's promises, and what the supervisor makes of each way in which a process can end."""
 
 import os
 import subprocess
@@ -16,8 +16,8 @@ from tests.support.running import is_gone
 from tests.support.servers import until
 from workers import memory, wire
 from workers.child import Child
-from workers.journal import Journal
 from workers.lease import Interrupted, Lease
+from workers.reports import ReportBuffer
 from workers.supervision import supervise
 
 ON_SQLITE = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
@@ -28,7 +28,7 @@ def first(child, kind):
 
 
 def hog(child):
-    child.send("order", {"do": "hog"})
+    child.send("payload", {"do": "hog"})
     helper = psutil.Process(int(first(child, "event")[2]))
     return [helper.parent(), helper]
 
@@ -43,17 +43,17 @@ def test_closing_ends_a_job_stuck_in_native_code_and_its_descendants(toy_server)
 @pytest.mark.parametrize("toy_server", [1.0], indirect=True)
 def test_a_job_ends_when_renewals_stop(toy_server):
     with closing(Child(toy_server)) as child:
-        child.send("order", {"do": "hog"})
+        child.send("payload", {"do": "hog"})
         until(lambda: [*child.listen(0.05)] == [] and child.ended, "the end", every=0)
-        assert (child.starved, child.status) == (True, None)
+        assert (child.lease_lapsed, child.status) == (True, None)
         assert not psutil.pid_exists(child.pid)
 
 
 def test_everything_ends_when_the_supervisor_is_killed():
     script = """
-from workers.child import Child, WarmServer
-child = Child(server := WarmServer("tests.support.toy_work", 600))
-child.send("order", {"do": "hog"})
+from workers.child import Child, ForkServer
+child = Child(server := ForkServer("tests.support.toy_work", 600))
+child.send("payload", {"do": "hog"})
 while True:
     for message in child.listen(1):
         print(message, flush=True)
@@ -63,14 +63,14 @@ while True:
         supervisor.stdout.readline()
         family = psutil.Process(supervisor.pid).children(recursive=True)
         supervisor.kill()
-    assert len(family) == 4  # The server, the guard, the job and its helper.
+    assert len(family) == 4  # The server, the watchdog, the job and its helper.
     until(lambda: all(map(is_gone, family)), "them all to end")
 
 
-def test_a_request_to_wind_up_that_comes_before_the_job_exists_is_not_lost(toy_server):
+def test_a_request_to_stop_that_comes_before_the_job_exists_is_not_lost(toy_server):
     with closing(Child(toy_server)) as child:
-        child.wind_up()
-        child.send("order", {"do": "wait"})
+        child.request_stop()
+        child.send("payload", {"do": "wait"})
         assert first(child, "outcome") == ["outcome", "stopped"]
 
 
@@ -84,15 +84,15 @@ def test_messages_are_whole_however_the_stream_is_cut():
 def run(open_store, project, toy_server):
     """Supervises an order as a claimed job, and keeps that job's log in `run.log`."""
 
-    def run(**order):
+    def run(**payload):
         store = open_store(max_log_bytes=1000)
         id = records.submit(store, project, records.ready_dataset(store, project))
         attempt = records.claim(store)
-        journal = Journal(attempt)
+        reports = ReportBuffer(attempt)
         try:
-            return supervise(toy_server, order, Lease(attempt), journal)
+            return supervise(toy_server, payload, Lease(attempt), reports)
         finally:
-            journal.write()
+            reports.write()
             run.log = "".join(outputs.log(store, project, id))
 
     return run

@@ -14,7 +14,7 @@ from models.core.contract import WeightPolicy
 from models.core.errors import JobError
 from models.core.spec import ModelSpec
 from store import blobs, fleet, projects, schema
-from store.backends import Place
+from store.backends import Location
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
@@ -139,12 +139,16 @@ def _broker(store: Store) -> CheckResult:
 
 
 def _blobs(store: Store) -> CheckResult:
-    backend, place, content = store.backends.for_writing, Place(0, new_id()), b"tuneyard doctor"  # No project has id 0.
+    backend, location, content = (
+        store.backends.for_writing,
+        Location(0, new_id()),
+        b"tuneyard doctor",
+    )  # No project has id 0.
     try:
         blobs.check_folder(store)
-        backend.put_small([(place, content)])
-        read = backend.get_small([place])
-        backend.delete([place])
+        backend.put_small([(location, content)])
+        read = backend.get_small([location])
+        backend.delete([location])
     except StoreError as error:
         return CheckResult("blob store", "error", f"{error.for_operator} Check {PREFIX}BLOB_URL.")
     if read != [content]:

@@ -24,7 +24,7 @@ def serve(
     stop = _StopRequest()
     settings = _logging_settings()
 
-    from service.gate import is_loopback  # Here, so that `worker` and `migrate` don't import FastAPI.
+    from service.access import is_loopback  # Here, so that `worker` and `migrate` don't import FastAPI.
 
     with running(settings, worker=settings.embedded, address=(host, port), database_wait=database_wait) as runtime:
         assert runtime.server

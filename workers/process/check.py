@@ -15,7 +15,7 @@ from models.core.errors import DataError, SpecError
 from models.data.archives import unpack
 from models.data.manifest import File, Finding, Manifest
 from models.tasks import TASKS, complete_options
-from workers.layout import CHECKED, Layout, Listed, read_listing, write_listing
+from workers.layout import CHECKED, Layout, ListedFile, read_listing, write_listing
 
 
 def preload() -> None:
@@ -24,20 +24,20 @@ def preload() -> None:
         task.load("recognition")
 
 
-def work(order: Json, reporter: Reporter) -> Json:
-    layout, limits = Layout(Path(order["folder"]).resolve()), DataLimits(**order["limits"])
-    folder, left_out = order["source"] and Path(order["source"]), []
+def work(payload: Json, reporter: Reporter) -> Json:
+    layout, limits = Layout(Path(payload["folder"]).resolve()), DataLimits(**payload["limits"])
+    folder, left_out = payload["source"] and Path(payload["source"]), []
     if layout.archive.exists():
         left_out = unpack(layout.archive, layout.unpacked, limits)
         layout.archive.unlink()
     layout.unpacked.mkdir(exist_ok=True)
-    base = order["base"] and Manifest.read(layout.base_manifest)
+    base = payload["base"] and Manifest.read(layout.base_manifest)
 
     def on_progress(fraction: float) -> None:
         reporter.progress(Progress(CHECKED * fraction, "checking"))
 
-    task, options, recognised = _settle_task(order, folder or layout.unpacked, limits, base)
-    request = task, order["format"], options
+    task, options, recognised = _settle_task(payload, folder or layout.unpacked, limits, base)
+    request = task, payload["format"], options
     checked = check_dataset(folder or layout.unpacked, *request, limits, on_progress, layout.folder, base)
     findings = [asdict(finding) for finding in checked.findings + recognised + left_out]
     verdict = {"findings": findings, "task": task, "options": options}
@@ -47,7 +47,7 @@ def work(order: Json, reporter: Reporter) -> Json:
     _draw(manifest, checked.locate, layout, base)
     distinct = {file.sha256: file for file in manifest.files()}
     inherited = {
-        file.sha256: file if file.stored else file._replace(folder=file.folder or order["base"]["folder"])
+        file.sha256: file if file.stored else file._replace(folder=file.folder or payload["base"]["folder"])
         for file in (read_listing(layout.base_listing) if base else ())
     }
     listed = [_best_copy(file, inherited.get(file.sha256), checked, layout) for file in distinct.values()]
@@ -57,17 +57,17 @@ def work(order: Json, reporter: Reporter) -> Json:
 
 
 def _settle_task(
-    order: Json, folder: Path, limits: DataLimits, base: Manifest | None
+    payload: Json, folder: Path, limits: DataLimits, base: Manifest | None
 ) -> tuple[str, Json, list[Finding]]:
     """The dataset's task, its options with that task's defaults, and the finding that says how it was recognised."""
-    task, findings = order["task"] or (base and base.task), []
+    task, findings = payload["task"] or (base and base.task), []
     if base and task != base.task:
         raise DataError("wrong_task", f"The base is a {base.task} dataset. Leave the task out.")
     if not task:
-        task, finding = recognise(folder, order["format"], order["options"], limits)
+        task, finding = recognise(folder, payload["format"], payload["options"], limits)
         findings.append(finding)
     try:
-        return task, complete_options(task, order["format"], order["options"]), findings
+        return task, complete_options(task, payload["format"], payload["options"]), findings
     except SpecError as error:
         raise DataError("bad_options", f"This is a {task} dataset. {error}") from None
 
@@ -82,7 +82,7 @@ def _draw(manifest: Manifest, locate: Callable[[str], Path], layout: Layout, bas
         layout.preview_list.unlink(missing_ok=True)
 
 
-def _best_copy(file: File, inherited: Listed | None, checked: Checked, layout: Layout) -> Listed:
+def _best_copy(file: File, inherited: ListedFile | None, checked: Checked, layout: Layout) -> ListedFile:
     """Prefer the version's own copy, as the base's may have moved, unless only the base's is in the blob store."""
     if inherited and file.sha256 not in checked.brought:
         return inherited
@@ -91,12 +91,12 @@ def _best_copy(file: File, inherited: Listed | None, checked: Checked, layout: L
     return inherited if inherited and inherited.stored and not own.stored else own
 
 
-def _list(file: File, found: Path, layout: Layout) -> Listed:
+def _list(file: File, found: Path, layout: Layout) -> ListedFile:
     """A file in the user's own folder stays there. One that was unpacked is moved to be stored as a blob."""
     if found.is_relative_to(layout.folder):
         found.rename(layout.files / file.sha256)
-        return Listed(file.sha256, file.size, file.path, None)
+        return ListedFile(file.sha256, file.size, file.path, None)
     modified = 0
     with suppress(OSError):  # It has just vanished, which the first job on it will report.
         modified = found.stat().st_mtime_ns
-    return Listed(file.sha256, file.size, file.path, modified)
+    return ListedFile(file.sha256, file.size, file.path, modified)

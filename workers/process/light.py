@@ -6,9 +6,9 @@ from workers.process import check
 preload = check.preload
 
 
-def work(order: Json, reporter: Reporter) -> Json:
-    if "search" not in order:
-        return check.work(order, reporter)
+def work(payload: Json, reporter: Reporter) -> Json:
+    if "search" not in payload:
+        return check.work(payload, reporter)
     from models.core.search import propose
 
-    return {"values": propose(**order["search"])}
+    return {"values": propose(**payload["search"])}

@@ -61,12 +61,12 @@ class _Channel:
 
 def run(work: Work, connection: socket.socket, stop: threading.Event) -> None:
     channel = _Channel(connection, stop)
-    _, order = channel.receive()
+    _, payload = channel.receive()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z", force=True)
     logging.getLogger("models").setLevel(logging.INFO)
     outcome: tuple[object, ...]
     try:
-        outcome = ("returned", work(order, channel))
+        outcome = ("returned", work(payload, channel))
     except Stopped:
         outcome = ("stopped",)
     except Rejected as error:

@@ -1,7 +1,7 @@
-"""The warm server: imports what its work needs once, then forks a guard for each request.
+"""The fork server: imports what its work needs once, then forks a watchdog for each request.
 
-Run as `python -m workers.process.server MODULE PATIENCE`, with a socket to the supervisor as standard input. MODULE
-has `preload()` and `work(order, reporter)`. The server starts no thread, which is what makes forking it safe.
+Run as `python -m workers.process.server MODULE TIMEOUT`, with a socket to the supervisor as standard input. MODULE
+has `preload()` and `work(payload, reporter)`. The server starts no thread, which is what makes forking it safe.
 """
 
 import faulthandler
@@ -13,15 +13,15 @@ import socket
 import sys
 import traceback
 
-from workers.process.guard import guard
 from workers.process.runner import Work, run
+from workers.process.watchdog import watchdog
 
 
-def serve(module: str, patience: float) -> None:
+def serve(module: str, timeout: float) -> None:
     requests = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
-    # systemd signals every process of a service at once. Guards and jobs inherit this, so that
+    # systemd signals every process of a service at once. Watchdogs and jobs inherit this, so that
     # the supervisor alone decides what ends, and a job that it stops is not taken to have crashed.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.disable()  # Importing PyTorch makes little garbage, and collecting it takes a tenth of the time.
@@ -39,7 +39,7 @@ def serve(module: str, patience: float) -> None:
         if os.fork() == 0:
             try:
                 requests.close()
-                _become_guard(kind.work, patience, *descriptors)
+                _become_watchdog(kind.work, timeout, *descriptors)
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -48,15 +48,15 @@ def serve(module: str, patience: float) -> None:
             os.close(descriptor)
 
 
-def _become_guard(work: Work, patience: float, lifeline: int, channel: int, output: int) -> None:
+def _become_watchdog(work: Work, timeout: float, control: int, channel: int, output: int) -> None:
     for standard in (1, 2):
         os.dup2(output, standard)
     os.close(output)
     # Ranks and other programs that a job starts must not hold these open.
-    for descriptor in (lifeline, channel):
+    for descriptor in (control, channel):
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
-    guard(socket.socket(fileno=lifeline), patience, lambda stop: run(work, socket.socket(fileno=channel), stop))
+    watchdog(socket.socket(fileno=control), timeout, lambda stop: run(work, socket.socket(fileno=channel), stop))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ _TAIL_CHARACTERS = 32_000
 _CRASH_CHARACTERS = 2000
 
 
-class Journal:
+class ReportBuffer:
     def __init__(self, attempt: Attempt) -> None:
         self._tail = ""
         """The end of the process's output, which is kept even when the log is full."""
@@ -52,7 +52,7 @@ class Journal:
             self._report.log += "\n[The rest of this attempt's output is left out: see TUNEYARD_MAX_LOG_BYTES.]\n"
         self._room -= len(data)
 
-    def last_words(self) -> str:
+    def crash_output(self) -> str:
         """The end of the output or, after a fatal signal, the start of Python's dump, which has the traceback."""
         fatal = self._tail.rfind("Fatal Python error")
         end = len(self._tail) if fatal < 0 else fatal + _CRASH_CHARACTERS * 3 // 4

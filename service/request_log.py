@@ -17,7 +17,7 @@ _LOCATION = re.compile(r"/v1/(?P<kind>dataset|job)s/(?P<id>\w+)")
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 
 
-class Observer:
+class LoggingMiddleware:
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app
         self._monitor = monitor

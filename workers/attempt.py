@@ -5,32 +5,32 @@ from functools import partial
 from models.core.errors import JobError
 from store.errors import CorruptBlob, LeaseLost, StoreError, WrongKey, is_disk_full
 from store.states import CHECK, SWEEP
-from workers.assignment import Assignment, Ending
 from workers.checks import run_check
-from workers.child import WarmServer
+from workers.child import ForkServer
+from workers.context import AttemptContext, Finalizer
 from workers.disk import Disk
 from workers.jobs import run_job
-from workers.journal import Journal
 from workers.lease import Interrupted, Lease
+from workers.reports import ReportBuffer
 from workers.sweeps import run_step
 from workers.transfer import Transfer
 
 
-def conduct(lease: Lease, server: WarmServer, disk: Disk, threads: int) -> None:
-    job, journal = lease.job, Journal(lease.attempt)
+def run_attempt(lease: Lease, server: ForkServer, disk: Disk, threads: int) -> None:
+    job, reports = lease.job, ReportBuffer(lease.attempt)
     lease.log.info("Started on %s.", ", ".join(job.slots))
     try:
         try:
-            with disk.room_for(job.project_id) as layout:
+            with disk.attempt_folder(job.project_id) as layout:
                 transfer, cache = Transfer(lease, disk.cache), disk.cache.of(job.project_id)
-                work = Assignment(lease, journal, transfer, layout, server, cache, threads)
-                ending = {CHECK: run_check, SWEEP: run_step}.get(job.action, run_job)(work)
+                context = AttemptContext(lease, reports, transfer, layout, server, cache, threads)
+                finalize = {CHECK: run_check, SWEEP: run_step}.get(job.action, run_job)(context)
             lease.log.info("Finished.")
         except LeaseLost:
             raise
         except Exception as error:
-            ending = _ending_for(error, lease, disk)
-        for write in (journal.write, ending):
+            finalize = _finalizer_for(error, lease, disk)
+        for write in (reports.write, finalize):
             lease.retrying(StoreError)(write)
     except LeaseLost:
         lease.log.warning("The job no longer belongs to this attempt, whose work is dropped.")
@@ -38,7 +38,7 @@ def conduct(lease: Lease, server: WarmServer, disk: Disk, threads: int) -> None:
         lease.log.exception("The attempt's end could not be recorded. The job goes on when its lease has run out.")
 
 
-def _ending_for(error: Exception, lease: Lease, disk: Disk) -> Ending:
+def _finalizer_for(error: Exception, lease: Lease, disk: Disk) -> Finalizer:
     if isinstance(error, JobError | CorruptBlob | WrongKey):
         lease.log.warning("Failed with %s: %s", error.code, error.message)
         return partial(lease.attempt.fail, error.code, error.message)
@@ -48,7 +48,7 @@ def _ending_for(error: Exception, lease: Lease, disk: Disk) -> Ending:
         disk.make_room()
         why = Interrupted("disk_full", "The worker's disk is full. Give its TUNEYARD_HOME more space.", crashed=True)
     elif isinstance(error, StoreError):
-        why = Interrupted(error.code, error.message, crashed=not lease.winding_up)
+        why = Interrupted(error.code, error.message, crashed=not lease.stopping)
     else:
         lease.log.error("The supervisor failed.", exc_info=error)
         why = Interrupted("internal_error", f"The worker failed with {type(error).__name__}. See its log.", True)

@@ -13,26 +13,26 @@ from store.errors import Invalid, LeaseLost
 from store.settings import Settings
 from store.tables import datasets, jobs
 from store.values import Json
-from workers.child import WarmServer
-from workers.journal import Journal
+from workers.child import ForkServer
 from workers.layout import Layout
 from workers.lease import Lease
+from workers.reports import ReportBuffer
 from workers.supervision import supervise
 from workers.transfer import Transfer
 
-Ending = Callable[[], None]
+Finalizer = Callable[[], None]
 """Runs the transaction that records an attempt's result. It is retried through an outage."""
 
 _DATASET_COLUMNS = ("id", "task", "format", "options", "path", "size", "base_id")
 
 
 @dataclass(frozen=True)
-class Assignment:
+class AttemptContext:
     lease: Lease
-    journal: Journal
+    reports: ReportBuffer
     transfer: Transfer
     layout: Layout
-    server: WarmServer
+    server: ForkServer
     cache: Path
     """The project's folder in the worker's cache."""
     threads: int
@@ -41,8 +41,8 @@ class Assignment:
     def settings(self) -> Settings:
         return self.lease.attempt.store.settings
 
-    def supervise(self, order: Json, answers: Mapping[str, Callable[..., object]] | None = None) -> Json:
-        return supervise(self.server, order, self.lease, self.journal, answers)
+    def supervise(self, payload: Json, handlers: Mapping[str, Callable[..., object]] | None = None) -> Json:
+        return supervise(self.server, payload, self.lease, self.reports, handlers)
 
     def job(self, id: str) -> Row:
         return self.lease.query(lambda db: db.execute(sa.select(jobs).where(jobs.c.id == id)).one())

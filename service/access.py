@@ -23,7 +23,7 @@ def needs_key(path: str) -> bool:
     return path.startswith("/v1/") or path == "/metrics"
 
 
-class Gate:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, context: Context) -> None:
         self._app = app
         self._context = context
