@@ -46,7 +46,7 @@ def check_dataset(
     read: Reader = kind.load("formats").read
     scan = None
     try:
-        scan = Scan(folder, limits or DataLimits(), settings.skip_corrupt, on_progress, scratch, base, kind.versions)
+        scan = Scan(folder, limits or DataLimits(), settings, on_progress, scratch, base, kind.versions)
         if not scan.names and not (base and settings.remove):
             raise DataError("no_usable_data", "The dataset holds no files. Pack the folder that has the data.")
         if scan.names and all(map(is_nvidia_model, scan.names)):

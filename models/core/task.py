@@ -3,10 +3,12 @@
 The API loads neither PyTorch nor NumPy, so a task's code is not referred to here. It is found by its module's name.
 """
 
+import codecs
 import importlib
 import importlib.util
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -30,12 +32,26 @@ class DataOptions(Section):
     """The share of the training samples that is set aside when the data brings no validation split."""
     skip_corrupt: bool = True
     """Whether a file that can't be decoded is skipped with a finding, or makes the dataset invalid."""
+    encoding: str | None = Field(None, max_length=40)
+    """The encoding of the text files and file names that are not Unicode, such as cp1252, gbk or cp932."""
     group_by: str | None = Field(None, min_length=1, max_length=500)
     """A regular expression. Samples whose file names give the same match, or first group, share a split."""
     remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field(
         [], max_length=100_000, json_schema_extra=PER_UPLOAD
     )
     """With `base_id`, the base's samples to leave out: their names, or patterns such as `train/cats/*`."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str | None) -> str | None:
+        """Python also has codecs for compression, escapes and host names. Those change plain ASCII, or fail on it."""
+        plain = "xn--caf-dma.\\u0041+-"
+        with suppress(LookupError, ValueError):
+            if name is None or codecs.lookup(name).name.startswith(("utf-8", "utf-16", "utf-32")):
+                return None
+            if plain.encode().decode(name) == plain:
+                return name
+        raise ValueError("Not the name of a text encoding. Give one such as cp1252, cp1250, cp1251, gbk or cp932")
 
     @field_validator("group_by")
     @classmethod

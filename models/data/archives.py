@@ -3,23 +3,23 @@
 import errno
 import io
 import lzma
-import re
+import shutil
 import stat
 import struct
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
 from models.core.contract import DataLimits
 from models.core.errors import DataError
-from models.data.code_pages import OF_ZIP_NAMES, guess_page
 from models.data.manifest import Finding
 from models.data.names import is_clutter, printable
+from models.data.text import ENCODING_ADVICE, decode_name
 
 _BLOCK = 2**20
 _MOST_FINDINGS = 1000
@@ -29,28 +29,46 @@ _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _ZIP_UNICODE_PATH = 0x7075
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, RecursionError)
 _NAME_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.EILSEQ)
+_Kind = Literal["file", "folder", "link", "other"]
 
 
 @dataclass(frozen=True)
 class _Entry:
     name: str
-    kind: Literal["file", "folder", "link", "other"]
+    kind: _Kind
     size: int
     open: Callable[[], IO[bytes] | None]
     target: str = ""
     """For a link, the entry that it stands for."""
-    guessed: str = ""
-    """The code page that its name was read in, if the archive does not say."""
+    is_unicode: bool = False
+    """Whether the archive says that the name is UTF-8. Other names hold their original bytes (see `decode_name`)."""
 
 
-def unpack(archive: Path, folder: Path, limits: DataLimits) -> list[Finding]:
-    """Unpack into an empty folder, and return what was left out. Raises DataError for an unusable archive."""
+def unpack(archive: Path, folder: Path, limits: DataLimits, encoding: str | None = None) -> list[Finding]:
+    """Unpack into an empty folder, and return what was left out. Raises DataError for an unusable archive.
+
+    If one name is not UTF-8, all are read in `encoding`, since short names can be valid UTF-8 by chance.
+    """
+    try:
+        return _unpack(archive, folder, limits, "utf-8")
+    except DataError as error:
+        if error.code != "bad_encoding" or not encoding:
+            raise
+    shutil.rmtree(folder)
+    return _unpack(archive, folder, limits, encoding)
+
+
+def _unpack(archive: Path, folder: Path, limits: DataLimits, encoding: str) -> list[Finding]:
     folder.mkdir(parents=True, exist_ok=True)
     writer = _Writer(folder, limits)
+    example = ""
     try:
         for count, entry in enumerate(_entries(archive), 1):
             if count > limits.entries:
                 raise DataError("too_many_entries", f"The archive has more than {limits.entries} entries. Split it.")
+            if not entry.is_unicode:
+                entry = _decoded(entry, encoding)
+                example = example if entry.name.isascii() else printable(entry.name)[-200:]
             writer.add(entry)
         writer.copy_links()
     except NotImplementedError as error:
@@ -61,7 +79,24 @@ def unpack(archive: Path, folder: Path, limits: DataLimits) -> list[Finding]:
             raise
         message = f"The archive is damaged or incomplete ({printable(str(error))[:200]}). Pack and upload it again."
         raise DataError("broken_archive", message) from None
+    if encoding != "utf-8":
+        message = f"File names were read as {encoding}, giving '{example}'."
+        writer.findings.append(Finding("info", "encoding_used", None, message))
     return writer.findings
+
+
+def _decoded(entry: _Entry, encoding: str) -> _Entry:
+    try:
+        return replace(entry, name=decode_name(entry.name, encoding), target=decode_name(entry.target, encoding))
+    except UnicodeDecodeError as error:
+        if any(map(is_clutter, _parts(entry.name) or ())):
+            return entry
+        name = printable(error.object.decode(errors="backslashreplace"))[:1000]
+        message = (
+            f"The name {name} is not {encoding}. Pack the archive with UTF-8 names, or {ENCODING_ADVICE}. "
+            "Windows writes a zip's names in cp850 in Western Europe, cp852 in Central Europe and cp866 in Russia."
+        )
+        raise DataError("bad_encoding", message, name) from None
 
 
 def _entries(archive: Path) -> Iterator[_Entry]:
@@ -82,43 +117,33 @@ def _entries(archive: Path) -> Iterator[_Entry]:
 
 def _zip_entries(archive: Path) -> Iterator[_Entry]:
     with zipfile.ZipFile(archive) as packed:
-        for info, (name, guessed) in zip(packed.infolist(), _zip_names(packed.infolist()), strict=True):
+        for info in packed.infolist():
+            name, is_unicode = _zip_name(info)
             if info.flag_bits & _ZIP_ENCRYPTED:
                 raise DataError(
                     "encrypted_archive", "The archive has a password. Pack it again without one.", printable(name)
                 )
             if stat.S_ISLNK(info.external_attr >> 16):
                 with packed.open(info) as link:
-                    yield _Entry(name, "link", 0, lambda: None, f"{name}/../{link.read(4096).decode(errors='replace')}")
+                    target = f"{name}/../{link.read(4096).decode(errors='surrogateescape')}"
+                yield _Entry(name, "link", 0, lambda: None, target, is_unicode)
             else:
-                kind: Literal["file", "folder"] = "folder" if name.endswith(("/", "\\")) else "file"
-                yield _Entry(name, kind, info.file_size, partial(packed.open, info), guessed=guessed)
+                kind: _Kind = "folder" if name.endswith(("/", "\\")) else "file"
+                yield _Entry(name, kind, info.file_size, partial(packed.open, info), is_unicode=is_unicode)
 
 
-def _zip_names(entries: list[zipfile.ZipInfo]) -> list[tuple[str, str]]:
-    """Each entry's name, and its code page if that had to be guessed. One guess serves the whole archive."""
-    names = list(map(_zip_name, entries))
-    unknown = [name for name in names if isinstance(name, bytes)]
-    parts = dict.fromkeys(part for name in unknown for part in name.split(b"/"))
-    page = guess_page(b"/".join(parts), OF_ZIP_NAMES) if parts else ""
-    return [(name.decode(page, errors="replace"), page) if isinstance(name, bytes) else (name, "") for name in names]
-
-
-def _zip_name(info: zipfile.ZipInfo) -> str | bytes:
-    """Bytes if they are not UTF-8, which macOS and older Linux tools write without saying so."""
+def _zip_name(info: zipfile.ZipInfo) -> tuple[str, bool]:
+    """The name, and whether it is marked as UTF-8. macOS and older Linux tools write UTF-8 without the mark."""
     if info.flag_bits & _ZIP_UTF8:
-        return info.filename
+        return info.filename, True
     raw, extra = info.orig_filename.encode("cp437"), info.extra
     # WinRAR and Info-ZIP add the name in UTF-8, after a version and the checksum of the name that it stands for.
     while len(extra) >= 4:
         kind, size = struct.unpack_from("<HH", extra)
         field, extra = extra[4 : 4 + size], extra[4 + size :]
         if kind == _ZIP_UNICODE_PATH and field[5:] and field[:5] == struct.pack("<BI", 1, zlib.crc32(raw)):
-            return field[5:].decode(errors="replace")
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw
+            return field[5:].decode(errors="replace"), True
+    return raw.decode(errors="surrogateescape"), False
 
 
 class _BoundedHeader(tarfile.TarInfo):
@@ -138,12 +163,8 @@ def _tar_entries(archive: Path) -> Iterator[_Entry]:
                 target = f"{info.name}/../{info.linkname}" if info.issym() else info.linkname
                 yield _Entry(info.name, "link", 0, lambda: None, target)
             else:
-                kind: Literal["file", "folder", "other"] = (
-                    "file" if info.isreg() else "folder" if info.isdir() else "other"
-                )
-                # Bytes that are not UTF-8 arrive as lone surrogates, which `printable` reads as Latin-1.
-                guessed = "latin-1" if re.search("[\udc80-\udcff]", info.name) else ""
-                yield _Entry(info.name, kind, info.size, partial(packed.extractfile, info), guessed=guessed)
+                kind: _Kind = "file" if info.isreg() else "folder" if info.isdir() else "other"
+                yield _Entry(info.name, kind, info.size, partial(packed.extractfile, info))
         # tarfile takes a cut-off or garbled header for the end, and a compressor's checksum comes last of all.
         stream: IO[bytes] = packed.fileobj  # type: ignore[assignment]
         if stream.tell() != packed.offset + tarfile.BLOCKSIZE or stream.read(tarfile.BLOCKSIZE).strip(b"\0"):
@@ -170,7 +191,6 @@ class _Writer:
         self._limits = limits
         self._written = 0
         self._links: list[_Entry] = []
-        self._guess_noted = False
         self.findings: list[Finding] = []
 
     def add(self, entry: _Entry) -> None:
@@ -191,10 +211,6 @@ class _Writer:
             self._skip(entry, "unreadable_entry", f"It is not a plain file within {_MOST_FOLDERS} levels of folders.")
         else:
             self._write(entry, self._folder.joinpath(*parts))
-            if entry.guessed and not self._guess_noted:
-                self._guess_noted = True
-                message = f"Names were read as {entry.guessed}. If they look wrong, pack the folder with UTF-8 names."
-                self.findings.append(Finding("info", "guessed_encoding", printable(entry.name)[:1000], message))
 
     def copy_links(self) -> None:
         """A link to another file of the archive becomes a copy of it. tar stores hard-linked files this way."""
@@ -222,8 +238,7 @@ class _Writer:
         source = entry.open()
         assert source is not None
         with target, source:
-            while block := source.read(_BLOCK):
-                target.write(block)
+            shutil.copyfileobj(source, target, _BLOCK)
 
     def _skip(self, entry: _Entry, code: str, why: str) -> None:
         if len(self.findings) < _MOST_FINDINGS:

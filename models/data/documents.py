@@ -1,88 +1,53 @@
-"""JSON and YAML as people type and paste them. Errors are ValueErrors that give the line."""
+"""JSON and YAML. An error is a ValueError that gives the line."""
 
 import json
 import re
 from typing import Any
 
+import rapidjson
 import yaml
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT_OR_GAP = re.compile(rf"({_STRING})|(?<![^\s,\[\]{{}}\"\d])//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|\xa0")
-_LAST_COMMA = re.compile(rf"({_STRING})|(?<![\[{{,]),(?=\s*[\]}}])")
-_COMMENT_LINE = re.compile(r"^ *//.*", re.MULTILINE)
-_STARTS_AS_JSON = re.compile(r"\s*(?:\{|/\*)")
-_CURLY_QUOTED = re.compile("[\u201c\u201e]([^\u201c\u201d]*)[\u201c\u201d]|\u2018([^\u2018]*)\u2019")
-_PLAIN_TAGS: dict[type, str] = {
-    yaml.ScalarNode: "tag:yaml.org,2002:str",
-    yaml.SequenceNode: "tag:yaml.org,2002:seq",
-    yaml.MappingNode: "tag:yaml.org,2002:map",
-}
+_MOST_YAML_VALUES = 500_000
 
 
-def load_json(text: str, **options: Any) -> Any:
-    """Also with comments, no-break spaces and a comma after the last item. `options` are those of `json.loads`."""
+def load_json(text: str) -> Any:
+    """Comments and trailing commas are allowed. NaN and Infinity, which Python's tools write, become null."""
     try:
-        return json.loads(text, **options)
-    except json.JSONDecodeError:
-        return json.loads(_LAST_COMMA.sub(_blanked, _COMMENT_OR_GAP.sub(_blanked, text)), **options)
-
-
-def _blanked(match: re.Match[str]) -> str:
-    """A string stays, and all else becomes as many spaces, so that an error's line and column are the file's."""
-    return match[1] or re.sub(r"[^\n]", " ", match[0])
-
-
-class _Tolerant(yaml.SafeLoader):
-    def scan_plain(self) -> yaml.ScalarToken:
-        token = super().scan_plain()
-        token.value = token.value.rstrip(", ") or token.value
-        if quoted := _CURLY_QUOTED.fullmatch(token.value):
-            token.value, token.plain = quoted[1] or quoted[2] or "", False
-        return token
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen: dict[str, tuple[yaml.Node, yaml.Node]] = {}
-        for key, value in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                first, earlier = seen.setdefault(key.value, (key, value))
-                if earlier is not value and not (isinstance(value, yaml.ScalarNode) and earlier.value == value.value):
-                    lines = f"lines {first.start_mark.line + 1} and {key.start_mark.line + 1}"
-                    raise ValueError(f"`{key.value}` is given twice, on {lines}; keep one")
-        return node
-
-
-class _Textual(_Tolerant):
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        """Whatever its tag, a node is text, a list or a mapping."""
-        node.tag = _PLAIN_TAGS[type(node)]
-        return super().construct_object(node, deep)
-
-
-class _Typed(_Tolerant):
-    """Numbers are read as in YAML 1.2, where 1e-3 is one and 064 is not octal."""
-
-    def construct_decimal(self, node: yaml.ScalarNode) -> int:
-        return int(node.value) if re.fullmatch(r"[-+]?\d+", node.value) else self.construct_yaml_int(node)
-
-
-_Typed.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), None)
-_Typed.add_constructor("tag:yaml.org,2002:int", _Typed.construct_decimal)
+        document = rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+    except (rapidjson.JSONDecodeError, RecursionError) as error:
+        offset, reason = re.findall(r"offset (\d+): (.*)", str(error))[0]
+        line = text.encode().count(b"\n", 0, int(offset)) + 1
+        raise ValueError(f"line {line}: {reason.rstrip('.!')}") from None
+    if "NaN" in text or "Infinity" in text:
+        return json.loads(json.dumps(document), parse_constant=lambda _: None)
+    return document
 
 
 def load_yaml(text: str, typed: bool = False) -> Any:
-    """Also with tabs, no-break spaces, `//` comments, a comma after a value and a word processor's quotation marks.
-
-    Unless `typed`, every scalar stays text, so the names `no`, `on` and `007` are kept.
-    """
-    text = _COMMENT_LINE.sub("", text.expandtabs(2).replace("\xa0", " "))
-    if _STARTS_AS_JSON.match(text):
-        text = _COMMENT_OR_GAP.sub(_blanked, text)
+    """Unless `typed`, every value stays text, so that class names such as `no`, `010` and `1.10` are kept."""
     try:
-        return yaml.load(text, _Typed if typed else _Textual)
+        _check_nodes(yaml.compose(text, yaml.BaseLoader))
+        return yaml.load(text, yaml.SafeLoader if typed else yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
-        marks = dict.fromkeys(mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark)
-        fault = ", ".join(filter(None, (error.context, error.problem)))
-        raise ValueError(f"line {' to '.join(map(str, marks))}: {fault}") from None
+        lines = dict.fromkeys(str(mark.line + 1) for mark in (error.context_mark, error.problem_mark) if mark)
+        advice = "indent with spaces, and put Windows paths in single quotes"
+        raise ValueError(f"line {' to '.join(lines)}: {error.problem}; {advice}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise ValueError(" ".join(str(error).split())) from None
+
+
+def _check_nodes(root: yaml.Node | None) -> None:
+    """Refuse what PyYAML accepts: a repeated key, and aliases that make a short file stand for a huge one."""
+    nodes = [root]
+    for node in nodes:
+        if len(nodes) > _MOST_YAML_VALUES:
+            raise ValueError(f"it expands to more than {_MOST_YAML_VALUES} values")
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            keys: dict[str, yaml.Node] = {}
+            for key, value in node.value:
+                nodes += key, value
+                if isinstance(key, yaml.ScalarNode) and keys.setdefault(key.value, key) is not key:
+                    lines = f"lines {keys[key.value].start_mark.line + 1} and {key.start_mark.line + 1}"
+                    raise ValueError(f"`{key.value}` is given twice, on {lines}; keep one")

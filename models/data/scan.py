@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -17,15 +18,18 @@ from PIL import Image
 
 from models.core.contract import DataLimits, Json, Severity
 from models.core.errors import DataError
-from models.core.task import VersionRules
+from models.core.task import DataOptions, VersionRules
 from models.data import images
 from models.data.base_images import base_images, version_wrapper
+from models.data.documents import load_json, load_yaml
 from models.data.manifest import File, Finding, Manifest, Sample
 from models.data.names import is_clutter, printable
-from models.data.text import decode_text
+from models.data.text import ENCODING_ADVICE, decode_name, decode_text, is_utf8
 
 MAX_FINDINGS_OF_A_KIND = 1000
 MAX_TEXT_BYTES = 2 * 2**30
+HEAD_BYTES = 16384
+"""Enough of a file to tell its format by."""
 _DARK = 4096
 _WHOLE_DATASET_FINDINGS = ("empty_class", "class_not_in_train")
 """Left out for a new version, since its reader sees only the changed files and can't tell whether they hold."""
@@ -55,7 +59,7 @@ class Scan:
         self,
         folder: Path,
         limits: DataLimits,
-        skip_corrupt: bool,
+        options: DataOptions,
         on_progress: Callable[[float], None],
         scratch: Path | None = None,
         base: Manifest | None = None,
@@ -75,7 +79,8 @@ class Scan:
         self._extracted_bytes = 0
         self._folder = folder.resolve()
         self.limits = limits
-        self._skip_corrupt = skip_corrupt
+        self._options = options
+        self.texts_read: set[str] = set()
         self.on_progress = on_progress
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[Severity, str]] = Counter()
@@ -83,17 +88,18 @@ class Scan:
         self._decoded: dict[str, File | None] = {}
         self._entries = 0
         paths = sorted(self._walk(self._folder, ()))
-        self.wrapper = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in paths] or [""]))
+        decoded = self._decode_names(paths)
+        self.wrapper = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in decoded] or [""]))
         """The folders that hold everything else. Their names may still tell a split or a class."""
         if base:
-            self.wrapper = version_wrapper(self.wrapper, paths, base)
+            self.wrapper = version_wrapper(self.wrapper, decoded, base)
         self._paths: dict[str, str] = {}
-        for path in paths:
-            name = printable(PurePosixPath(path).relative_to(self.wrapper).as_posix())
+        for path, readable in zip(paths, decoded, strict=True):
+            name = printable(PurePosixPath(readable).relative_to(self.wrapper).as_posix())
             if self._paths.setdefault(name, path) != path:
                 self.note("warning", "duplicate_name", name, "Two files differ only in how their names are encoded.")
         if base:
-            self.base_images = base_images(base, self.rules, list(self._paths), self.text)
+            self.base_images = base_images(base, self.rules, list(self._paths), self.peek)
             self._paths |= {name: (self.wrapper / name).as_posix() for name in self.base_images}
         self.names = sorted(self._paths)
         self.image_names = [name for name in self.names if images.has_image_suffix(name)]
@@ -142,13 +148,39 @@ class Scan:
         return name
 
     def text(self, name: str) -> str:
-        """A text file's content, whatever its encoding, with plain line feeds."""
-        if self.path(name).stat().st_size > MAX_TEXT_BYTES:
-            raise DataError("file_too_large", f"{name} is over 2 GiB. Split it into several files.", name)
-        text, guessed = decode_text(self.path(name).read_bytes())
-        if guessed:
-            self.note("info", "guessed_encoding", name, f"Read as {guessed}. Save it as UTF-8 if names look wrong.")
+        """A text file's content. One that is not Unicode needs the option `encoding`."""
+        self.texts_read.add(name)
+        return self.decode_text(name, self._bytes(name))
+
+    def decode_text(self, name: str, raw: bytes) -> str:
+        with suppress(UnicodeError):
+            return decode_text(raw)
+        encoding = self._options.encoding
+        try:
+            text = decode_text(raw, encoding)
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            message = (
+                f"{name} is not {encoding or 'Unicode'} text (line {line}). Save it as UTF-8, or {ENCODING_ADVICE}."
+            )
+            raise DataError("bad_encoding", message, name) from None
+        self._note_decoded(name, text)
         return text
+
+    def peek(self, name: str, size: int = -1) -> str:
+        """A file's text, or its start, only to tell its format by. Bytes that can't be decoded are no error here."""
+        raw = self._bytes(name, size)
+        with suppress(UnicodeError):
+            return decode_text(raw)
+        return decode_text(raw, self._options.encoding, "replace")
+
+    def document(self, name: str, code: str) -> Any:
+        """The content of a JSON or YAML file. `code` is that of the error if it is not valid."""
+        kind, load = ("JSON", load_json) if name.lower().endswith(".json") else ("YAML", load_yaml)
+        try:
+            return load(self.text(name))
+        except (ValueError, RecursionError) as error:
+            raise DataError(code, f"{name} is not valid {kind} ({error}). Correct it there.", name) from None
 
     def file(self, name: str, size: tuple[int, int] = (0, 0)) -> File:
         """Hash a file, so that a sample can refer to it."""
@@ -176,7 +208,7 @@ class Scan:
 
     def reject(self, code: str, name: str, why: str) -> None:
         """Leave out a damaged file with a finding or, if the user chose so, refuse the dataset."""
-        if not self._skip_corrupt:
+        if not self._options.skip_corrupt:
             raise DataError(code, f"{name}: {why}", name) from None
         self.note("warning", code, name, f"Skipped. {why}")
 
@@ -196,6 +228,31 @@ class Scan:
                 self.note("warning", "dark_image", name, message)
             self.on_progress(min(1.0, len(self._decoded) / max(1, len(self.image_names))))
         return self._decoded[name]
+
+    def _bytes(self, name: str, size: int = -1) -> bytes:
+        if size < 0 and self.path(name).stat().st_size > MAX_TEXT_BYTES:
+            raise DataError("file_too_large", f"{name} is over 2 GiB. Split it into several files.", name)
+        with self.path(name).open("rb") as stream:
+            return stream.read(size)
+
+    def _decode_names(self, paths: list[str]) -> list[str]:
+        """If one name is not UTF-8, all are read in the user's encoding: short names can be valid UTF-8 by chance."""
+        if all(map(is_utf8, paths)):
+            return paths
+        try:
+            names = [decode_name(path, self._options.encoding or "utf-8") for path in paths]
+        except UnicodeDecodeError as error:
+            name = error.object.decode(errors="backslashreplace")
+            message = f"The name {name} is not {error.encoding}. Rename the file, or {ENCODING_ADVICE}."
+            raise DataError("bad_encoding", message, name) from None
+        self._note_decoded(None, "\n".join(names))
+        return names
+
+    def _note_decoded(self, name: str | None, text: str) -> None:
+        """Most bytes are valid in the wrong encoding too, so the user is shown what came out."""
+        example = next((word for word in text.split() if not word.isascii()), "")[-80:]
+        message = f"{'Read' if name else 'File names were read'} as {self._options.encoding}, giving '{example}'."
+        self.note("info", "encoding_used", name, message)
 
     def _walk(self, folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
         real = folder.resolve()

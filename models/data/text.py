@@ -1,59 +1,23 @@
-"""Text files as people save them."""
+"""From bytes to text. The encoding is never guessed: it is Unicode, or the one that the user names."""
 
-import codecs
-import re
-from collections.abc import Callable
+import json
 
-from models.data.code_pages import guess_page
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_FENCE = re.compile(r"\s*```\w* *\n")
-_ONE_CELL = re.compile(r'"((?:[^"]|"")+)"')
+ENCODING_ADVICE = "name its encoding in the dataset option `encoding`, such as cp1252, cp1250, gbk or cp932"
 
 
-def decode_text(raw: bytes, guess: Callable[[bytes], str] = guess_page) -> tuple[str, str | None]:
-    """The text with plain line feeds, and the name of its encoding if that had to be guessed."""
-    guessed = None
-    try:
-        text = raw.decode(_unicode_encoding(raw))
-    except UnicodeDecodeError:
-        guessed = guess(raw)
-        text = raw.decode(guessed, errors="replace")
+def decode_text(raw: bytes, encoding: str | None = None, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32 text, unless `encoding` is given. Every kind of line end becomes a line feed."""
+    text = raw.decode(encoding or json.detect_encoding(raw), errors)
+    # Joined files keep their byte order marks, web pages add zero-width spaces, and DOS tools end a file with Ctrl-Z.
     text = text.replace("\ufeff", "").replace("\u200b", "").rstrip("\x1a\0")
-    return _unfenced(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")), guessed
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def as_typed(text: str) -> str:
-    """Without what a spreadsheet adds to every line: empty columns at its end, and quotes around its only cell."""
-    lines = text.split("\n")
-    filled = [line for line in lines if line.strip()]
-    for mark in ";,\t" if len(filled) > 1 else "":
-        if count := min(len(line) - len(line.rstrip(mark)) for line in filled):
-            lines = [line.removesuffix(mark * count) for line in lines]
-            break
-    cells = [_ONE_CELL.fullmatch(line) for line in lines]
-    if all(cell or not line.strip() for cell, line in zip(cells, lines, strict=True)):
-        lines = [cell[1].replace('""', '"') if cell else "" for cell in cells]
-    return "\n".join(lines)
+def is_utf8(name: str) -> bool:
+    """Python keeps the bytes of a file's name that are not UTF-8 as lone surrogates."""
+    return name.isascii() or not any("\udc80" <= character <= "\udcff" for character in name)
 
 
-def _unfenced(text: str) -> str:
-    """Text that was copied from a README or a chat brings its code fence along. Lines keep their numbers."""
-    if (start := _FENCE.match(text)) and (rest := text[start.end() :].rstrip()).endswith("\n```"):
-        return "\n" * start[0].count("\n") + rest.removesuffix("```")
-    return text
-
-
-def _unicode_encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    head = raw[:4096]
-    if head.count(0) > len(head) // 4:
-        return "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    return "utf-8"
+def decode_name(name: str, encoding: str) -> str:
+    """A file's name, read from its original bytes in `encoding`."""
+    return name.encode(errors="surrogateescape").decode(encoding)

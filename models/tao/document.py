@@ -1,13 +1,13 @@
-"""A TAO experiment file as a flat list of settings, with its interpolation done."""
+"""A TAO experiment file as a flat list of settings, with each ${reference} replaced by its value."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from models.core.cipher import NVIDIA_CIPHER
 from models.core.errors import SpecError
-from models.data.code_pages import OF_TEXT
 from models.data.documents import load_yaml
 from models.data.text import decode_text
 
@@ -32,18 +32,24 @@ class Setting:
     """Why it has no value."""
 
 
+def _text(content: bytes) -> str:
+    with suppress(UnicodeError):
+        if "\0" not in (text := decode_text(content)):
+            return text
+    raise SpecError(
+        [("body", f"This is not Unicode text. Send the experiment's YAML, saved as UTF-8. {NVIDIA_CIPHER}")]
+    )
+
+
 class Document:
     def __init__(self, content: bytes) -> None:
         try:
-            text, _ = decode_text(content, lambda _: OF_TEXT[0])
-            if "\0" in text:
-                raise SpecError([("body", f"This is not a text file. Send the experiment's YAML. {NVIDIA_CIPHER}")])
-            self._root = load_yaml(text, typed=True)
+            self._root = load_yaml(_text(content), typed=True)
         except (ValueError, RecursionError) as error:
             raise SpecError([("body", f"Not valid YAML ({error}). Correct it there.")]) from None
         if not isinstance(self._root, dict) or not self._root:
             raise SpecError([("body", "Send a TAO experiment file, with sections such as `model` and `train`.")])
-        self._left = _MOST_VALUES
+        self._values_left = _MOST_VALUES
         self.settings = list(self._flat(self._root, (), ()))
         self._values = {key: each.value for each in self.settings if not each.fault for key in (each.key, each.named)}
 
@@ -78,9 +84,9 @@ class Document:
         return value if value is None or isinstance(value, bool | int | float) else str(value) if value else ""
 
     def _resolved(self, value: Any, path: tuple[str, ...], hops: int = 0) -> Any:
-        # YAML's anchors, like references, can make a short file stand for an endless one.
-        self._left -= 1
-        if self._left < 0 or len(path) > _DEEPEST:
+        # References to references can make a short file expand without end, so the values are counted.
+        self._values_left -= 1
+        if self._values_left < 0 or len(path) > _DEEPEST:
             raise SpecError([("body", "It expands to more settings, or deeper ones, than any TAO spec has.")])
         if hops > _DEEPEST:
             raise Unmappable("Its references go round in a circle.")

@@ -28,7 +28,7 @@ def work(payload: Json, reporter: Reporter) -> Json:
     layout, limits = Layout(Path(payload["folder"]).resolve()), DataLimits(**payload["limits"])
     folder, left_out = payload["source"] and Path(payload["source"]), []
     if layout.archive.exists():
-        left_out = unpack(layout.archive, layout.unpacked, limits)
+        left_out = unpack(layout.archive, layout.unpacked, limits, (order["options"] or {}).get("encoding"))
         layout.archive.unlink()
     layout.unpacked.mkdir(exist_ok=True)
     base = payload["base"] and Manifest.read(layout.base_manifest)

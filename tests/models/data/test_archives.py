@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import tarfile
 import tempfile
@@ -38,20 +39,20 @@ def tar_of(files, mode="w:gz"):
     return packed.getvalue()
 
 
-def unpacked(content, **limits):
+def unpacked(content, encoding=None, **limits):
     """The files, and the findings. The target lies deep in a scratch folder, all of which is searched afterwards."""
     with tempfile.TemporaryDirectory() as scratch:
         archive, target = Path(scratch) / "upload", Path(scratch).joinpath(*"abcdefgh", "target")
         archive.write_bytes(content)
         try:
-            findings = unpack(archive, target, DataLimits(**limits))
+            findings = unpack(archive, target, DataLimits(**limits), encoding)
         finally:
             made = [path for path in Path(scratch).rglob("*") if path != archive and path not in target.parents]
             assert all(path.is_relative_to(target) and not path.is_symlink() for path in made)
         return {path.relative_to(target).as_posix(): path.read_bytes() for path in made if path.is_file()}, findings
 
 
-def refusal(content, **limits):
+def refusal(content, encoding=None, **limits):
     with pytest.raises(DataError) as failure:
         unpacked(content, **limits)
     return failure.value.code
@@ -80,17 +81,23 @@ def zip_in_code_page(name, page, extra=b""):
     ("word", "page"),
     [
         ("café", "cp437"),
-        ("søt", "cp850"),
+        ("kočka", "cp852"),
         ("кошка", "cp866"),
         ("表示", "cp932"),
         ("自行车", "gbk"),
         ("고양이", "cp949"),
     ],
 )
-def test_names_in_the_code_pages_of_windows_are_read_and_the_guess_is_named(word, page):
-    files, [finding] = unpacked(zip_in_code_page(f"{word}/1.jpg", page))
-    assert list(files) == [f"{word}/1.jpg"]
-    assert finding.code == "guessed_encoding" and page in finding.message
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_names_that_are_not_utf_8_need_their_encoding_named(word, page, kind):
+    name = f"{word}/1.jpg"
+    packed = zip_in_code_page(name, page) if kind == "zip" else tar_of({os.fsdecode(name.encode(page)): b"1"})
+    with pytest.raises(DataError, match="`encoding`") as refused:
+        unpacked(packed)
+    assert refused.value.code == "bad_encoding" and refused.value.file.endswith("/1.jpg")
+    files, [finding] = unpacked(packed, page)
+    assert list(files) == [name]
+    assert finding.code == "encoding_used" and name in finding.message
 
 
 def test_names_that_are_also_there_in_utf_8_need_no_guess():
@@ -104,9 +111,11 @@ def test_names_that_are_also_there_in_utf_8_need_no_guess():
     )
 
 
-def test_tar_names_that_are_not_utf_8_are_pointed_out_once():
-    files, findings = unpacked(tar_of({"caf\udce9/1.jpg": b"1", "caf\udce9/2.jpg": b"2"}))
-    assert (sorted(files), [each.code for each in findings]) == (["café/1.jpg", "café/2.jpg"], ["guessed_encoding"])
+@pytest.mark.parametrize("saved", ["gbk", "utf-8"])
+def test_one_encoding_serves_all_names(saved):
+    names = ["猫/1.jpg", "狗/1.jpg"]  # In GBK, the first is also valid UTF-8.
+    files, _ = unpacked(tar_of({os.fsdecode(name.encode(saved)): b"1" for name in names}), "gbk")
+    assert set(files) == set(names)
 
 
 def test_companion_files_are_left_out():

@@ -93,7 +93,7 @@ def test_conversions_are_counted_and_huge_images_refused(tmp_path):
     assert findings["image_too_large"].file == "train/red/huge.png"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_text_reads_the_same_however_it_was_saved(encoding, end):
-    assert decode_text(f"café{end}thé{end}".encode(encoding))[0] == "café\nthé\n"
+    assert decode_text(f"café{end}thé{end}".encode(encoding)) == "café\nthé\n"

@@ -7,8 +7,8 @@ from typing import Any
 from models.core.contract import Json
 from models.core.errors import DataError
 from models.data import values
-from models.data.documents import load_json
 from models.data.names import split_in
+from models.data.scan import Scan
 from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import flag, size
@@ -23,7 +23,7 @@ def sources(layout: Layout) -> list[str]:
     scan, found = layout.scan, []
     for name in scan.names:
         if name.lower().endswith(".json") and "captions_" not in name:
-            text = scan.text(name)
+            text = scan.peek(name)
             sections = {match[1].lower() for match in _SECTION.finditer(text)}
             if "images" in sections and (len(sections) > 1 or "file_name" in text):
                 found.append(name)
@@ -34,15 +34,15 @@ def sources(layout: Layout) -> list[str]:
 def read(layout: Layout, files: list[str]) -> RawDataset:
     raw = RawDataset(details={"coco": {"categories": {}}})
     for source in files:
-        document = _parse(layout.scan.text(source), source)
+        document = _parse(layout.scan, source)
         split = split_of_labels(source)
-        annotations = _records(document, "annotations", source)
+        annotations = _section(document, "annotations", source)
         # Test sets are published without their labels.
         if not annotations and ("annotations" not in document or split == "test"):
             layout.scan.note("info", "no_annotations", source, "It has no `annotations`, so labels no image.")
             continue
-        names = _categories(_records(document, "categories", source), annotations, source, raw)
-        records = _image_records(layout, _records(document, "images", source), source, split)
+        names = _categories(_section(document, "categories", source), annotations, source, raw)
+        records = _image_records(layout, _section(document, "images", source), source, split)
         for position, row in enumerate(annotations, 1):
             annotation, image = _annotation(row, position, names, source), _key(row.get("image_id"))
             if image not in records:
@@ -57,27 +57,23 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
     return raw
 
 
-def _parse(text: str, source: str) -> Json:
-    try:
-        document = load_json(text, strict=False, parse_constant=lambda _: None)
-    except (ValueError, RecursionError) as error:
-        message = f"{source} is not valid JSON ({error}). Correct it there, or export it again."
-        raise DataError("bad_labels", message, source) from None
-    if not isinstance(document, dict) or "images" not in _tidy(document):
+def _parse(scan: Scan, source: str) -> Json:
+    document = scan.document(source, "bad_labels")
+    if not isinstance(document, dict) or "images" not in _lower_keys(document):
         message = f"{source} must be one JSON object, with the lists images, annotations and categories."
         raise DataError("bad_labels", message, source)
-    return _tidy(document)
+    return _lower_keys(document)
 
 
-def _tidy(record: Json) -> Json:
+def _lower_keys(record: Json) -> Json:
     return {(key.strip().lower() if key.strip().lower() in _FIELDS else key): value for key, value in record.items()}
 
 
-def _records(document: Json, section: str, source: str) -> list[Json]:
+def _section(document: Json, section: str, source: str) -> list[Json]:
     rows = document.get(section) or []
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise DataError("bad_labels", f"In {source}, `{section}` must be a list of objects.", source)
-    return [_tidy(row) for row in rows]
+    return [_lower_keys(row) for row in rows]
 
 
 def _key(id: Any) -> int | str:

@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from models.data import values
 from models.data.names import split_named
+from models.data.scan import HEAD_BYTES
 from models.data.values import Row
 from models.tasks.detection.formats.classes import is_class_list
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
-from models.tasks.detection.formats.values import head
 
 _FILES_SAMPLED = 200
 _OTHER_FOLDERS = {"calib", "planes", "oxts", "imagesets"}
@@ -50,7 +50,7 @@ def sources(layout: Layout, format: str) -> list[str]:
 
 
 def _format_of(layout: Layout, name: str) -> str | None:
-    for row in values.rows(head(layout.scan, name)):
+    for row in values.rows(layout.scan.peek(name, HEAD_BYTES)):
         if len(row.numbers) >= 4:
             named, in_pixels = values.number(row.name) is None, max(row.numbers) > 2
             return "kitti" if len(row.numbers) >= (7 if named else 14) and (named or in_pixels) else "yolo"

@@ -1,7 +1,6 @@
 """Pascal VOC: an XML file for each image."""
 
 import re
-from contextlib import suppress
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element, ParseError
 
@@ -9,23 +8,23 @@ from defusedxml.ElementTree import fromstring
 
 from models.data import values
 from models.data.names import split_in
-from models.data.scan import Scan
+from models.data.scan import HEAD_BYTES, Scan
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
-from models.tasks.detection.formats.values import flag, head, size
+from models.tasks.detection.formats.values import flag, size
 
 _ROOT = re.compile(r"<(?:\w+:)?annotation[\s>/]", re.IGNORECASE)
 _DECLARATION = re.compile(r"<\?xml[^>]*\?>")
-_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _BARE_AMPERSAND = re.compile(r"(<!\[CDATA\[.*?\]\]>)|&(?!#?\w+;)", re.DOTALL)
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def sources(layout: Layout) -> list[str]:
     files = [name for name in layout.scan.names if name.lower().endswith(".xml")]
-    labels = {name for name in files if _ROOT.search(head(layout.scan, name))}
-    # An empty or garbled file among the labels is one too, and is reported.
+    labels = {name for name in files if _ROOT.search(layout.scan.peek(name, HEAD_BYTES))}
+    # An empty or damaged XML file with an image's name counts too, so that it is reported.
     return [name for name in files if name in labels or (labels and layout.paired_with(name))]
 
 
@@ -35,7 +34,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
         try:
             root = _parse(scan, source)
             annotations = [_annotation(item, f"object {n}", source) for n, item in enumerate(root.findall("object"), 1)]
-        except (ParseError, ValueError) as error:
+        except (ParseError, ValueError, LookupError) as error:
             scan.reject("bad_labels", source, f"It can't be read as VOC labels ({error}). Save it again.")
             raw.skipped.update(layout.paired_with(source))
             continue
@@ -50,7 +49,9 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
 
 
 def _parse(scan: Scan, source: str) -> Element:
-    text = _as_declared(scan.path(source).read_bytes()) or scan.text(source)
+    raw = scan.path(source).read_bytes()
+    # The parser itself can't read declared encodings of several bytes a character, such as GBK.
+    text = raw.decode(declared[1].decode()) if (declared := _ENCODING.match(raw)) else scan.text(source)
     # Tools write paths and class names without escaping them.
     text = _BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", _DECLARATION.sub("", text, count=1))
     root: Element = fromstring(text.replace("&nbsp;", " "))
@@ -59,19 +60,6 @@ def _parse(scan: Scan, source: str) -> Element:
     if root.tag != "annotation":
         raise ValueError(f"its outer element is <{root.tag}>, not <annotation>")
     return root
-
-
-def _as_declared(raw: bytes) -> str | None:
-    """The text in the encoding that the file names, unless an editor has since saved it in another."""
-    match = _ENCODING.match(raw)
-    try:
-        text = raw.decode(match[1].decode()) if match else ""
-    except (UnicodeError, LookupError):
-        return None
-    if len(text) == len(raw):  # Any bytes fit an encoding of single bytes, but few are valid UTF-8 by chance.
-        with suppress(UnicodeDecodeError):
-            text = raw.decode()
-    return text if _ROOT.search(text) else None
 
 
 def _image(layout: Layout, source: str, written: str) -> str | None:

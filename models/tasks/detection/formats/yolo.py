@@ -1,5 +1,6 @@
 """YOLO labels, with Ultralytics' data.yaml or Darknet's lists."""
 
+import re
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
@@ -7,7 +8,6 @@ from typing import Any
 
 from models.core.errors import DataError
 from models.data import values
-from models.data.documents import load_yaml
 from models.data.names import printable, split_named
 from models.data.scan import Scan
 from models.data.values import Row
@@ -56,24 +56,12 @@ def _annotation(row: Row, source: str, keypoints: bool) -> Annotation:
 def _config(scan: Scan) -> _Config:
     files = [name for name in scan.names if name.lower().endswith((".yaml", ".yml"))]
     for name in sorted(files, key=lambda name: (name.count("/"), not PurePosixPath(name).stem.startswith("data"))):
-        text = scan.text(name)
-        if "names" in text.lower() or "train" in text.lower():
-            keys = _parse(text, name)
+        if re.search("names|train", scan.peek(name), re.IGNORECASE):
+            content = scan.document(name, "bad_class_list")
+            keys = {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
             if "names" in keys or "train" in keys:
                 return _Config(name, keys)
     return _Config()
-
-
-def _parse(text: str, name: str) -> dict[str, Any]:
-    fault = None
-    # A Windows path in double quotes is no valid YAML.
-    for attempt in (text, text.replace("\\", "/")):
-        try:
-            content = load_yaml(attempt)
-            return {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
-        except ValueError as error:
-            fault = fault or error
-    raise DataError("bad_class_list", f"{name} is not valid YAML ({fault}). Correct it there.", name)
 
 
 def _names_in(config: _Config) -> dict[int, str]:

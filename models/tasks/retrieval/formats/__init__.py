@@ -5,7 +5,6 @@ from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.core.task import DataOptions
-from models.data.documents import load_yaml
 from models.data.manifest import Sample as Sample
 from models.data.names import split_named
 from models.data.samples import image_samples, note_unlabelled, require_images
@@ -72,10 +71,7 @@ def _display_names(scan: Scan, classes: list[str]) -> dict[str, str]:
     file = next((name for name in scan.names if _CLASS_MAP.fullmatch(PurePosixPath(name).name)), None)
     names: dict[str, str] = {}
     if file:
-        try:
-            names = load_yaml(scan.text(file)) or {}
-        except ValueError as error:
-            raise DataError("bad_class_map", f"{file} is not valid YAML ({error}). Correct it there.", file) from None
+        names = scan.document(file, "bad_class_map") or {}
         if not isinstance(names, dict) or not all(isinstance(name, str) and name.strip() for name in names.values()):
             raise DataError("bad_class_map", f"Each line of {file} must be like `folder: name to show`.", file)
     names = {tidy(folder): tidy(name) for folder, name in names.items()}

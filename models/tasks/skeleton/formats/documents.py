@@ -5,17 +5,13 @@ from typing import Any
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.data.documents import load_json
 from models.data.scan import Scan
 
 GRAPH_FILE = "skeleton.json"
 
 
 def read_json(scan: Scan, file: str) -> Any:
-    try:
-        document = load_json(scan.text(file))
-    except (ValueError, RecursionError) as error:
-        raise DataError("bad_json", f"{file} is not valid JSON ({error}). Correct it there.", file) from None
+    document = scan.document(file, "bad_json")
     return {key.strip().lower(): value for key, value in document.items()} if isinstance(document, dict) else document
 
 

@@ -10,7 +10,6 @@ from models.core.errors import DataError
 from models.data.manifest import Sample
 from models.data.names import printable, split_in
 from models.data.scan import Scan
-from models.data.text import decode_text
 
 
 def database_names(scan: Scan) -> list[str]:
@@ -39,9 +38,7 @@ def _samples(scan: Scan, name: str, records: lmdb.Transaction) -> Iterator[Sampl
             continue
         found += 1
         member = scan.extract(name, f"image-{number.decode()}", bytes(content))
-        written, guessed = decode_text(bytes(records.get(b"label-" + number) or b""))
-        if guessed:
-            scan.note("info", "guessed_encoding", member, f"Its label was read as {guessed}. Store labels as UTF-8.")
+        written = scan.decode_text(member, bytes(records.get(b"label-" + number) or b""))
         text = printable(written).replace("\xa0", " ").strip()
         if file := scan.image(member):
             yield Sample(member, {"image": file}, {"text": text} if text else None, split)

@@ -86,7 +86,6 @@ def test_every_kind_of_mask_reads_to_the_same_classes(tmp_path, mask, files, opt
     [
         ("classes.txt", "\ufeffsky\r\nroad\r\ncafé\r\n\r\n", False),
         ("classes.txt", "sky\nroad\ncafé".encode("utf-16"), False),
-        ("classes.txt", "sky\nroad\ncafé".encode("cp1252"), False),
         ("classes.txt", "sky\nroad\ncafe\u0301", False),
         ("classes.txt", "sky, road, café", False),
         ("labels.txt", "__ignore__\nsky\nroad\ncafé", False),

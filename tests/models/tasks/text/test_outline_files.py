@@ -31,7 +31,6 @@ SAVED = {
     "clean": CLEAN,
     "windows": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode(),
     "utf-16": CLEAN.encode("utf-16"),
-    "cp1252": CLEAN.encode("cp1252"),
     "stray spaces": CLEAN.replace(",", " , ").replace("\n", " \n\n"),
     "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", " "),

@@ -36,7 +36,6 @@ SAVED = {
     "spaces": TABS.replace("\t", "  "),
     "windows": ("\ufeff" + TABS.replace("\n", "\r\n")).encode(),
     "utf-16": TABS.encode("utf-16"),
-    "cp1252": TABS.encode("cp1252"),
     "decomposed": TABS.replace("é", "e\u0301"),
     "backslashes": TABS.replace("w", "C:\\ocr\\Crops\\W").replace(".png", ".PNG"),
     "no suffixes": TABS.replace("w1.png", "w1").replace("w4.png", "w4"),
