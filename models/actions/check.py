@@ -9,6 +9,7 @@ from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.core.contract import DataLimits, Json
 from models.core.errors import DataError
 from models.data.balance import note_imbalance
+from models.data.file_lists import apply_split_tables
 from models.data.manifest import Finding, Manifest, Sample
 from models.data.scan import Reader, Reading, Scan
 from models.data.splits import assign_splits, note_groups
@@ -54,6 +55,7 @@ def check_dataset(
         reading = read(scan, format, settings) if scan.names else Reading("", [], [])
         if scan.names and not reading.samples:
             raise DataError("no_usable_data", f"No usable {task} sample was found. The other findings say why.")
+        reading.samples = apply_split_tables(scan, reading.samples)
         if base:
             manifest = next_version(scan, base, reading, settings, kind)
         else:

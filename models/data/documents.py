@@ -16,8 +16,9 @@ def load_json(text: str) -> Any:
         document = rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
     except (rapidjson.JSONDecodeError, RecursionError) as error:
         offset, reason = re.findall(r"offset (\d+): (.*)", str(error))[0]
-        line = text.encode().count(b"\n", 0, int(offset)) + 1
-        raise ValueError(f"line {line}: {reason.rstrip('.!')}") from None
+        before = text.encode()[: int(offset)].decode(errors="ignore")
+        line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+        raise ValueError(f"line {line} column {column}: {reason.rstrip('.!')}") from None
     if "NaN" in text or "Infinity" in text:
         return json.loads(json.dumps(document), parse_constant=lambda _: None)
     return document

@@ -35,18 +35,22 @@ def cloud(x):
     return np.array([[10.5, -2, -1, 0.5], [x, 0, 0, 0]], "<f4").tobytes()
 
 
-def names_of_numbers(root, task, text):
-    """The names that a classes.txt gives to the labels 0, 1 and 2, and the check."""
+def check_numbers(root, task, text, last=2):
+    """Three samples with the labels 0, 1 and `last`, and a classes.txt."""
     files = {
-        "classification": PICTURES | {"train.txt": "a.png 0\nb.png 1\nc.png 2"},
-        "skeleton": sequences() | {"train_labels.json": {"labels": [0, 1, 2]}},
-        "detection": {"a.png": PICTURE, "a.txt": "".join(f"{number} .5 .5 .2 .2\n" for number in range(3))},
+        "classification": PICTURES | {"train.txt": f"a.png 0\nb.png 1\nc.png {last}"},
+        "skeleton": sequences() | {"train_labels.json": {"labels": [0, 1, last]}},
+        "detection": {"a.png": PICTURE, "a.txt": "".join(f"{number} .5 .5 .2 .2\n" for number in (0, 1, last))},
         "segmentation": {
             "images/a.png": Image.new("RGB", (3, 1)),
-            "masks/a.png": Image.frombytes("L", (3, 1), b"\0\1\2"),
+            "masks/a.png": Image.frombytes("L", (3, 1), bytes([0, 1, last])),
         },
     }
-    checked = check(root, task, files[task] | {"classes.txt": text})
+    return check(root, task, files[task] | {"classes.txt": text})
+
+
+def names_of_numbers(root, task, text, last=2):
+    checked = check_numbers(root, task, text, last)
     if task == "segmentation":
         return [name for _, name in sorted(labels(checked)[0]["values"].items())], checked
     return [
@@ -62,7 +66,7 @@ NUMBERED_TASKS = pytest.mark.parametrize("task", ["classification", "skeleton", 
     "text",
     [
         "# May\ncat\ncafé\xa0cup\u200b\ndog",
-        "name\ncat\ncafé  cup\ndog",
+        "```\ncat\ncafé  cup\ndog\n```",
         "cat\n\ncafé cup\ndog",
         "0: cat\n1: café cup\n2: dog",
         "2\tdog\n1\tcafé cup\n0\tcat",
@@ -79,15 +83,23 @@ def test_every_task_reads_a_class_list_alike(tmp_path, task, text):
 
 
 @NUMBERED_TASKS
-def test_a_title_above_a_class_list_shifts_no_class_and_is_named(tmp_path, task):
-    names, checked = names_of_numbers(tmp_path, task, "My pets\n\ncat\ncafé cup\ndog\n")
-    assert names == NAMES
-    assert "'My pets'" in found(checked, "class_list_title")[0].message
+@pytest.mark.parametrize("title", ["My pets\n", "name", "Classes:"])
+def test_a_first_line_that_is_a_title_or_a_class_is_refused_as_both(tmp_path, task, title):
+    message = refusal(check_numbers(tmp_path, task, f"{title}\ncat\ncafé cup\ndog\n"), "bad_class_list").message
+    assert f"Class 0 is '{title.strip()}' or, if that line is a title, 'cat'" in message
 
 
-@pytest.mark.parametrize("task", ["classification", "skeleton"])
+@NUMBERED_TASKS
+def test_label_is_a_class_even_if_the_last_class_is_unused(tmp_path, task):
+    names, checked = names_of_numbers(tmp_path, task, "label\nbottle\ncap", last=1)
+    assert names[:2] == ["label", "bottle"]
+    assert found(checked, "class_list_title")
+
+
+@NUMBERED_TASKS
 @pytest.mark.parametrize(
-    "names", [["label", "barcode", "seal"], ["#1", "#2", "#3"], ["20 limit", "30 limit", "40 limit"]]
+    "names",
+    [["label", "bottle", "cap"], ["name", "date", "photo"], ["#1", "#2", "#3"], ["20 limit", "30 limit", "40 limit"]],
 )
 def test_names_that_look_like_headings_comments_or_numbers_stay(tmp_path, task, names):
     assert names_of_numbers(tmp_path, task, "\n".join(names))[0] == names

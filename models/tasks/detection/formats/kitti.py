@@ -1,6 +1,6 @@
 """KITTI labels, of which only the class and the 2D box are used."""
 
-from models.data.values import Row
+from models.data.box_lines import BoxLine
 from models.tasks.detection.formats import textual
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
@@ -20,7 +20,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
     return raw
 
 
-def _annotation(row: Row, source: str) -> Annotation:
+def _annotation(row: BoxLine, source: str) -> Annotation:
     name, numbers = row.name, row.numbers
     # A 15th number is a score, unless the line starts as in `zone 2 0.00 0`: a name, truncation and occlusion.
     if len(numbers) == 15 and row.cells[0].isdecimal() and row.cells[2].isdecimal() and not row.cells[1].isdecimal():

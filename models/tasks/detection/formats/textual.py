@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from models.data import values
+from models.data.box_lines import BoxLine, box_lines
 from models.data.names import split_named
 from models.data.scan import HEAD_BYTES
-from models.data.values import Row
 from models.tasks.detection.formats.classes import is_class_list
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
@@ -50,14 +50,14 @@ def sources(layout: Layout, format: str) -> list[str]:
 
 
 def _format_of(layout: Layout, name: str) -> str | None:
-    for row in values.rows(layout.scan.peek(name, HEAD_BYTES)):
+    for row in box_lines(layout.scan.peek(name, HEAD_BYTES)):
         if len(row.numbers) >= 4:
             named, in_pixels = values.number(row.name) is None, max(row.numbers) > 2
             return "kitti" if len(row.numbers) >= (7 if named else 14) and (named or in_pixels) else "yolo"
     return None
 
 
-def read_records(layout: Layout, files: list[str], parse: Callable[[Row, str], Annotation]) -> RawDataset:
+def read_records(layout: Layout, files: list[str], parse: Callable[[BoxLine, str], Annotation]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
         names = layout.paired_with(source)
@@ -66,7 +66,7 @@ def read_records(layout: Layout, files: list[str], parse: Callable[[Row, str], A
         if not (image := layout.one(names, source, PurePosixPath(source).stem)):
             continue
         text, annotations, fault = scan.text(source), [], None
-        for row in values.rows(text):
+        for row in box_lines(text):
             try:
                 annotations.append(parse(row, source))
             except BadRow as error:

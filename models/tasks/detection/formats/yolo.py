@@ -8,9 +8,9 @@ from typing import Any
 
 from models.core.errors import DataError
 from models.data import values
+from models.data.box_lines import BoxLine
 from models.data.names import printable, split_named
 from models.data.scan import Scan
-from models.data.values import Row
 from models.tasks.detection.formats import textual
 from models.tasks.detection.formats.classes import numbered_names
 from models.tasks.detection.formats.layout import Layout
@@ -44,7 +44,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
     return raw
 
 
-def _annotation(row: Row, source: str, keypoints: bool) -> Annotation:
+def _annotation(row: BoxLine, source: str, keypoints: bool) -> Annotation:
     where, count = f"line {row.line}", len(row.numbers)
     if count in (4, 5) or (keypoints and count > 5):
         return Annotation(row.name, row.numbers[:4], source, where)

@@ -1,28 +1,21 @@
 """The rows of a table of pairs, however a spreadsheet saved it."""
 
-import csv
-import io
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.data.images import has_image_suffix
-from models.data.names import printable, split_named, split_of_file
+from models.data.names import printable, split_of_file
 from models.data.scan import Scan
-from models.data.text import as_typed
+from models.data.tables import Table, content_lines, plain_title, read_table
 
 _TITLES = {
     "image": ("inputpath", "image", "imagepath", "testimage", "testpath", "input", "test", "sample", "file"),
     "golden": ("goldenpath", "golden", "goldenimage", "reference", "referencepath", "template", "templatepath"),
     "label": ("label", "labels", "class", "defect", "result"),
     "part": ("objectname", "object"),
-    "split": ("split", "set", "subset"),
 }
-_DELIMITERS = ",;\t|"
-_ROWS_ABOVE_TITLES = 50
+_KNOWN_TITLES = {*_TITLES["image"], *_TITLES["golden"]}
 _LONGEST_CELL = 1024
 ADVICE = "Give it the title row image,golden,label or input_path,golden_path,label,object_name."
 
@@ -51,7 +44,7 @@ def read_tables(scan: Scan) -> list[Row]:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             unread.append((name, "Save it as CSV."))
         elif path.suffix.lower() in (".csv", ".tsv") or (path.suffix.lower() == ".txt" and split_of_file(path.name)):
-            if found := _rows(name, as_typed(scan.text(name))):
+            if found := _rows(scan, name):
                 rows += found
             else:
                 unread.append((name, f"It lists no image with a golden image. {ADVICE}"))
@@ -63,61 +56,37 @@ def read_tables(scan: Scan) -> list[Row]:
     return sorted(rows, key=lambda row: not row.split)
 
 
-def _rows(name: str, text: str) -> list[Row]:
-    layouts = (
-        (delimiter, line, columns)
-        for recognise in (_titled, _untitled)
-        for delimiter in _DELIMITERS
-        for line, cells in islice(_cells(name, text, delimiter, strict=False), _ROWS_ABOVE_TITLES)
-        if (columns := recognise(cells))
-    )
-    if not (layout := next(layouts, None)):
+def _rows(scan: Scan, name: str) -> list[Row]:
+    table = read_table(name, content_lines(scan.peek(name)), _is_pair, _KNOWN_TITLES)
+    if not table or not (columns := _columns(table)):
         return []
-    delimiter, first, columns = layout
-    rows = []
-    for line, cells in _cells(name, text, delimiter, strict=True):
-        if line < first:
-            continue
-        if titles := _titled(cells):  # Tables that were joined repeat their titles.
-            columns = titles
-            continue
-        values = {key: cells[at] if at < len(cells) else "" for key, at in columns.items()}
-        split = split_named(values["split"]) if values.get("split") else split_of_file(name)
-        if split is None:
-            message = f"Line {line} of {name} has the split '{values['split']}'. Use train, val or test."
-            raise DataError("bad_split", message, name)
-        rows.append(
-            Row(name, line, values["image"], values["golden"], values.get("label", ""), values.get("part"), split)
-        )
+    scan.text(name)  # Now that the file is known to hold pairs, a wrong encoding is an error.
+    table.check_quotes()
+    split_column, rows = table.split_column(taken=columns), []
+    for row in table.rows:
+        image, golden, label, part = (printable(row[at][:_LONGEST_CELL]) for at in columns)
+        if all(_is_among(row.cells, _TITLES[key]) for key in ("image", "golden", "label")):
+            message = f"{table.source(row)} is a second, different title row. Give all rows the same columns."
+            raise DataError("bad_table", message, name)
+        split = table.split_of(row, split_column, split_of_file(name))
+        rows.append(Row(name, row.line, image, golden, label, None if columns[3] is None else part, split))
     return rows
 
 
-def _cells(name: str, text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    """Rows that hold something, with the lines that they start on."""
-    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
-    try:
-        for row in reader:
-            if strict and any(cell.count(delimiter) > 1 and "\n" in cell for cell in row):
-                raise csv.Error("the cell takes in the rows below it")
-            cells = [printable(cell[:_LONGEST_CELL]).strip() for cell in row]
-            if any(cells) and not cells[0].startswith("# "):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            message = f"Line {line} of {name} can't be read ({error}). Look for a quotation mark that isn't closed."
-            raise DataError("bad_table", message, name) from None
+def _is_among(cells: list[str], titles: tuple[str, ...]) -> bool:
+    return any(plain_title(cell) in titles for cell in cells)
 
 
-def _titled(cells: list[str]) -> dict[str, int] | None:
-    titles = [re.sub(r"[^a-z0-9]", "", cell.lower()) for cell in cells]
-    columns = {}
-    for key, known in _TITLES.items():
-        if title := next((title for title in known if title in titles), None):
-            columns[key] = titles.index(title)
-    return columns if {"image", "golden"} <= set(columns) else None
+def _is_pair(cells: list[str]) -> bool:
+    return len(cells) > 1 and has_image_suffix(cells[0]) and has_image_suffix(cells[1])
 
 
-def _untitled(cells: list[str]) -> dict[str, int] | None:
-    fits = len(cells) > 1 and has_image_suffix(cells[0]) and has_image_suffix(cells[1]) and not any(cells[3:])
-    return {"image": 0, "golden": 1, "label": 2} if fits else None
+def _columns(table: Table) -> list[int | None]:
+    """Those of `_TITLES`. Without titles, they are the image, the golden image and the label. Empty if neither fits."""
+    columns = [table.column(titles) for titles in _TITLES.values()]
+    if None not in columns[:2]:
+        return columns
+    if not table.rows or not _is_pair(table.rows[0].cells):
+        return []
+    others = table.filled_columns(but=(0, 1, table.split_column(taken=(0, 1))))
+    return [0, 1, next(iter(others), None), None] if len(others) <= 1 else []

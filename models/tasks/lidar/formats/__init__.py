@@ -10,11 +10,11 @@ import numpy as np
 
 from models.core.contract import Json
 from models.core.errors import DataError
+from models.data.box_lines import box_lines
 from models.data.manifest import File, Sample
 from models.data.samples import note_unlabelled
 from models.data.scan import Reading, Scan
 from models.data.spelling import folded, one_spelling, twins
-from models.data.values import rows
 from models.tasks.lidar.boxes import inside
 from models.tasks.lidar.clouds import in_view, points_in
 from models.tasks.lidar.formats.calibration import Calibration
@@ -74,7 +74,7 @@ def _labelled(scan: Scan, frame: Frame, kitti: bool, options: LidarOptions) -> L
         return frame, calibration, None
     objects = []
     chosen, distinct = set(map(folded, options.classes or ())), twins(options.classes or ())
-    for row in rows(scan.text(frame.label)):
+    for row in box_lines(scan.text(frame.label)):
         key = folded(row.name)
         left_out = options.classes and (row.name not in options.classes if key in distinct else key not in chosen)
         if key == "dontcare" or left_out:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models.data.text import as_typed
-from models.data.values import cells_of, numbers
+from models.data.tables import number_cells, typed_lines
+from models.data.values import numbers
 
 _VIEW_MARGIN = 0.02
 _LINE = re.compile(r'\s*"?(\w+)\s*[:=]?"?(.*)')
@@ -21,8 +21,8 @@ class Calibration:
 
     @classmethod
     def parse(cls, text: str) -> "Calibration":
-        lines = filter(None, map(_LINE.match, as_typed(text).split("\n")))
-        found = {line[1].lower(): np.array(numbers(cells_of(line[2]))) for line in lines}
+        lines = filter(None, map(_LINE.match, typed_lines(text)))
+        found = {line[1].lower(): np.array(numbers(number_cells(line[2], 9))) for line in lines}
 
         def matrix(columns: int, *names: str) -> np.ndarray | None:
             values = next((found[name.lower()] for name in names if name.lower() in found), None)
@@ -39,7 +39,7 @@ class Calibration:
         return cls(to_camera, matrix(4, "P2"))
 
     def lidar_box(self, box: list[float]) -> list[float]:
-        """KITTI gives the middle of a box's bottom, and a turn about the camera's y, which points down."""
+        """From KITTI's box: the centre of its bottom face, and a rotation about the camera's y, which points down."""
         x, y, z, length, width, height, turn = box
         back = np.linalg.inv(self.to_camera)
         centre, heading = back @ [x, y - height / 2, z, 1], back @ [np.cos(turn), 0, -np.sin(turn), 0]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.data.class_lists import untitled_text
-from models.data.class_tables import Entry, read_entries
+from models.data.class_lists import Entry, read_entries
 from models.data.manifest import Manifest
 from models.data.names import printable
 from models.data.scan import Scan
@@ -39,7 +38,7 @@ def find_legend(scan: Scan, options: SegmentationOptions, used: set[int]) -> Leg
         return Legend("options.classes", [Entry(printable(name)) for name in options.classes])
     for pattern in _FILES:
         names = [name for name in scan.names if pattern.fullmatch(PurePosixPath(name).name.lower())]
-        legends = [Legend(name, read_entries(name, untitled_text(scan, name, used))) for name in names]
+        legends = [Legend(name, read_entries(scan, name, used)) for name in names]
         for empty in (legend.source for legend in legends if not legend.entries):
             scan.note("warning", "bad_class_list", empty, "Skipped. It lists no classes. Give one class a line.")
         if legends := [legend for legend in legends if legend.entries]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.data.class_tables import Entry
+from models.data.class_lists import Entry
 from models.data.scan import Scan
 from models.tasks.segmentation.formats.legend import Legend
 from models.tasks.segmentation.masks import Colour, Encoding, Survey, is_grey, unpack

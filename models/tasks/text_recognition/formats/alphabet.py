@@ -6,10 +6,9 @@ from pathlib import PurePosixPath
 from models.data.manifest import Sample
 from models.data.names import printable
 from models.data.scan import Scan
-from models.data.text import as_typed
+from models.data.tables import typed_lines
 
 _LIST_NAME = re.compile(r"(char(acter)?s?([ _-]?(list|set|dict))?|alphabet)(\.(txt|csv))?", re.IGNORECASE)
-_QUOTED = re.compile(r'"(""|[,;])"')
 
 
 def is_character_list(name: str) -> bool:
@@ -41,8 +40,7 @@ def alphabet(scan: Scan, labelled: list[Sample]) -> list[str]:
 
 def _declared(scan: Scan, file: str) -> dict[str, None]:
     """One character a line, or all of them on one line."""
-    lines = [printable(line).strip() for line in as_typed(scan.text(file)).split("\n")]
-    lines = [match[1][0] if (match := _QUOTED.fullmatch(line)) else line for line in lines]
+    lines = [printable(line).strip() for line in typed_lines(scan.text(file))]
     if sum(len(line) == 1 for line in lines) > sum(len(line) > 1 for line in lines):
         for number, line in enumerate(lines, 1):
             if len(line) > 1:

@@ -1,67 +1,94 @@
-"""List files: which image each row means, and its split."""
+"""List files of images and their texts. A text may hold any delimiter or quotation mark, and must not change."""
 
 import re
-from pathlib import PurePosixPath
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.data.names import printable, split_in, split_named, split_of_file
+from models.data.file_lists import FileList, ListedLabels, may_be_list, read_file_list
+from models.data.names import printable, split_in, split_of_file
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
-from models.data.split_lists import ListedSplits
+from models.data.split_lists import note_unused_list
+from models.data.tables import QUOTED, SPACES, Row, Table, unquoted
 from models.tasks.text_recognition.formats.alphabet import is_character_list
-from models.tasks.text_recognition.formats.rows import Row, rows_of
 
-_SUFFIXES = (".txt", ".csv", ".tsv", ".lst")
-_NEVER_LISTS = re.compile(r"licen[cs]e|readme|credit|attribution|copyright", re.IGNORECASE)
+_TEXT_TITLES = ("text", "transcription", "transcript", "label", "word", "words", "gt", "groundtruth", "identity")
+_ADVICE = "Add a title row that calls the columns `image` and `text`, and put the texts in quotation marks."
 
 
 def read_lists(scan: Scan) -> dict[str, tuple[Json | None, str]]:
     """The label and split of every image that a list names."""
-    index, splits = FileIndex(scan), ListedSplits(scan)
-    labels: dict[str, Json] = {}
-    sources: dict[str, str] = {}
-    for name in filter(_may_be_list, scan.names if scan.image_names else []):
-        for row, image, split in _found(scan, index, name):
-            splits.add(image, split, name)
-            if text := printable(row.text).replace("\xa0", " ").strip():
-                source, earlier = f"Line {row.line} of {name}", labels.setdefault(image, {"text": text})["text"]
-                if text != earlier:
-                    message = f"{source} labels {image} '{text}'. {sources[image]} labels it '{earlier}'. Remove one."
-                    raise DataError("conflicting_labels", message, name)
-                sources[image] = source
-    return {image: (labels.get(image), split) for image, split in splits.items()}
+    index, listed = FileIndex(scan), ListedLabels(scan)
 
+    def folder_split(name: str) -> str:
+        return split_in(name, scan.wrapper, any_word=True)
 
-def _may_be_list(name: str) -> bool:
-    path = PurePosixPath(name)
-    return path.suffix.lower() in _SUFFIXES and not _NEVER_LISTS.search(path.stem) and not is_character_list(name)
+    def find(path: str, source: str, split: str) -> list[str]:
+        """Splits often number their images alike, so a list in one split's folder can't name another's images."""
+        names = index.find(path, source, split)
+        return [name for name in names if folder_split(name) in ("", split) or not folder_split(source) == split != ""]
 
-
-def _found(scan: Scan, index: FileIndex, name: str) -> list[tuple[Row, str, str]]:
-    """Each row that names an image, with that image and its split."""
-    own, of_folder = split_of_file(name, scan.wrapper, any_word=True), split_in(name, scan.wrapper, any_word=True)
-    rows = rows_of(scan.text(name), name, lambda text: bool(index.find(text, name, own)))
-    found, missing = [], []
-    for row in rows:
-        source = f"Line {row.line} of {name}"
-        split = split_named(row.split) if row.split else own
-        if split is None:
-            raise DataError("bad_split", f"{source} has the split '{row.split}'. Use train, val or test.", name)
-        images = index.find(row.image, name, split)
-        if of_folder == own != "":
-            # Splits often number their images alike, so another split's image is no stand-in for a missing one.
-            images = [image for image in images if split_in(image, scan.wrapper, any_word=True) in ("", own)]
-        if len(images) > 1:
-            message = f"{source} could mean {images[0]} or {images[1]}. Write the image's whole path."
-            raise DataError("ambiguous_image", message, name)
-        if images:
-            found.append((row, images[0], split or split_in(images[0], scan.wrapper, any_word=True)))
+    for name in scan.names if scan.image_names else []:
+        if not may_be_list(name) or is_character_list(name):
+            continue
+        if found := read_file_list(index, name, _TEXT_TITLES, padding=""):
+            listed.add(found, split_of_file(name, scan.wrapper, any_word=True), find, _texts(found).__getitem__)
         else:
-            missing.append(f"{source} names no image of the dataset: '{row.image[:200]}'. Skipped.")
-    if not found:
-        scan.note("warning", "unused_list", name, "None of its lines starts with the path of an image of the dataset.")
-        return []
-    for message in missing:
-        scan.note("warning", "missing_image", name, message)
-    return found
+            note_unused_list(scan, name)
+    labels = {name: {"text": text} for name, text in listed.labels.items()}
+    return {name: (labels.get(name), split or folder_split(name)) for name, split in listed.splits.items()}
+
+
+def _texts(found: FileList) -> dict[Row, str]:
+    table, column = found.table, found.label_column
+    for row in table.rows:
+        if "\n" in row[1 if column is None else column]:
+            message = f"The text on line {row.line} of {table.file} has a line break. An image can show one line."
+            raise DataError("bad_line", message, table.file)
+    has_two_columns = column is None or (column == 1 and sum(map(bool, table.titles)) == 2)
+    if found.file_column == 0 and found.split_column is None and has_two_columns:
+        texts = _rests_of_lines(table)
+    else:
+        texts = _column_of_texts(found)
+    return {row: printable(text).replace("\xa0", " ").strip() for row, text in zip(table.rows, texts, strict=True)}
+
+
+def _column_of_texts(found: FileList) -> list[str]:
+    table = found.table
+    if found.label_column is None:
+        others = table.filled_columns(but=(found.file_column, found.split_column))
+        if len(others) > 1 or (others and table.titles):
+            raise DataError(
+                "ambiguous_list", f"No column of {table.file} is known to be the text. {_ADVICE}", table.file
+            )
+        return [row[next(iter(others), None)] for row in table.rows]
+    for row in table.rows:
+        if any(row.cells[len(table.titles) :]):
+            message = f"{table.source(row)} has more cells than there are titles. Put its text in quotation marks."
+            raise DataError("ambiguous_list", message, table.file)
+    return [row[found.label_column] for row in table.rows]
+
+
+def _rests_of_lines(table: Table) -> list[str]:
+    """Where the image comes first, all that follows it is the text, also if that holds the delimiter."""
+    mark = table.delimiter
+    texts = [row[1] if mark == SPACES else row.text.partition(mark)[2].strip(" ") for row in table.rows]
+    if mark != SPACES and len(texts) > 1:
+        while all(text.endswith(mark) for text in texts):  # A spreadsheet's empty columns.
+            texts = [text[:-1].strip(" ") for text in texts]
+        if all(mark in QUOTED.sub("", text.replace('\\"', "")).strip() for text in texts):
+            message = f"{table.file} has several columns that could be the text. {_ADVICE}"
+            raise DataError("ambiguous_list", message, table.file)
+    texts = [text.strip() for text in texts]
+    all_quoted = all(len(text) > 1 and text[0] == text[-1] == '"' for text in texts if text)
+    return [_without_quotes(text, mark, all_quoted) for text in texts]
+
+
+def _without_quotes(text: str, mark: str, all_quoted: bool) -> str:
+    """Quotation marks are part of the text, unless a CSV writer would have added them, or every text has them."""
+    if QUOTED.fullmatch(text):
+        added = all_quoted or mark in ",;|" or '""' in text[1:-1] or (mark == "\t" and "," in text)
+        return unquoted(text) if added else text
+    if all_quoted or (text == '""' and mark in ",;|"):
+        return re.sub(r'\\(["\\])', r"\1", text[1:-1])  # ICDAR's files escape with backslashes.
+    return text

@@ -1,0 +1,130 @@
+"""Tables whose rows each name a data file, such as an image, and may give its label and its split."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from models.core.errors import DataError
+from models.data.images import SUFFIXES, has_image_suffix
+from models.data.manifest import Sample
+from models.data.names import split_named, stem_of
+from models.data.pairing import FileIndex
+from models.data.scan import Scan
+from models.data.split_lists import ListedSplits
+from models.data.tables import SPACES, SPLIT_TITLES, Row, Table, content_lines, read_table, unquoted
+
+_NEVER_LISTS = re.compile(r"licen[cs]e|readme|credit|attribution|copyright|submission")
+_FILE_TITLES = ("filename", "file", "image", "img", "path", "imagepath", "filepath", "imagename", "name", "id")
+_IMAGE_END = re.compile(rf"""(?:{"|".join(map(re.escape, SUFFIXES))})["']?(?=\s|$)""", re.IGNORECASE)
+_ROWS_SAMPLED = 100
+Find = Callable[[str, str, str], list[str]]
+"""`FileIndex.find`, or a stricter search with its arguments."""
+
+
+@dataclass(frozen=True)
+class FileList:
+    table: Table
+    file_column: int
+    label_column: int | None
+    """None unless its title shows it."""
+    split_column: int | None
+
+
+def may_be_list(name: str) -> bool:
+    return name.lower().endswith((".txt", ".csv", ".tsv", ".lst")) and not _NEVER_LISTS.search(stem_of(name))
+
+
+def read_file_list(index: FileIndex, name: str, label_titles: Sequence[str], padding: str = ";,\t") -> FileList | None:
+    """None if no row names a file of the dataset. `padding` is that of `typed_lines`."""
+
+    def is_file(cell: str) -> bool:
+        return bool(index.find(cell, name, ""))
+
+    def is_data(cells: list[str]) -> bool:
+        return any(has_image_suffix(cell) or is_file(cell) for cell in cells)
+
+    def path_and_rest(text: str) -> list[str]:
+        """Both may hold spaces. The path ends at an image's suffix, or else where it first names a file."""
+        if suffix := _IMAGE_END.search(text):
+            end = suffix.end()
+        else:
+            gaps = [gap.start() for gap in re.finditer(r"\s+|$", text)][:32]
+            end = next((gap for gap in (len(text), *gaps) if is_file(text[:gap])), gaps[0])
+        return [unquoted(text[:end]), text[end:].strip()]
+
+    lines = content_lines(index.scan.peek(name), padding)
+    table = read_table(name, lines, is_data, {*_FILE_TITLES, *label_titles, "split"}, "\t;,| ", path_and_rest)
+    sample = table.rows[:_ROWS_SAMPLED] if table else []
+    # A column of whole file names wins over one of row numbers that happen to be the files' stems.
+    hits = Counter((has_image_suffix(cell), at) for row in sample for at, cell in enumerate(row.cells) if is_file(cell))
+    (has_suffix, column), count = max(hits.items(), key=lambda hit: (hit[0][0], hit[1]), default=((False, 0), 0))
+    if not table or not count or (not has_suffix and count < len(sample) / 2):
+        return None
+    if table.delimiter == SPACES and len(table.rows) > 1 and all(_last_word_is_split(row[1]) for row in table.rows):
+        rows = [replace(row, cells=[row[0], *row[1].rsplit(None, 1)]) for row in table.rows]
+        table = replace(table, rows=rows, titles=" ".join(table.titles).split())
+    label = table.column(label_titles)
+    split = table.split_column(taken=(column, label))
+    # One word throughout, such as `train`, may as well be a class, or the end of one as in `steam train`.
+    doubtful = split is not None and label is None and table.column(SPLIT_TITLES) is None
+    if doubtful and len({row[split] for row in table.rows}) == 1:
+        if len(table.rows) == 1 and not table.filled_columns(but=(column, split)):
+            split = None
+        elif table.delimiter == SPACES or not table.filled_columns(but=(column, split)):
+            message = f"In {name}, '{table.rows[0][split]}' could be the split or belong to the label."
+            raise DataError("ambiguous_list", f"{message} Use commas, and the titles `label` and `split`.", name)
+    return FileList(table, column, label, split)
+
+
+def _last_word_is_split(text: str) -> bool:
+    words = text.split()
+    return len(words) > 1 and bool(split_named(words[-1]))
+
+
+class ListedLabels:
+    """What several lists say together. They must agree on each file's label."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan = scan
+        self.splits = ListedSplits(scan)
+        self.labels: dict[str, str] = {}
+        self.sources: dict[str, str] = {}
+        """The line that gave each file its label or, without one, that first named it."""
+
+    def add(self, listed: FileList, own_split: str, find: Find, label_of: Callable[[Row], str]) -> None:
+        """`own_split` is that of the rows that name none. A row without a label gives an empty one."""
+        table = listed.table
+        self._scan.text(table.file)  # Now that the file is known to be a list, a wrong encoding is an error.
+        for row in table.rows:
+            source, path = table.source(row), row[listed.file_column]
+            split = table.split_of(row, listed.split_column, own_split)
+            names = find(path, table.file, split)
+            if len(names) > 1:
+                message = f"{source} could mean {names[0]} or {names[1]}. Write the whole path."
+                raise DataError("ambiguous_image", message, table.file)
+            if not names:
+                message = f"{source} names no image of the dataset: '{path[:200]}'. Skipped."
+                self._scan.note("warning", "missing_image", table.file, message)
+                continue
+            name, label = names[0], label_of(row)
+            self.splits.add(name, split, table.file)
+            if label and self.labels.setdefault(name, label) != label:
+                message = f"{source} labels {name} '{label}'. {self.sources[name]} labels it '{self.labels[name]}'."
+                raise DataError("conflicting_labels", f"{message} Remove one.", table.file)
+            if label or name not in self.sources:
+                self.sources[name] = source
+
+
+def apply_split_tables(scan: Scan, samples: list[Sample]) -> list[Sample]:
+    """Give samples the splits of any table that the task's reader had no use for, such as a metadata.csv."""
+    index, listed = FileIndex(scan, [sample.key for sample in samples]), ListedLabels(scan)
+    for name in filter(may_be_list, scan.with_suffix(".csv", ".tsv")):
+        found = None if name in scan.texts_read else read_file_list(index, name, ["label", "class"])
+        if found and found.split_column is not None:
+            listed.add(found, "", index.find, lambda row: "")
+    for sample in samples:
+        if sample.split == "train" and (split := listed.splits.get(sample.key)) in ("val", "test"):
+            message = f"{listed.sources[sample.key]} puts {sample.key} in {split}, but the layout puts it in train."
+            raise DataError("conflicting_splits", f"{message} Move the file, or correct the table.", sample.key)
+    return [replace(sample, split=sample.split or listed.splits.get(sample.key, "")) for sample in samples]
