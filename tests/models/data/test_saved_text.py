@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from PIL import Image
 
 from models.actions.check import check_dataset
 from models.core.errors import SpecError
@@ -56,7 +57,7 @@ def test_a_file_that_holds_no_labels_may_have_any_encoding(tmp_path, name):
 
 @LANGUAGES
 def test_folder_names_that_are_not_utf_8_need_their_encoding_named(tmp_path, encoding, names):
-    write(tmp_path, {os.fsdecode(f"{name}/1.png".encode(encoding)): PICTURE for name in names})
+    write(tmp_path, {os.fsdecode(f"{name}/1.png".encode(encoding)): Image.new("L", (9, 9)) for name in names})
     refusal(check_dataset(tmp_path, "classification"), "bad_encoding")
     assert check_dataset(tmp_path, "classification", options={"encoding": encoding}).manifest.classes == sorted(names)
 

@@ -24,9 +24,7 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
     has_folders = len({place.label for place in by_folder.values()} - {None}) > 1
     names = list(filter(may_be_list, scan.names))
     if has_folders and not required:  # Beside class folders, a file must be named like a list to overrule them.
-        names = [
-            name for name in names if _LIST_NAMES.fullmatch(stem_of(name)) or split_of_file(posixpath.basename(name))
-        ]
+        names = list(filter(_is_named_like_list, names))
     for name in names[:_MOST_CANDIDATES]:
         if not _is_class_list(scan, name) and (found := read_file_list(index, name, _LABEL_TITLES)):
             found.table.check_quotes()
@@ -39,6 +37,10 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
         name: Placed(split or by_folder[name].split, listed.labels.get(name), listed.sources[name])
         for name, split in listed.splits.items()
     }
+
+
+def _is_named_like_list(name: str) -> bool:
+    return bool(_LIST_NAMES.fullmatch(stem_of(name)) or split_of_file(posixpath.basename(name)))
 
 
 def _is_class_list(scan: Scan, name: str) -> bool:

@@ -59,7 +59,7 @@ def _column_of_texts(found: FileList) -> list[str]:
         others = table.filled_columns(but=(found.file_column, found.split_column))
         if len(others) > 1 or (others and table.titles):
             raise DataError(
-                "ambiguous_list", f"No column of {table.file} is known to be the text. {_ADVICE}", table.file
+                "ambiguous_list", f"{table.file} has no column titled `text`. {_ADVICE}", table.file
             )
         return [row[next(iter(others), None)] for row in table.rows]
     for row in table.rows:
@@ -76,7 +76,8 @@ def _rests_of_lines(table: Table) -> list[str]:
     if mark != SPACES and len(texts) > 1:
         while all(text.endswith(mark) for text in texts):  # A spreadsheet's empty columns.
             texts = [text[:-1].strip(" ") for text in texts]
-        if all(mark in QUOTED.sub("", text.replace('\\"', "")).strip() for text in texts):
+        outside_quotes = [QUOTED.sub("", text.replace('\\"', "")) for text in texts]
+        if all(mark in text for text in outside_quotes) or any("\t" in text.strip() for text in outside_quotes):
             message = f"{table.file} has several columns that could be the text. {_ADVICE}"
             raise DataError("ambiguous_list", message, table.file)
     texts = [text.strip() for text in texts]

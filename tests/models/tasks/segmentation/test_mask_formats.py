@@ -200,7 +200,7 @@ def test_a_blended_edge_in_a_colour_mask_is_ignored_with_a_finding(tmp_path):
         (THREE, LISTED, "jpg", "not_a_mask", "Save masks as PNG"),
         (THREE.astype(np.float32) / 4, LISTED, "tif", "not_a_mask", "holds fractions"),
         (THREE, {"classes.txt": "0,sky\n1,road\n1,café"}, "png", "bad_class_list", "have the same value"),
-        (THREE, {"classes.json": '["sky", '}, "png", "bad_class_list", "classes.json can't be read"),
+        (THREE, {"classes.json": '["sky", '}, "png", "bad_class_list", "classes.json is not valid JSON (line 1"),
     ],
 )
 def test_masks_that_cannot_be_trusted_are_refused_with_the_fix(tmp_path, mask, files, suffix, code, words):

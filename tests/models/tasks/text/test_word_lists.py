@@ -65,6 +65,8 @@ def test_punctuation_at_the_start_of_a_text_is_kept(tmp_path):
     ("files", "code", "named"),
     [
         ({"gt.txt": "w1.png\ta\t0.9\nw3.png\tb\t0.8\n"}, "ambiguous_list", "title row"),
+        ({"gt.txt": "w1.png\ta\tchecked\nw3.png\tb\n"}, "ambiguous_list", "title row"),
+        ({"gt.csv": "w1.png,a,checked\nw3.png,b,\n"}, "ambiguous_list", "title row"),
         ({"gt.csv": "image,text,by\nw1.png,1,5,me\n"}, "ambiguous_list", "Line 2"),
         ({"gt.csv": 'w1.png,"two\nlines"\nw3.png,b\n'}, "bad_line", "line 1 of gt.csv"),
         ({"gt.csv": "image,text,split\nw1.png,a,spare\n"}, "bad_split", "'spare'"),
