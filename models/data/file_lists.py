@@ -95,7 +95,7 @@ class ListedLabels:
     def add(self, listed: FileList, own_split: str, find: Find, label_of: Callable[[Row], str]) -> None:
         """`own_split` is that of the rows that name none. A row without a label gives an empty one."""
         table = listed.table
-        self._scan.text(table.file)  # Now that the file is known to be a list, a wrong encoding is an error.
+        self._scan.use_table(table.file)
         for row in table.rows:
             source, path = table.source(row), row[listed.file_column]
             split = table.split_of(row, listed.split_column, own_split)
@@ -120,7 +120,7 @@ def apply_split_tables(scan: Scan, samples: list[Sample]) -> list[Sample]:
     """Give samples the splits of any table that the task's reader had no use for, such as a metadata.csv."""
     index, listed = FileIndex(scan, [sample.key for sample in samples]), ListedLabels(scan)
     for name in filter(may_be_list, scan.with_suffix(".csv", ".tsv")):
-        found = None if name in scan.texts_read else read_file_list(index, name, ["label", "class"])
+        found = None if name in scan.tables_used else read_file_list(index, name, ["label", "class"])
         if found and found.split_column is not None:
             listed.add(found, "", index.find, lambda row: "")
     for sample in samples:

@@ -80,7 +80,8 @@ class Scan:
         self._folder = folder.resolve()
         self.limits = limits
         self._options = options
-        self.texts_read: set[str] = set()
+        self.tables_used: set[str] = set()
+        """The tables whose rows, and so whose splits, a reader has used."""
         self.on_progress = on_progress
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[Severity, str]] = Counter()
@@ -149,8 +150,12 @@ class Scan:
 
     def text(self, name: str) -> str:
         """A text file's content. One that is not Unicode needs the option `encoding`."""
-        self.texts_read.add(name)
         return self.decode_text(name, self._bytes(name))
+
+    def use_table(self, name: str) -> None:
+        """A table is recognised from `peek`. Only once it is used is a wrong encoding an error."""
+        self.text(name)
+        self.tables_used.add(name)
 
     def decode_text(self, name: str, raw: bytes) -> str:
         with suppress(UnicodeError):

@@ -60,7 +60,7 @@ def _rows(scan: Scan, name: str) -> list[Row]:
     table = read_table(name, content_lines(scan.peek(name)), _is_pair, _KNOWN_TITLES)
     if not table or not (columns := _columns(table)):
         return []
-    scan.text(name)  # Now that the file is known to hold pairs, a wrong encoding is an error.
+    scan.use_table(name)
     table.check_quotes()
     split_column, rows = table.split_column(taken=columns), []
     for row in table.rows:

@@ -58,9 +58,7 @@ def _column_of_texts(found: FileList) -> list[str]:
     if found.label_column is None:
         others = table.filled_columns(but=(found.file_column, found.split_column))
         if len(others) > 1 or (others and table.titles):
-            raise DataError(
-                "ambiguous_list", f"{table.file} has no column titled `text`. {_ADVICE}", table.file
-            )
+            raise DataError("ambiguous_list", f"{table.file} has no column titled `text`. {_ADVICE}", table.file)
         return [row[next(iter(others), None)] for row in table.rows]
     for row in table.rows:
         if any(row.cells[len(table.titles) :]):
