@@ -11,7 +11,7 @@ from models.data.values import tidy
 
 @lru_cache(maxsize=2**16)
 def folded(name: str) -> str:
-    """What the spellings of one name have in common. A single letter's case is its meaning."""
+    """A key that is equal for `Red_cat` and `red cat`. Single letters keep their case: `a` and `A` may be classes."""
     name = tidy(name)
     if len(name) <= 1:
         return name
@@ -21,7 +21,7 @@ def folded(name: str) -> str:
 
 
 def twins(names: Iterable[str]) -> set[str]:
-    """The folded names that a list has in several spellings, and so means to tell apart."""
+    """The `folded` keys that a list has in several spellings, such as `Cat` and `cat`. Those are distinct classes."""
     return {key for key, count in Counter(map(folded, set(names))).items() if count > 1}
 
 

@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"\d{1,9}(?:[.,]0+)?|\d(?:[.,]\d+)?E\+0\d")
 def class_names(
     scan: Scan, by_folder: dict[str, Placed], listed: dict[str, Placed]
 ) -> tuple[dict[str, Placed], list[str]]:
-    """Every image's place, with its class by name, and the classes in order."""
+    """Every image's split and class name, and the classes in order. Lists overrule folders."""
     in_folders = {name: place for name, place in by_folder.items() if place.label is not None}
     given = {name: place for name, place in listed.items() if place.label is not None}
     file, numbered = _declared(scan, listed, given or in_folders)
@@ -28,7 +28,7 @@ def class_names(
     _refuse_stray_text(given, file, declared)
     by_folder = by_folder | _named(in_folders, file, numbered)
     given = _named(given, file, numbered) if declared else _named_by_folders(given, by_folder)
-    # A list replaces the folders of its split, so there an image that it leaves out has no label.
+    # In a split that has a list, an image that the list leaves out has no label, whatever its folder is called.
     covered = {place.split for place in listed.values()} | {by_folder[name].split for name in listed}
     with_labels = {place.split for place in given.values()}
     placed = {}
@@ -81,7 +81,7 @@ def _refuse_stray_text(given: dict[str, Placed], file: str | None, declared: lis
 
 
 def _named(placed: dict[str, Placed], file: str | None, declared: dict[int, str]) -> dict[str, Placed]:
-    """Numbers are those of the file of names, or else count its lines, unless they are themselves its names."""
+    """Turn class numbers into the names in `file`. They count from 0, or from 1 if they run from 1 to its length."""
     numbers = _numbers(placed)
     if not numbers or not declared or {place.label for place in placed.values()} <= set(declared.values()):
         return placed
@@ -106,7 +106,7 @@ def _named_by_folders(given: dict[str, Placed], by_folder: dict[str, Placed]) ->
         folders[number].add(by_folder[name].label)
     names = {number: next(iter(labels)) for number, labels in folders.items()}
     if None in names.values() or len(set(names.values())) != sum(map(len, folders.values())):
-        # Otherwise they count the class folders of the unlisted images in sorted order, as ImageNet's val.txt does.
+        # Numbers and folders don't match one to one. As in ImageNet's val.txt, they may index the sorted class folders.
         unlisted = sorted({place.label for name, place in by_folder.items() if name not in given and place.label})
         counted = len(unlisted) > max(1, *numbers.values())
         names = {number: unlisted[number] if counted else str(number) for number in folders}
@@ -129,4 +129,5 @@ def _one_spelling(scan: Scan, placed: dict[str, Placed], declared: list[str]) ->
 
 
 def _in_order(name: str) -> tuple[float, str]:
+    """Numbers first, by their value, and then other names."""
     return (int(name) if name.isdecimal() and len(name) < 10 else float("inf")), name

@@ -135,7 +135,7 @@ def _annotation(row: Json, position: int, names: dict[int | str, str], source: s
     if (area := values.number(row.get("area"))) and area > 0:
         annotation.kept["area"] = area
     if shape := row.get("segmentation"):
-        # As text, a mask takes a fifth of the memory in every job that has no use for it.
+        # The mask is kept as JSON text, which takes a fifth of the memory of parsed lists.
         annotation.kept["segmentation"] = json.dumps(shape, separators=(",", ":"))
         if not row.get("bbox") and isinstance(shape, list):
             annotation.outline = [value for polygon in shape for value in values.numbers(polygon)]

@@ -74,7 +74,7 @@ def read_records(layout: Layout, files: list[str], parse: Callable[[BoxLine, str
         if not annotations and any(line.strip(" \t,;") and not line.startswith("#") for line in text.split("\n")):
             fault = fault or "No line holds an object. Leave the file empty if the image has none."
         if fault:
-            # With an object missing, the image would teach that it is background.
+            # Keeping the image without the unreadable object would teach the model that the object is background.
             scan.reject("bad_labels", source, fault)
             raw.skipped.add(image)
         else:

@@ -24,7 +24,7 @@ _MOST_CLASSES = 100_000
 
 @dataclass(frozen=True)
 class Row:
-    """A sequence as its file has it."""
+    """One sequence of poses, before it is checked and converted."""
 
     file: str
     name: str
@@ -74,7 +74,7 @@ def listed_classes(scan: Scan, labels: list[Any]) -> list[str]:
 
 
 def _written(scan: Scan, file: str) -> list[Any]:
-    """A file's labels. What is wrong with a file is told when its array is read."""
+    """A label file's labels, or none if it is damaged. That is reported later, when its array is read."""
     try:
         is_json = file.lower().endswith(".json")
         content = read_json(scan, file) if is_json else read_pickle(scan.path(file).read_bytes())[1]

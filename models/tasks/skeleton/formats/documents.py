@@ -16,7 +16,7 @@ def read_json(scan: Scan, file: str) -> Any:
 
 
 def read_graph(scan: Scan, joints: int) -> Json | None:
-    """The bones that the dataset brings, if it does."""
+    """The bones and the centre joint in skeleton.json, or None without that file."""
     file = next((name for name in scan.names if PurePosixPath(name).name.lower() == GRAPH_FILE), None)
     if file is None:
         return None

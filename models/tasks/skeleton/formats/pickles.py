@@ -37,6 +37,8 @@ def read_pickle(raw: bytes) -> list[Any]:
 
 
 class _Machine:
+    """The part of pickle's stack machine that builds lists, text and numbers."""
+
     def __init__(self) -> None:
         self.stack: list[Any] = []
         self._marks: list[int] = []
@@ -88,6 +90,7 @@ def _known(module: str, name: str) -> _Name:
 
 
 def _stand_in(function: _Name, arguments: list[Any]) -> Any:
+    """The plain value that calling this NumPy function would give."""
     match function.name:
         case "encode":
             return _bytes(arguments[0])
