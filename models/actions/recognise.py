@@ -5,6 +5,7 @@ from pathlib import Path
 from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.core.contract import DataLimits, Json
 from models.core.errors import DataError
+from models.core.task import DataOptions
 from models.data.manifest import Finding
 from models.data.recognition import Evidence, Listing
 from models.data.scan import Scan
@@ -16,7 +17,7 @@ def recognise(folder: Path, format: str | None, options: Json, limits: DataLimit
     possible = possible_tasks(format, options)
     if len(possible) == 1:
         return _chosen(possible[0], "no other task takes its format and options", None)
-    files = Listing(Scan(folder, limits, skip_corrupt=True, on_progress=lambda fraction: None))
+    files = Listing(Scan(folder, limits, DataOptions(encoding=options.get("encoding")), lambda fraction: None))
     if files.paths and all(map(is_nvidia_model, files.paths)):
         raise DataError("not_supported", NVIDIA_CIPHER, min(files.paths))
     found: dict[str, Evidence] = {

@@ -11,8 +11,8 @@ from models.data.spelling import folded
 from models.data.tables import SPACES, content_lines, plain_title, read_table, typed_lines
 from models.data.values import tidy, whole
 
-_NAME_TITLES = ("name", "classname", "labelname", "categoryname", "names", "classnames", "labelnames")
-_NAME_TITLES += ("class", "classes", "label", "labels", "category", "categories")
+_NAME_TITLES = ["name", "classname", "labelname", "categoryname", "names", "classnames", "labelnames"]
+_NAME_TITLES += ["class", "classes", "label", "labels", "category", "categories"]
 _VALUE_TITLES = [a + b for a in ("", "class", "label", "pixel", "mask") for b in ("id", "index", "value", "number")] + [
     "label",
     "class",

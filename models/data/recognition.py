@@ -1,6 +1,5 @@
 """What a task's recognition.py works with: a dataset's file names, and a peek at a few files."""
 
-import json
 import re
 from enum import IntEnum
 from pathlib import PurePosixPath
@@ -61,10 +60,8 @@ class Listing:
         return Evidence(Strength.SAMPLES, what, names[0]) if names and 2 * len(names) >= len(self.images) else None
 
     def peek(self, name: str) -> str:
-        """A file's start. Bytes that aren't Unicode are escaped, and left for the task's reader to object to."""
-        with self.scan.path(name).open("rb") as file:
-            start = file.read(_BYTES_PEEKED)
-        return re.sub(r"\r\n?", "\n", start.decode(json.detect_encoding(start), "backslashreplace"))
+        """A file's start. Bytes that aren't Unicode are replaced, and left for the task's reader to object to."""
+        return self.scan.peek(name, _BYTES_PEEKED)
 
     def matching(self, names: list[str], pattern: str) -> list[str]:
         """Those of a few of these files in which a pattern is found. `^` matches at each line's start."""

@@ -1,9 +1,11 @@
 """Dataset checks, by a worker that has only light slots."""
 
 import hashlib
+import io
 import json
 import random
 import shutil
+import tarfile
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -166,3 +168,19 @@ def test_a_worker_without_slots_is_refused(open_store, monkeypatch):
     monkeypatch.setattr("workers.worker.find_gpus", Gpus)
     with pytest.raises(Misconfigured, match="no slots"):
         Worker(open_store(cpu_slots=0, light_slots=0))
+
+
+@ON_SQLITE
+def test_the_option_encoding_reads_an_archives_names(start, project, pictures):
+    with tarfile.open(
+        fileobj=(archive := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT, encoding="cp852"
+    ) as packed:
+        packed.add(pictures / "train/red", "kočka")
+        packed.add(pictures / "train/blue", "kůň")
+    store = start()
+
+    refused = checked(store, project, upload_dataset(store, project, archive.getvalue()))
+    read = checked(store, project, upload_dataset(store, project, archive.getvalue(), options={"encoding": "cp852"}))
+
+    assert (refused.status, datasets.findings(store, project, refused.id)[0]["code"]) == ("invalid", "bad_encoding")
+    assert (read.status, read.classes) == ("ready", ["kočka", "kůň"])

@@ -12,6 +12,7 @@ from models.actions.previews import Base, draw_previews
 from models.actions.recognise import recognise
 from models.core.contract import DataLimits, Json, Progress, Reporter
 from models.core.errors import DataError, SpecError
+from models.core.task import DataOptions
 from models.data.archives import unpack
 from models.data.manifest import File, Finding, Manifest
 from models.tasks import TASKS, complete_options
@@ -28,7 +29,8 @@ def work(payload: Json, reporter: Reporter) -> Json:
     layout, limits = Layout(Path(payload["folder"]).resolve()), DataLimits(**payload["limits"])
     folder, left_out = payload["source"] and Path(payload["source"]), []
     if layout.archive.exists():
-        left_out = unpack(layout.archive, layout.unpacked, limits, (order["options"] or {}).get("encoding"))
+        encoding = DataOptions(encoding=order["options"].get("encoding")).encoding
+        left_out = unpack(layout.archive, layout.unpacked, limits, encoding)
         layout.archive.unlink()
     layout.unpacked.mkdir(exist_ok=True)
     base = payload["base"] and Manifest.read(layout.base_manifest)
