@@ -29,7 +29,7 @@ def work(payload: Json, reporter: Reporter) -> Json:
     layout, limits = Layout(Path(payload["folder"]).resolve()), DataLimits(**payload["limits"])
     folder, left_out = payload["source"] and Path(payload["source"]), []
     if layout.archive.exists():
-        encoding = DataOptions(encoding=order["options"].get("encoding")).encoding
+        encoding = DataOptions(encoding=payload["options"].get("encoding")).encoding
         left_out = unpack(layout.archive, layout.unpacked, limits, encoding)
         layout.archive.unlink()
     layout.unpacked.mkdir(exist_ok=True)
