@@ -1,0 +1,1 @@
+"""How many objects an image shows. A label is {"count": number}."""
