@@ -155,15 +155,17 @@ class Signature:
     outputs: dict[str, str]
     """Tensor names, in order, with what each means. Shapes and types are read from the network."""
     preprocess: Json
-    script: tuple[str, ...]
-    """The modules whose source makes up predict.py. They import only the standard library, NumPy, an input decoder
-    and names from each other. The last defines `predict(path, run, meta)`: see `models.export.script_main`."""
+    postprocess: str
+    """The module with `predict(path, run, meta)`: see `models.export.script_main`. predict.py is its source, and that
+    of the modules that it imports from `models`. They may use only the standard library, NumPy and an input decoder."""
     match: Callable[[Arrays, Arrays], Agreement] = elementwise
     """Compares one sample's final outputs from PyTorch with those from onnxruntime."""
     min_agreement: float = 1.0
     """Below 1 only where near ties may fall either way, as in an argmax or NMS."""
     continuous: tuple[str, ...] | None = None
     """The tensors of `Network.head` that are compared, if some depend on a top-K inside it. None compares all."""
+    raw: dict[str, str] = field(default_factory=dict)
+    """What the tensors of `Network.head` mean, apart from `logits`. They are the outputs if postprocess is false."""
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ class _Planner:
         parent = self._parent(step.action)
         source = PIPELINES[parent.pipeline] if parent and parent.pipeline else None
         if source and step.action == "distill" and "distill" not in source.actions:
-            raise SpecError([("action", f"{source.name} can't teach. Classifiers, detectors and segmenters can.")])
+            raise SpecError([("action", f"{source.name} can't teach. Choose a model of a pipeline that has distill.")])
         if source and step.action != "distill" and step.pipeline not in (None, source.name):
             raise SpecError([("pipeline", f"The parent's model is of {source.name}. Leave the pipeline out.")])
         name = step.pipeline or (source.name if source else None)

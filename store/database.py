@@ -40,7 +40,7 @@ def _sqlite_now(*_: Any, **__: Any) -> str:
 
 
 NOW = _Now()
-"""The database's clock. OutageDetector never depend on two machines agreeing about the time."""
+"""The database's clock. Leases never depend on two machines agreeing about the time."""
 
 
 def upsert(db: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:

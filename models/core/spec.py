@@ -70,6 +70,11 @@ class DataSpec(Section):
     int8_features: bool = False
     """On a CPU, a frozen transformer reads training samples with int8 matrix products. Scores never use them."""
 
+    @property
+    def batch_multiple(self) -> int:
+        """What a batch's size must be a multiple of."""
+        return 1
+
 
 class ImageDataSpec(DataSpec):
     image_size: Size | None = None

@@ -45,7 +45,7 @@ def fitted(config: ModelConfig, dataset: Dataset, device: Device, asked: Json, h
 
     if value_at(asked, "data.batch_size") is None:
         usual, fits = spec.data.batch_size, _largest_batch(config, Feed(examples, device), device)
-        settle("data.batch_size", batch_size(usual, fits, 2 * getattr(spec.data, "images_per_class", 1)))
+        settle("data.batch_size", batch_size(usual, fits, 2 * spec.data.batch_multiple))
         # Gradients are accumulated over the smaller batches, so that the learning rate still suits the step.
         settle("train.accumulate", spec.train.accumulate * usual // spec.data.batch_size)
     epoch_steps = steps_per_epoch(spec, count)

@@ -73,13 +73,21 @@ def write_bundle(
 def predict_script(signature: Signature) -> str:
     """Join the modules that training itself used, so that the script can't drift from it."""
     imports: dict[str, None] = {}
-    bodies = []
-    for name in (*signature.script, "models.export.script_main"):
-        source = inspect.getsource(importlib.import_module(name))
+    bodies: dict[str, str] = {}
+
+    def include(module: str) -> None:
+        source = inspect.getsource(importlib.import_module(module))
         head = [node for node in ast.parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
-        imports |= {ast.unparse(node): None for node in head if not ast.unparse(node).startswith("from models")}
-        bodies.append("\n".join(source.splitlines()[head[-1].end_lineno if head else 0 :]).strip())
+        for node in head:
+            if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith("models."):
+                include(node.module)
+            else:
+                imports[ast.unparse(node)] = None
+        bodies[module] = "\n".join(source.splitlines()[head[-1].end_lineno if head else 0 :]).strip()
+
+    include(signature.postprocess)
+    include("models.export.script_main")
     libraries = {line.split()[1].partition(".")[0] for line in imports} - sys.stdlib_module_names
     header = _HEADER.format(" ".join(sorted(name.replace("PIL", "pillow") for name in libraries)))
-    parts = [f"{header}\n" + "\n".join(sorted(imports, key=lambda line: (line[0] == "f", line))), *bodies]
+    parts = [f"{header}\n" + "\n".join(sorted(imports, key=lambda line: (line[0] == "f", line))), *bodies.values()]
     return "\n\n\n".join([*parts, 'if __name__ == "__main__":\n    main(predict, globals().get("options"))\n'])

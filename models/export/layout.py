@@ -11,14 +11,7 @@ from models.pipeline import Network, Signature
 
 Convert = Callable[[Tensors], Tensors]
 
-_RAW = {
-    "logits": "Scores before any softmax or sigmoid, with the batch first.",
-    "boxes": "x1, y1, x2, y2 for each cell, as [batch, cells, 4], about 0 to 1 and not yet clipped.",
-    "centred_boxes": "Centre x, centre y, width and height from 0 to 1 for each query, as [batch, queries, 4].",
-    "codes": "Each anchor's box code and two direction logits, as [batch, anchors, 9].",
-    "vector": "The embedding before it is brought to length 1.",
-    "distances": "The distance between the two sides in each cell, as [batch, rows, columns].",
-}
+_LOGITS = "Scores before any softmax or sigmoid, with the batch first."
 
 
 @dataclass(frozen=True)
@@ -62,7 +55,8 @@ def unprocessed(network: Network, signature: Signature, example: Tensors) -> Lay
     """The tensors that decoding starts from."""
     raw = _Watched(network.head(network.encode(example)))
     network.decode(raw)
-    outputs = {name: f"{_RAW[name]} The bundle's after.onnx decodes it." for name in raw if name in raw.read}
+    meanings = {"logits": _LOGITS} | signature.raw
+    outputs = {name: f"{meanings[name]} The bundle's after.onnx decodes it." for name in raw if name in raw.read}
     return Layout(signature.inputs, outputs, lambda _, raw: raw, after=network.decode)
 
 

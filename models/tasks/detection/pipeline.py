@@ -25,12 +25,11 @@ def signature(config: ModelConfig, continuous: tuple[str, ...] | None = None) ->
         inputs=IMAGES_INPUT,
         outputs=OUTPUTS,
         preprocess=tiled_preprocess(config),
-        script=(
-            "models.data.pixels",
-            "models.data.windows",
-            "models.tasks.detection.boxes",
-            "models.tasks.detection.postprocess",
-        ),
+        postprocess="models.tasks.detection.postprocess",
+        raw={
+            "boxes": "x1, y1, x2, y2 for each cell, as [batch, cells, 4], about 0 to 1 and not yet clipped.",
+            "centred_boxes": "Centre x, centre y, width and height from 0 to 1 for each query, as [batch, queries, 4].",
+        },
         match=matched_detections,
         min_agreement=0.95,
         continuous=continuous,

@@ -40,7 +40,8 @@ def signature(config: ModelConfig) -> Signature:
         inputs=IMAGES_INPUT,
         outputs={"embedding": meaning},
         preprocess=image_preprocess(config),
-        script=("models.data.pixels", "models.tasks.retrieval.search", "models.tasks.retrieval.postprocess"),
+        postprocess="models.tasks.retrieval.postprocess",
+        raw={"vector": "The embedding before it is brought to length 1."},
     )
 
 

@@ -20,6 +20,10 @@ class DataSpec(spec.DenseDataSpec):
     augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
     """Null switches all augmentation off."""
 
+    @property
+    def batch_multiple(self) -> int:
+        return self.images_per_class
+
     @model_validator(mode="after")
     def _whole_classes(self) -> Self:
         if self.batch_size % self.images_per_class or self.batch_size == self.images_per_class:

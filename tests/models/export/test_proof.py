@@ -94,7 +94,7 @@ def test_a_model_that_lost_its_score_is_not_published(yard):
 
 
 def test_empty_outputs_prove_nothing():
-    signature = Signature({}, {"boxes": ""}, {}, (), match=lambda expected, actual: Agreement(0, 0))
+    signature = Signature({}, {"boxes": ""}, {}, "", match=lambda expected, actual: Agreement(0, 0))
     nothing = [{"boxes": np.zeros((1, 4))}]
     with pytest.raises(JobError, match="predicts nothing"):
         proof.compare_final(signature, nothing, nothing)

@@ -27,7 +27,7 @@ def signature(config: ModelConfig) -> Signature:
         inputs=IMAGES_INPUT,
         outputs=PROBS_OUTPUT,
         preprocess=image_preprocess(config),
-        script=("models.data.pixels", "models.tasks.classification.ranking", "models.tasks.classification.postprocess"),
+        postprocess="models.tasks.classification.postprocess",
     )
 
 

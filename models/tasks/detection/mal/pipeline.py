@@ -30,7 +30,7 @@ def signature(config: ModelConfig) -> Signature:
             "bilinearly to the crop, and keep what is in the box and reaches `mask_threshold`."
         },
         preprocess=preprocess(config),
-        script=("models.data.pixels", "models.tasks.detection.mal.postprocess"),
+        postprocess="models.tasks.detection.mal.postprocess",
     )
 
 

@@ -37,7 +37,8 @@ def signature(config: ModelConfig) -> Signature:
         inputs={"images": f"The inspected part. {layout}", "golden": f"A part known to be good. {layout}"},
         outputs={"score": "How far the two differ, from 0 to 1, as [batch]. Below thresholds.PASS, the part passes."},
         preprocess=image_preprocess(config) | {"lights": config.details["lights"]},
-        script=("models.data.pixels", "models.tasks.inspection.postprocess"),
+        postprocess="models.tasks.inspection.postprocess",
+        raw={"distances": "The distance between the two sides in each cell, as [batch, rows, columns]."},
     )
 
 

@@ -95,7 +95,8 @@ def signature(config: ModelConfig) -> Signature:
             "labels": "Indices into `classes`, as [batch, K].",
         },
         preprocess=preprocess(config),
-        script=("models.tasks.lidar.clouds", "models.tasks.lidar.boxes", "models.tasks.lidar.postprocess"),
+        postprocess="models.tasks.lidar.postprocess",
+        raw={"codes": "Each anchor's box code and two direction logits, as [batch, anchors, 9]."},
         match=matched_detections,
         min_agreement=0.95,
     )

@@ -89,7 +89,7 @@ def signature(config: ModelConfig) -> Signature:
         inputs=IMAGES_INPUT,
         outputs={"mask": "Each input pixel's index into `classes`, as [batch, height, width]."},
         preprocess=tiled_preprocess(config),
-        script=("models.data.pixels", "models.data.windows", "models.tasks.segmentation.postprocess"),
+        postprocess="models.tasks.segmentation.postprocess",
         min_agreement=0.999,
     )
 

@@ -45,11 +45,7 @@ def signature(config: ModelConfig) -> Signature:
         inputs={"skeletons": "Joint positions, as [batch, coordinates, frames, joints, people]. Zeros are missing."},
         outputs=PROBS_OUTPUT,
         preprocess=preprocess(config),
-        script=(
-            "models.tasks.skeleton.formats.sequences",
-            "models.tasks.classification.ranking",
-            "models.tasks.skeleton.postprocess",
-        ),
+        postprocess="models.tasks.skeleton.postprocess",
     )
 
 

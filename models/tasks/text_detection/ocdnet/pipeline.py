@@ -78,7 +78,7 @@ def signature(config: ModelConfig) -> Signature:
         inputs=IMAGES_INPUT,
         outputs={"text_map": meaning},
         preprocess=image_preprocess(config),
-        script=("models.data.pixels", "models.tasks.text_detection.shapes", "models.tasks.text_detection.postprocess"),
+        postprocess="models.tasks.text_detection.postprocess",
     )
 
 

@@ -87,7 +87,7 @@ def signature(config: ModelConfig) -> Signature:
             "probs": "The probability of each of `ids`, as [batch, steps]. Their product is the text's score.",
         },
         preprocess=image_preprocess(config),
-        script=("models.data.pixels", "models.tasks.text_recognition.postprocess"),
+        postprocess="models.tasks.text_recognition.postprocess",
         match=same_steps,
         # After a near tie, attention goes on to write the rest of that one text differently.
         min_agreement=0.98 if decoder == "ctc" else 0.85,

@@ -33,12 +33,7 @@ def signature(config: ModelConfig) -> Signature:
         inputs={name: _INPUTS[name] for name in clip_lengths(config)},
         outputs=PROBS_OUTPUT,
         preprocess=preprocess(config),
-        script=(
-            "models.data.pixels",
-            "models.tasks.video_classification.decoding",
-            "models.tasks.classification.ranking",
-            "models.tasks.video_classification.postprocess",
-        ),
+        postprocess="models.tasks.video_classification.postprocess",
     )
 
 

@@ -21,7 +21,8 @@ def signature(config: ModelConfig) -> Signature:
         inputs=IMAGES_INPUT,
         outputs={"count": "The number of objects, not yet rounded, as [batch, 1]."},
         preprocess=image_preprocess(config),
-        script=("models.data.pixels", "models.tasks.counting.postprocess"),
+        postprocess="models.tasks.counting.postprocess",
+        raw={"estimate": "The number of objects, which may be negative, as [batch, 1]."},
     )
 
 
