@@ -37,7 +37,7 @@ class Checkpoint:
     """The resolved config, so that a run keeps its settings when an upgrade changes the defaults."""
     position: Position
     frozen_weights: str | None
-    """The fingerprint of the weights that are left out."""
+    """The fingerprint of the weights that are left out, if it is known."""
     weights: Tensors
     optimiser: Tensors
     scaler: Json
@@ -60,7 +60,7 @@ class Checkpoints:
             "format_version": FORMAT_VERSION,
             "card": checkpoint.config,
             "position": asdict(checkpoint.position),
-            "frozen_weights": checkpoint.frozen_weights,
+            "frozen_sha256": checkpoint.frozen_weights,
             "scaler": checkpoint.scaler,
         }
         write_tensors(self._folder / LATEST, tensors, document)
@@ -79,7 +79,7 @@ class Checkpoints:
         return Checkpoint(
             document["card"],
             position,
-            document["frozen_weights"],
+            document.get("frozen_sha256"),
             _within("weights", tensors),
             _within("optimiser", tensors),
             document["scaler"],

@@ -37,8 +37,8 @@ _HALF_MAX = torch.finfo(torch.float16).max
 
 
 def fingerprint(module: torch.nn.Module) -> str:
-    """A hash of a module's layers and weights."""
-    digest = hashlib.sha256(repr(module).encode())
+    """A hash of a module's weights. Checkpoints keep it, so it must not depend on the names of classes."""
+    digest = hashlib.sha256()
     for tensor in module.state_dict().values():
         digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()
@@ -55,7 +55,8 @@ class FeatureCache:
         self._halvings = halvings
         self.weights = fingerprint(network.backbone)
         # Kernels round differently with the device, and a resumed run must see the same bits.
-        recipe = (self.weights, type(network).encode.__qualname__, device.precision, device.torch.type)
+        code = repr(network.backbone), type(network).encode.__qualname__
+        recipe = (self.weights, *code, device.precision, device.torch.type)
         self._folder = folder / "features" / _digest(repr((*recipe, str(torch.__version__))))
         self._int8 = self._int8_if_accurate() if wanted else None
 

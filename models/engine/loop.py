@@ -278,7 +278,7 @@ class Trainer:
             self._load(kept)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
-        if checkpoint.frozen_weights != self._frozen_weights:
+        if checkpoint.frozen_weights not in (None, self._frozen_weights):
             raise JobError(
                 "weights_changed",
                 "This worker's pretrained weights differ from those that the job started with. "

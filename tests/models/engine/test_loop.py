@@ -5,6 +5,7 @@ from safetensors.torch import load_file
 from models.core.errors import JobError, Stopped
 from models.core.validation import merged
 from models.engine.losses import LossMonitor
+from models.nets.backbones import Backbone
 from models.pipeline import Scores
 from models.tasks.classification.classification.network import Classifier
 from models.tasks.classification.evaluator import Accuracy
@@ -74,6 +75,18 @@ def test_a_checkpoint_leaves_out_frozen_weights(colours):
     names = list(load_file(checkpoints / "latest.safetensors"))
     assert "weights/linear.weight" in names
     assert not [name for name in names if "backbone" in name]
+
+
+def test_a_frozen_run_resumes_on_the_same_weights_only_whatever_their_class_is_called(colours, monkeypatch):
+    frozen, checkpoints = spec({"model": {"frozen": True}}, epochs=2), colours.folder("checkpoints")
+    with pytest.raises(Stopped):
+        colours.run("train", frozen, heard=Recorder(stop_at_step=2), checkpoints=checkpoints)
+    monkeypatch.setattr(Backbone, "_get_name", lambda self: "Renamed")
+    assert "resumed" in dict(colours.run("train", frozen, checkpoints=checkpoints).heard.events)
+    monkeypatch.setattr(torch, "manual_seed", lambda seed: torch.default_generator.manual_seed(seed + 1))
+    with pytest.raises(JobError) as failure:
+        colours.run("train", frozen, checkpoints=checkpoints)
+    assert failure.value.code == "weights_changed"
 
 
 def test_accumulating_two_halves_is_one_whole_batch(colours):

@@ -11,7 +11,6 @@ from models.core.contract import WeightPolicy
 from models.core.errors import JobError
 from models.core.job_specs import USUAL_OPSET
 from models.core.spec import ModelSpec
-from models.engine.features import fingerprint
 from models.nets.backbones import build_backbone, fit_size
 from models.nets.backbones.base import Request
 from models.nets.backbones.fan import FANS, ChannelAttention
@@ -178,4 +177,4 @@ def test_a_vector_of_several_layers_ends_with_the_plain_one_and_each_kind_has_it
     plain, deep, images = built("vector", 1), built("vector", 3), 255 * torch.rand(2, 3, 32, 32)
     assert deep.channels == [3 * plain.channels[0]]
     torch.testing.assert_close(deep(images)[0][:, -plain.channels[0] :], plain(images)[0])
-    assert len({fingerprint(backbone) for backbone in (plain, deep, built("maps", 1))}) == 3
+    assert len({repr(backbone) for backbone in (plain, deep, built("maps", 1))}) == 3
