@@ -58,7 +58,7 @@ class Worker:
         self._consumer: Consumer | None = None
         self._claims = PeriodicTask("claims", self._claim, 1)
         self._renewals = PeriodicTask("leases", self._renew, min(1, settings.lease_seconds / 5))
-        self._heartbeats = PeriodicTask("presence", self._heartbeat, min(5, settings.lease_seconds / 4))
+        self._heartbeats = PeriodicTask("heartbeat", self._heartbeat, min(5, settings.lease_seconds / 4))
 
     @property
     def alive(self) -> bool:
@@ -90,10 +90,10 @@ class Worker:
             for lease in self._running:
                 lease.stop_deadline = self._stop_deadline
         # In a thread, because a database that has frozen must not keep the process past its grace period.
-        leaving = threading.Thread(target=self._drain, name="leaving", daemon=True)
-        leaving.start()
+        draining = threading.Thread(target=self._drain, name="drain", daemon=True)
+        draining.start()
         try:
-            leaving.join(max(grace, _SAVING_SHARE * grace + _LEAST_HANDING_BACK_SECONDS))
+            draining.join(max(grace, _SAVING_SHARE * grace + _LEAST_HANDING_BACK_SECONDS))
         finally:
             self._store.wakeups.listeners.remove(self._wake)
             if self._consumer:

@@ -173,7 +173,6 @@ def _training(settings: Settings) -> Iterator[CheckResult]:
 
 
 def _devices(settings: Settings) -> Iterator[CheckResult]:
-
     gpus = find_gpus()
     if need := unmet_need(settings, gpus):
         yield CheckResult("devices", "error", need)

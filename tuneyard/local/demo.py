@@ -60,7 +60,6 @@ def _train(client: Client, dataset_id: str, preset: str) -> list[Job]:
 
 
 def _draw(part: str, seed: int) -> Image.Image:
-
     rng = random.Random(f"{part} {seed}")
     background = tuple(rng.randint(30, 70) for _ in range(3))
     metal = tuple(channel + rng.randint(-20, 20) for channel in _METALS[part])

@@ -56,7 +56,6 @@ def migrate(database_wait: DatabaseWait = 30) -> None:
 
 
 def _logging_settings() -> Settings:
-
     settings = load_settings()
     logs.configure_logging(settings)
     return settings

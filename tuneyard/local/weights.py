@@ -67,7 +67,6 @@ def _folder(given: Path | None) -> Path:
 
 
 def _backbones_of(presets: list[str]) -> list[str]:
-
     try:
         specs = [
             complete_spec(entry, "train", {"preset": name}).spec for entry in PIPELINES.values() for name in presets
