@@ -8,10 +8,11 @@ from pathlib import Path
 from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 from models.core.contract import DataLimits, Json
 from models.core.errors import DataError
+from models.data.accounting import account_for_files
 from models.data.balance import note_imbalance
 from models.data.file_lists import apply_split_tables
 from models.data.manifest import Finding, Manifest, Sample
-from models.data.scan import Reader, Reading, Scan
+from models.data.scan import MAX_MESSAGE_LENGTH, Reader, Reading, Scan
 from models.data.splits import assign_splits, note_groups
 from models.data.versions import next_version
 from models.tasks import TASKS
@@ -53,9 +54,10 @@ def check_dataset(
         if scan.names and all(map(is_nvidia_model, scan.names)):
             raise DataError("not_supported", NVIDIA_CIPHER, scan.names[0])
         reading = read(scan, format, settings) if scan.names else Reading("", [], [])
+        reading.samples = apply_split_tables(scan, reading.samples)
+        account_for_files(scan, reading, kind)
         if scan.names and not reading.samples:
             raise DataError("no_usable_data", f"No usable {task} sample was found. The other findings say why.")
-        reading.samples = apply_split_tables(scan, reading.samples)
         if base:
             manifest = next_version(scan, base, reading, settings, kind)
         else:
@@ -63,9 +65,8 @@ def check_dataset(
             manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
         note_groups(scan, manifest.samples, settings.group_by)
     except DataError as error:
-        return Checked(
-            None, [Finding("error", error.code, error.file, error.message), *(scan.findings() if scan else [])]
-        )
+        cause = Finding("error", error.code, error.file, error.message[:MAX_MESSAGE_LENGTH])
+        return Checked(None, [cause, *(scan.findings() if scan else [])])
     _note_leaks(scan, manifest.samples, reading.origin)
     note_imbalance(scan, manifest, kind)
     return Checked(manifest, scan.findings(), scan.locate, scan.brought)

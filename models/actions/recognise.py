@@ -17,7 +17,8 @@ def recognise(folder: Path, format: str | None, options: Json, limits: DataLimit
     possible = possible_tasks(format, options)
     if len(possible) == 1:
         return _chosen(possible[0], "no other task takes its format and options", None)
-    files = Listing(Scan(folder, limits, DataOptions(encoding=options.get("encoding")), lambda fraction: None))
+    shared = DataOptions(encoding=options.get("encoding"), exclude=options.get("exclude", []))
+    files = Listing(Scan(folder, limits, shared, lambda fraction: None))
     if files.paths and all(map(is_nvidia_model, files.paths)):
         raise DataError("not_supported", NVIDIA_CIPHER, min(files.paths))
     found: dict[str, Evidence] = {

@@ -36,6 +36,8 @@ class DataOptions(Section):
     """The encoding of the text files and file names that are not Unicode, such as cp1252, gbk or cp932."""
     group_by: str | None = Field(None, min_length=1, max_length=500)
     """A regular expression. Samples whose file names give the same match, or first group, share a split."""
+    exclude: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field([], max_length=100)
+    """The upload's files to leave out: their names, folders, or patterns such as `*.json`."""
     remove: list[Annotated[str, Field(min_length=1, max_length=4096)]] = Field(
         [], max_length=100_000, json_schema_extra=PER_UPLOAD
     )

@@ -2,12 +2,15 @@
 
 import json
 import re
+from itertools import chain
 from typing import Any
 
 import rapidjson
 import yaml
 
 _MOST_YAML_VALUES = 500_000
+_MOST_LEVELS = 64
+_TOO_DEEP = f"its values are nested more than {_MOST_LEVELS} levels deep, which is the limit"
 
 
 def load_json(text: str) -> Any:
@@ -19,6 +22,7 @@ def load_json(text: str) -> Any:
         before = text.encode()[: int(offset)].decode(errors="ignore")
         line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
         raise ValueError(f"line {line} column {column}: {reason.rstrip('.!')}") from None
+    _check_depth(document)
     if "NaN" in text or "Infinity" in text:
         return json.loads(json.dumps(document), parse_constant=lambda _: None)
     return document
@@ -28,13 +32,27 @@ def load_yaml(text: str, typed: bool = False) -> Any:
     """Unless `typed`, every value stays text, so that class names such as `no`, `010` and `1.10` are kept."""
     try:
         _check_nodes(yaml.compose(text, yaml.BaseLoader))
-        return yaml.load(text, yaml.SafeLoader if typed else yaml.BaseLoader)
+        document = yaml.load(text, yaml.SafeLoader if typed else yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         lines = dict.fromkeys(str(mark.line + 1) for mark in (error.context_mark, error.problem_mark) if mark)
         advice = "indent with spaces, and put Windows paths in single quotes"
         raise ValueError(f"line {' to '.join(lines)}: {error.problem}; {advice}") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    _check_depth(document)
+    return document
+
+
+def _check_depth(document: Any) -> None:
+    """Deeper values would overflow the stack of whatever copies or stores them later."""
+    level = [[document]]
+    for _ in range(_MOST_LEVELS + 1):
+        values = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for value in values if type(value) in (dict, list)]
+    if level:
+        raise ValueError(_TOO_DEEP)
 
 
 def _check_nodes(root: yaml.Node | None) -> None:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import PurePosixPath
 
@@ -51,6 +52,16 @@ def _split_among_words(name: str) -> str | None:
 def stem_of(path: str) -> str:
     """A file's name without its suffix, in lower case."""
     return posixpath.splitext(posixpath.basename(path))[0].strip().casefold()
+
+
+def suffix_of(path: str) -> str:
+    """A file's suffix with its dot, in lower case."""
+    return posixpath.splitext(path)[1].lower()
+
+
+def matches(path: str, pattern: str) -> bool:
+    """Whether a user's pattern means this file: as a wildcard pattern, a folder, or the end of its path."""
+    return fnmatchcase(path, pattern) or path.startswith(f"{pattern.rstrip('/')}/") or path.endswith(f"/{pattern}")
 
 
 def folders_of(path: str) -> list[str]:

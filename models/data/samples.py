@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from models.core.contract import Json
 from models.core.errors import DataError
 from models.data.manifest import Sample
 from models.data.scan import Scan
@@ -10,12 +11,18 @@ from models.data.scan import Scan
 
 def require_images(scan: Scan, advice: str) -> None:
     if not scan.image_names:
-        raise DataError("no_usable_data", f"The dataset holds no images. {advice}")
+        raise DataError("no_usable_data", f"The dataset holds no images of a known type, such as JPEG or PNG. {advice}")
 
 
-def image_samples(scan: Scan, entries: Iterable[tuple[str, object, str]]) -> list[Sample]:
+def image_samples(scan: Scan, entries: Iterable[tuple[str, Json | None, str]]) -> list[Sample]:
     """A sample for each image's name, label and split. An image that can't be decoded gets a finding instead."""
-    return [Sample(name, {"image": file}, label, split) for name, label, split in entries if (file := scan.image(name))]
+    samples = []
+    for name, label, split in entries:
+        if file := scan.image(name):
+            samples.append(Sample(name, {"image": file}, label, split))
+        else:
+            scan.lost_labels[name] = label
+    return samples
 
 
 def rarest(classes: Iterable[str], totals: Counter[str]) -> str:

@@ -7,9 +7,10 @@ import stat
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,11 +24,16 @@ from models.data import images
 from models.data.base_images import base_images, version_wrapper
 from models.data.documents import load_json, load_yaml
 from models.data.manifest import File, Finding, Manifest, Sample
-from models.data.names import is_clutter, printable
+from models.data.names import is_clutter, matches, printable, suffix_of
 from models.data.text import ENCODING_ADVICE, decode_name, decode_text, is_utf8
 
 MAX_FINDINGS_OF_A_KIND = 1000
-MAX_TEXT_BYTES = 2 * 2**30
+MAX_MESSAGE_LENGTH = 2000
+MAX_LINE_BYTES = 4 * 2**20
+"""Not for JSON and XML, which tools write as one line."""
+MAX_TABLE_BYTES = 256 * 2**20
+MAX_DOCUMENT_BYTES = {".json": 2 * 2**30, ".xml": 512 * 2**20, ".pkl": 2**30, ".yaml": 4 * 2**20, ".yml": 4 * 2**20}
+_NAMES_SHOWN = 10
 HEAD_BYTES = 16384
 """Enough of a file to tell its format by."""
 _DARK = 4096
@@ -82,6 +88,12 @@ class Scan:
         self._options = options
         self.tables_used: set[str] = set()
         """The tables whose rows, and so whose splits, a reader has used."""
+        self.used: set[str] = set()
+        """The files that gave labels or other facts. `text`, `document` and `content` add to it, and `peek` doesn't."""
+        self.reported: set[str | None] = set()
+        """The files that a warning names, or that a finding says were left out."""
+        self.lost_labels: dict[str, Json | None] = {}
+        """By name, the label of each data file that had to be skipped. They show whether a whole class is lost."""
         self.on_progress = on_progress
         self._findings: list[Finding] = []
         self._counts: Counter[tuple[Severity, str]] = Counter()
@@ -99,6 +111,7 @@ class Scan:
             name = printable(PurePosixPath(readable).relative_to(self.wrapper).as_posix())
             if self._paths.setdefault(name, path) != path:
                 self.note("warning", "duplicate_name", name, "Two files differ only in how their names are encoded.")
+        self._exclude([pattern.replace("\\", "/") for pattern in options.exclude])
         if base:
             self.base_images = base_images(base, self.rules, list(self._paths), self.peek)
             self._paths |= {name: (self.wrapper / name).as_posix() for name in self.base_images}
@@ -106,11 +119,25 @@ class Scan:
         self.image_names = [name for name in self.names if images.has_image_suffix(name)]
 
     def note(self, severity: Severity, code: str, file: str | None, message: str) -> None:
-        if self.base and code in _WHOLE_DATASET_FINDINGS:
+        if self.base and code in _WHOLE_DATASET_FINDINGS and file not in self._paths:
             return
+        if severity != "info":
+            self.reported.add(file)
         self._counts[severity, code] += 1
         if self._counts[severity, code] <= MAX_FINDINGS_OF_A_KIND:
-            self._findings.append(Finding(severity, code, file and printable(file), printable(message)))
+            message = printable(message[:MAX_MESSAGE_LENGTH])
+            self._findings.append(Finding(severity, code, file and printable(file), message))
+
+    def leave_out(self, severity: Severity, code: str, names: list[str], why: str) -> None:
+        """One finding for files that are not used, if there are any."""
+        if names:
+            self.note(severity, code, names[0], f"Not used: {some_of(names)}. {why}")
+            self.reported.update(names)
+
+    def unused(self, in_samples: Collection[str]) -> list[str]:
+        """The uploaded files that were not read, and whose `File.path` is not among `in_samples`."""
+        uploaded = (name for name in self.names if name not in self.base_images)
+        return [name for name in uploaded if name not in self.used and self._paths[name] not in in_samples]
 
     def findings(self) -> list[Finding]:
         summaries = [
@@ -144,13 +171,19 @@ class Scan:
             weakref.finalize(self, shutil.rmtree, self._extracts, ignore_errors=True)
         name, copy = f"{container}/{member}", self._extracts / hashlib.sha256(content).hexdigest()
         copy.write_bytes(content)
+        self.used.add(container)
         self._paths[name] = f"{self._paths[container]}/{member}"
         self._extracted[self._paths[name]] = copy
         return name
 
     def text(self, name: str) -> str:
         """A text file's content. One that is not Unicode needs the option `encoding`."""
-        return self.decode_text(name, self._bytes(name))
+        return self.decode_text(name, self.content(name))
+
+    def content(self, name: str) -> bytes:
+        """A label file's bytes."""
+        self.used.add(name)
+        return self._bytes(name)
 
     def use_table(self, name: str) -> None:
         """A table is recognised from `peek`. Only once it is used is a wrong encoding an error."""
@@ -235,10 +268,34 @@ class Scan:
         return self._decoded[name]
 
     def _bytes(self, name: str, size: int = -1) -> bytes:
-        if size < 0 and self.path(name).stat().st_size > MAX_TEXT_BYTES:
-            raise DataError("file_too_large", f"{name} is over 2 GiB. Split it into several files.", name)
+        if size < 0:
+            self._check_size(name)
         with self.path(name).open("rb") as stream:
             return stream.read(size)
+
+    def _check_size(self, name: str) -> None:
+        """Refuse a label file that is too large, before it is in memory."""
+        size, limit = self.path(name).stat().st_size, MAX_DOCUMENT_BYTES.get(suffix_of(name), MAX_TABLE_BYTES)
+        if size > limit:
+            message = f"{name} is over {limit >> 20} MiB, the limit for such a file. Split it into several."
+            raise DataError("file_too_large", message, name)
+        if size > MAX_LINE_BYTES and suffix_of(name) not in MAX_DOCUMENT_BYTES:
+            with self.path(name).open(encoding="latin-1") as stream:
+                for number, line in enumerate(iter(partial(stream.readline, MAX_LINE_BYTES + 1), ""), 1):
+                    if len(line) > MAX_LINE_BYTES:
+                        message = f"Line {number} of {name} is over {MAX_LINE_BYTES >> 20} MiB, the limit for a line."
+                        raise DataError("line_too_long", f"{message} Correct it, or `exclude` the file.", name)
+
+    def _exclude(self, patterns: list[str]) -> None:
+        """A pattern may start at the top of the upload, or below the wrapping folders."""
+        names = [
+            name
+            for name, path in self._paths.items()
+            if any(matches(name, pattern) or matches(path, pattern) for pattern in patterns)
+        ]
+        self.leave_out("info", "excluded_files", names, "The option `exclude` says so.")
+        for name in names:
+            del self._paths[name]
 
     def _decode_names(self, paths: list[str]) -> list[str]:
         """If one name is not UTF-8, all are read in the user's encoding: short names can be valid UTF-8 by chance."""
@@ -285,6 +342,13 @@ class Scan:
 
     def _skip(self, path: Path, why: str) -> None:
         self.note("warning", "unreadable_entry", path.relative_to(self._folder).as_posix(), f"Skipped. {why}")
+
+
+def some_of(names: list[str]) -> str:
+    """The first few of these files, for a message. The first of each folder comes before the second of any."""
+    firsts = {posixpath.dirname(name): name for name in reversed(names)}
+    shown = list(dict.fromkeys([*reversed(firsts.values()), *names[:_NAMES_SHOWN]]))[:_NAMES_SHOWN]
+    return ", ".join(sorted(shown)) + (f" and {len(names) - len(shown)} more" if len(names) > len(shown) else "")
 
 
 Reader = Callable[[Scan, str | None, Any], Reading]

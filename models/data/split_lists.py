@@ -48,6 +48,7 @@ def find_split_lists(scan: Scan, subfolder: str = "", labels: Collection[str] = 
 
 
 def note_unused_list(scan: Scan, source: str, noun: str = "image") -> None:
+    scan.used.discard(source)
     scan.note("warning", "unused_list", source, f"None of its lines names any {noun} of the dataset. Check its paths.")
 
 

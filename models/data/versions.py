@@ -3,12 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from models.core.contract import Json
 from models.core.errors import DataError
 from models.core.task import DataOptions, Task, VersionRules
 from models.data.manifest import Manifest, Sample
+from models.data.names import matches
 from models.data.scan import Reading, Scan
 from models.data.splits import assign_splits
 
@@ -97,7 +97,7 @@ def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifes
 def _remove(samples: dict[str, Sample], patterns: list[str]) -> int:
     gone: set[str] = set()
     for pattern in (pattern.replace("\\", "/") for pattern in patterns):
-        found = [pattern] if pattern in samples else [key for key in samples if _matches(key, pattern)]
+        found = [pattern] if pattern in samples else [key for key in samples if matches(key, pattern)]
         if not found:
             message = f"options.remove has '{pattern}', which matches no sample of the base."
             raise DataError("unknown_sample", f"{message} Its samples have names such as {next(iter(samples))}.")
@@ -105,11 +105,6 @@ def _remove(samples: dict[str, Sample], patterns: list[str]) -> int:
     for key in gone:
         del samples[key]
     return len(gone)
-
-
-def _matches(key: str, pattern: str) -> bool:
-    """As a wildcard pattern, a folder, or the end of the sample's name."""
-    return fnmatchcase(key, pattern) or key.startswith(f"{pattern.rstrip('/')}/") or key.endswith(f"/{pattern}")
 
 
 def _check_names(scan: Scan, base: Manifest, reading: Reading) -> None:

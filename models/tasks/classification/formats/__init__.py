@@ -12,12 +12,8 @@ from models.tasks.classification.formats.folders import place_by_folder
 from models.tasks.classification.formats.lists import place_by_list
 from models.tasks.classification.formats.naming import class_names
 
-_UNSUPPORTED = (".heic", ".heif", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".jxl", ".jp2")
-
 
 def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
-    for name in scan.with_suffix(*_UNSUPPORTED):
-        scan.note("warning", "unsupported_image", name, "Skipped. Save it as JPEG or PNG.")
     require_images(scan, "Put them in a folder for each class.")
     by_folder = place_by_folder(scan)
     listed = {} if format == "folders" else place_by_list(scan, by_folder, required=format == "list")
@@ -26,9 +22,10 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
     present = {sample.label["class"] for sample in samples if sample.label}
     if classes and not present:
         raise DataError("no_usable_data", "None of the labelled images can be read. The other findings name them.")
+    lost = {label["class"] for label in scan.lost_labels.values() if label}
     for name in classes:
-        if name not in present:
-            scan.note("warning", "empty_class", None, f"The class '{name}' has no usable image, and is left out.")
+        if name not in present and name not in lost:
+            scan.note("warning", "empty_class", None, f"The class '{name}' has no image, and is left out.")
     note_unlabelled(scan, samples, "have no class folder or list entry")
     note_conflicting_copies(scan, samples, "class")
     if trained := {sample.label["class"] for sample in samples if sample.label and sample.split in ("train", "")}:

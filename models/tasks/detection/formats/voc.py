@@ -49,7 +49,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
 
 
 def _parse(scan: Scan, source: str) -> Element:
-    raw = scan.path(source).read_bytes()
+    raw = scan.content(source)
     # The parser itself can't read declared encodings of several bytes a character, such as GBK.
     text = raw.decode(declared[1].decode()) if (declared := _ENCODING.match(raw)) else scan.text(source)
     # Tools write paths and class names without escaping them.

@@ -41,9 +41,11 @@ def read(scan: Scan, format: str | None, options: InspectionOptions) -> Reading:
         name = spellings.setdefault(_folded(row.label), row.label)
         if name == PASS and row.label == PASS and _folded(PASS) not in map(_folded, options.pass_labels):
             raise DataError("bad_label", f"{row.source} has the label PASS. Add it to `pass_labels`.", row.table)
+        label = {"class": name} if name and row.split != "unlabelled" else None
         if files := _files(scan, locator, row, lights):
-            labelled = name and row.split != "unlabelled"
-            pairs.append((row, Sample(files[0], files[1], {"class": name} if labelled else None, row.split)))
+            pairs.append((row, Sample(*files, label, row.split)))
+        else:
+            scan.lost_labels[locator.find(row, "image", lights[0] if lights else "")[0]] = label
     samples = _distinct(scan, pairs)
     counts = Counter(sample.label["class"] for sample in samples if sample.label)
     _note_oddities(scan, samples, counts)

@@ -37,6 +37,7 @@ def read(scan: Scan, format: str | None, options: LidarOptions) -> Reading:
     for done, (frame, _, objects) in enumerate(labelled):
         scan.on_progress(done / len(labelled))
         if (cloud := _cloud(scan, frame.cloud)) is None:
+            scan.lost_labels[frame.cloud] = {"objects": objects or []}
             continue
         points, file = cloud
         for item in objects or []:

@@ -72,12 +72,11 @@ def _splits(roles: set[str]) -> dict[str, str]:
 
 def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name: bool) -> dict[str, Json | None]:
     labels: dict[str, Json | None] = {}
-    unknown_folders: dict[str, str] = {}
-    junk = []
+    in_unknown_folders, junk = [], []
     for name, (role, below) in places.items():
         match = _NAME.match(PurePosixPath(name).name)
         if not role:
-            unknown_folders.setdefault(PurePosixPath(name).parent.as_posix(), name)
+            in_unknown_folders.append(name)
         elif role == "unlabelled" or not (match if by_name else below):
             labels[name] = None
         elif not (by_name and match):
@@ -86,11 +85,9 @@ def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name:
             junk.append(name)
         else:
             labels[name] = {"class": str(int(match[1])), "camera": int(match[2])}
-    for name in unknown_folders.values():
-        message = "The images of this folder are skipped. To use them, put train, query or gallery in its name."
-        scan.note("warning", "unknown_folder", name, message)
-    if junk:
-        scan.note("info", "junk_images", junk[0], f"{len(junk)} images of the identity -1 are junk, and are skipped.")
+    advice = "To use a folder's images, put train, query or gallery in its name."
+    scan.leave_out("warning", "unknown_folder", in_unknown_folders, advice)
+    scan.leave_out("info", "junk_images", junk, "Images of the identity -1 are junk.")
     return labels
 
 

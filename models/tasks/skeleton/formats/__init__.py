@@ -29,6 +29,7 @@ def read(scan: Scan, format: str | None, options: SkeletonOptions) -> Reading:
             told = " and ".join(f"{file} has {v} joints of {c} coordinates" for (c, v), file in shapes.items())
             raise DataError("wrong_shape", f"{told}. All sequences need the same skeleton.", row.file)
         if (sequence := _checked(scan, row)) is None:
+            scan.lost_labels[f"{row.file}/{row.name}"] = {"class": row.label} if row.label else None
             continue
         people = max(people, int(sequence.any((0, 1, 2)).sum()))
         np.save(content := io.BytesIO(), sequence)

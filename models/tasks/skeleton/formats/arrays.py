@@ -77,7 +77,7 @@ def _written(scan: Scan, file: str) -> list[Any]:
     """A label file's labels, or none if it is damaged. That is reported later, when its array is read."""
     try:
         is_json = file.lower().endswith(".json")
-        content = read_json(scan, file) if is_json else read_pickle(scan.path(file).read_bytes())[1]
+        content = read_json(scan, file) if is_json else read_pickle(scan.content(file))[1]
     except (DataError, ValueError, IndexError):
         return []
     labels = content.get("labels") if isinstance(content, dict) else content
@@ -114,7 +114,7 @@ def _labels(scan: Scan, file: str, count: int, classes: list[str]) -> tuple[list
             return _named(file, content, count, own)
     else:
         try:
-            content = read_pickle(scan.path(file).read_bytes())
+            content = read_pickle(scan.content(file))
         except ValueError as error:
             advice = 'Pickle a pair of plain lists, or save {"sample_names": [...], "labels": [...]} as JSON.'
             raise DataError("unreadable_labels", f"{file} can't be used: {error}. {advice}", file) from None

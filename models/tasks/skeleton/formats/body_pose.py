@@ -21,6 +21,7 @@ def body_pose_rows(scan: Scan, options: SkeletonOptions) -> Iterator[Row]:
     for file in scan.names:
         try:
             if not file.lower().endswith(".json") or not isinstance(document := read_json(scan, file), list):
+                scan.used.discard(file)
                 continue
         except DataError as error:
             scan.reject(error.code, file, error.message)

@@ -56,8 +56,10 @@ def _listed(images: FileIndex, texts: FileIndex, name: str) -> dict[str, tuple[s
     """The pairs of a list file, whose lines hold an image's path and its label file's."""
     scan, pairs = images.scan, {}
     split = split_of_file(name, scan.wrapper, any_word=True)
-    for number, line in enumerate(scan.text(name).split("\n"), 1):
+    for number, line in enumerate(scan.peek(name).split("\n"), 1):
         if len(line) < 1000 and (paths := _paths_in(line.strip())):
+            if name not in scan.used:
+                scan.use_table(name)
             found = images.find(paths[0], name, split)
             labels = texts.find(paths[1], name, split) or texts.find(as_path(paths[1]).name, name, split)
             if len(found) == len(labels) == 1:

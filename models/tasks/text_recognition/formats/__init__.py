@@ -21,8 +21,7 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
     elif format == "lmdb" or not scan.image_names or (format and not listed):
         raise DataError("no_usable_data", f"No {format or 'image or LMDB'} file was found. {_LAYOUT}")
     else:
-        for name in databases:
-            scan.note("info", "unused_database", name, "The list files were read instead. The format lmdb reads this.")
+        scan.leave_out("info", "unused_database", databases, "The lists were read instead. The format lmdb reads it.")
         format = "list"
         samples = image_samples(scan, ((name, *listed.get(name, (None, ""))) for name in scan.image_names))
     note_unlabelled(scan, samples, "have no text", advice=_LAYOUT)

@@ -26,9 +26,10 @@ STREAMS = ("rgb", "u", "v")
 def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
     videos = [] if format == "frames" else scan.with_suffix(*SUFFIXES)
     clips = {} if format == "videos" else _frame_folders(scan)
-    # Pictures beside video files are thumbnails, not clips.
     beside = {str(PurePosixPath(name).parent) for name in videos}
     clips = {folder: streams for folder, streams in clips.items() if folder not in beside}
+    thumbnails = [name for name in scan.image_names if str(PurePosixPath(name).parent) in beside]
+    scan.leave_out("info", "extra_files", thumbnails, "Pictures beside videos are taken for thumbnails.")
     if videos and clips:
         fewer, kept = (videos, "frames") if len(videos) < len(clips) else (list(clips), "videos")
         message = f"The dataset is read as {kept}, so {len(fewer)} of the other kind, this one first, are left out."
@@ -47,6 +48,8 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
             files = _frames(scan, name, clips[name])
         if files:
             samples.append(Sample(name, files, class_label(place.label), place.split))
+        else:
+            scan.lost_labels[name] = class_label(place.label)
     layout = "<class>/<video>" if videos else "<class>/<clip>/<frame>"
     note_unlabelled(scan, samples, f"are not laid out as {layout}", "videos")
     return replace(class_reading("videos" if videos else "frames", classes, samples), origin=_content)

@@ -254,6 +254,7 @@ def test_broken_pairs_are_listed_and_the_rest_is_kept(tmp_path):
         ("missing_image", "masks/orphan.png"),
         ("size_mismatch", "masks/1.png"),
         ("corrupt_image", "masks/2.png"),
+        ("unused_files", "images/1.jpg"),
     }
     assert checked.manifest.splits() == {"train": 1, "unlabelled": 1}
     assert check_dataset(tmp_path, "segmentation", options={"skip_corrupt": False}).manifest is None

@@ -70,7 +70,7 @@ def test_numbers_saved_as_text_still_mean_their_classes(tmp_path):
 def test_nan_joints_are_named_and_count_as_missing(tmp_path):
     data = np.ones((3, 3, 6, 5, 1)) * np.arange(1, 4)[:, None, None, None, None]
     data[0, 1, 2, 3], data[1], data[2, :, 4:] = np.nan, np.nan, 0
-    checked = check_dataset(arrays(tmp_path, pickle.dumps((NAMES, LABELS)), data), "skeleton")
+    checked = check_dataset(arrays(tmp_path, pickle.dumps((NAMES, [0, 0, 1])), data), "skeleton")
     named = {each.code: each.file for each in checked.findings}
     assert (named["nan_joints"], named["empty_sequence"]) == ("train_data.npy/a", "train_data.npy/b")
     first, last = checked.manifest.samples
