@@ -10,6 +10,7 @@ from models.core.contract import DataLimits, Json
 from models.core.errors import DataError
 from models.data.accounting import account_for_files
 from models.data.balance import note_imbalance
+from models.data.deep_images import dataset_range
 from models.data.file_lists import apply_split_tables
 from models.data.manifest import Finding, Manifest, Sample
 from models.data.scan import MAX_MESSAGE_LENGTH, Reader, Reading, Scan
@@ -63,6 +64,7 @@ def check_dataset(
         else:
             samples = assign_splits(scan, reading, settings)
             manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
+        manifest.pixel_range = dataset_range(scan, manifest)
         note_groups(scan, manifest.samples, settings.group_by)
     except DataError as error:
         cause = Finding("error", error.code, error.file, error.message[:MAX_MESSAGE_LENGTH])

@@ -9,6 +9,7 @@ from models.actions.memory import note_halvings
 from models.core.config import ModelConfig
 from models.core.contract import MODEL_FILE, ONNX_FILE, JobRequest, Reporter
 from models.data.dataset import Dataset
+from models.data.pixel_range import image_files, loses, shown
 from models.engine.batches import Feed
 from models.engine.context import TrainContext
 from models.engine.device import Device
@@ -41,6 +42,9 @@ def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: D
             context.predictor(context.feed(cached=False)),
             f"torch {torch.__version__}, {request.devices[0]}",
         )
+    if loses(parent.config.pixel_range, image_files(dataset.manifest.samples)):
+        message = f"The model scales images to {shown(parent.config.pixel_range)}, which leaves these flat or clipped."
+        reporter.event("pixel_range_differs", f"{message} Train it on such images.", "warning")
     note_halvings(reporter, parent.config.spec.data.batch_size, request.memory_kills, training=False)
     return parent
 

@@ -34,7 +34,7 @@ def draw_previews(
     """Fill `folder` with JPEG files, and describe each. A sample that can't be drawn is replaced by another."""
     task, classes = TASKS[manifest.task], {name: index for index, name in enumerate(manifest.classes)}
     draw_label = task.load("visualizer").draw_label
-    context = DrawContext(classes, manifest.details, lambda file: locate(file.path), SIDE)
+    context = DrawContext(classes, manifest.details, lambda file: locate(file.path), SIDE, manifest.pixel_range)
     earlier = {sample.key: sample for sample in base.manifest.samples} if base else {}
     reusable = {path.name: path for path in base.previews.glob("*.jpg")} if base else {}
     deadline, failures = time.monotonic() + _MOST_SECONDS, 0

@@ -9,6 +9,8 @@ from models.core.errors import JobError, SpecError
 from models.core.resolution.auto import choose
 from models.core.validation import listed, merged, nested, validated, value_at
 from models.data.dataset import Dataset
+from models.data.deep_images import kept_range, training_range
+from models.data.pixel_range import Range, image_files, loses, shown
 from models.engine.device import Device
 from models.engine.fitting import fitted
 from models.engine.model_file import Model
@@ -48,6 +50,8 @@ def first_config(
         if earlier and values["data"].get("tile") == "auto":  # A teacher must be shown the tiles that it learnt from.
             values = merged(values, {"data": earlier.spec.data.model_dump(mode="json", include={"tile", "overlap"})})
         asked = ModelConfig(info, info.spec.model_validate(values), classes)
+    asked = replace(asked, pixel_range=_pixel_range(dataset, earlier, reporter))
+    dataset = dataset.scaled_to(asked.pixel_range)
     config = pipeline.resolve(asked, dataset)
     for key in config.spec.model.growing:
         if earlier and getattr(asked.spec.model, key) is None:
@@ -61,6 +65,16 @@ def first_config(
     if choice.to_fit:
         config = fitted(config, dataset, device, asked_for, info.presets["fast"]["train"]["min_steps"])
     return replace(config, spec=with_enough_epochs(config.spec, len(visited(examples, samples))))
+
+
+def _pixel_range(dataset: Dataset, earlier: ModelConfig | None, reporter: Reporter) -> Range | None:
+    inherited = earlier.pixel_range if earlier else dataset.pixel_range
+    if not loses(inherited, files := image_files(dataset.split("train"))):
+        return kept_range(inherited, files)
+    if (chosen := training_range(dataset)) != inherited:
+        message = f"Scaled to {shown(inherited)}, the images would be flat or clipped. The model uses {shown(chosen)}."
+        reporter.event("pixel_range_changed", message, "warning")
+    return chosen
 
 
 def _inherited(parent: ModelConfig, submitted: Json, overrides: Json) -> object:

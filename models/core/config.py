@@ -26,6 +26,8 @@ class ModelConfig:
     """The suggested score threshold of each class, for tasks that have them."""
     pruned: dict[str, dict[str, int]] = field(default_factory=dict)
     """By layer, the channels that pruning left on its `in` and `out` side."""
+    pixel_range: tuple[float, float] | None = None
+    """The values that are black and white in images with over 8 bits a channel. None: their type's range."""
 
     @property
     def primary_metric(self) -> str:
@@ -49,6 +51,7 @@ class ModelConfig:
             "thresholds": self.thresholds,
             "details": self.details,
             "spec": self.spec.model_dump(mode="json"),
+            "pixel_range": self.pixel_range,
         } | ({"pruned": self.pruned} if self.pruned else {})
 
     @classmethod
@@ -58,4 +61,4 @@ class ModelConfig:
         pipeline = pipelines[stored["pipeline"]]
         spec = pipeline.spec.model_validate(stored["spec"])
         facts = stored["classes"], stored["details"], stored["thresholds"], stored.get("pruned", {})
-        return cls(pipeline, spec, *facts)
+        return cls(pipeline, spec, *facts, tuple(stored.get("pixel_range") or ()) or None)

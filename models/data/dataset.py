@@ -1,5 +1,6 @@
 """A checked dataset, as a job reads it."""
 
+import copy
 import hashlib
 import threading
 from pathlib import Path
@@ -21,6 +22,13 @@ class Dataset:
         self.manifest = Manifest.read(files.manifest)
         with files.manifest.open("rb") as stream:
             self.sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        self.pixel_range = self.manifest.pixel_range
+
+    def scaled_to(self, pixel_range: tuple[float, float] | None) -> "Dataset":
+        """The same dataset, with its images as a model with this range sees them."""
+        scaled = copy.copy(self)
+        scaled.pixel_range, scaled._latest = pixel_range, {}
+        return scaled
 
     def split(self, name: str) -> list[Sample]:
         """The samples of one split, or of "all"."""
@@ -33,9 +41,13 @@ class Dataset:
     def path(self, file: File) -> Path:
         return self._files.path(file.sha256)
 
+    def image(self, file: File) -> Image.Image:
+        """Upright, and in 8-bit RGB."""
+        return load_rgb(self.path(file), self.pixel_range)
+
     def picture(self, sample: Sample) -> Image.Image:
-        """A sample's main image, upright and in RGB."""
-        return load_rgb(self.path(sample.main))
+        """A sample's main image."""
+        return self.image(sample.main)
 
     def region(self, sample: Sample, window: tuple[int, int, int, int]) -> Image.Image:
         """A part of a sample's picture, not to be drawn on. What lies beyond the picture's edges is black."""

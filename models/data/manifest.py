@@ -9,13 +9,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from models.core.contract import Json, Severity
 from models.core.errors import JobError
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "reference", "unlabelled")
+
+
+class Levels(NamedTuple):
+    """Where the values of an image with over 8 bits a channel lie."""
+
+    is_float: bool
+    values: tuple[float, ...] = ()
+    """The lowest, the 0.5% and 99.5% quantiles, and the highest, without stray pixels. Empty if it holds no data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,7 @@ class File:
     """For images, the size after EXIF rotation."""
     frames: int = 0
     """For videos and other sequences, their length; for a cloud, its points."""
+    levels: Levels | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +72,8 @@ class Manifest:
     samples: list[Sample]
     details: Json = field(default_factory=dict)
     """What the task needs to know of the whole dataset, such as original category ids or the meaning of mask values."""
+    pixel_range: tuple[float, float] | None = None
+    """The values that are black and white in images with over 8 bits a channel. None: their type's range."""
 
     def splits(self) -> dict[str, int]:
         counts = Counter(sample.split for sample in self.samples)
@@ -74,7 +85,8 @@ class Manifest:
             yield from sample.files.values()
 
     def write(self, path: Path) -> None:
-        header = {"task": self.task, "format": self.format, "classes": self.classes, "details": self.details}
+        header: Json = {"task": self.task, "format": self.format, "classes": self.classes, "details": self.details}
+        header |= {"pixel_range": self.pixel_range} if self.pixel_range else {}
         with path.open("w", encoding="utf-8") as out:
             out.write(json.dumps({"format_version": FORMAT_VERSION, **header}) + "\n")
             out.writelines(json.dumps(asdict(sample)) + "\n" for sample in self.samples)
@@ -85,9 +97,15 @@ class Manifest:
             header = json.loads(next(lines))
             if header.pop("format_version") > FORMAT_VERSION:
                 raise JobError("newer_format", "A newer Tuneyard checked this dataset. Upgrade the worker.")
+            if "pixel_range" in header:
+                header["pixel_range"] = tuple(header["pixel_range"])
             return cls(**header, samples=[_sample(json.loads(line)) for line in lines])
 
 
 def _sample(row: Json) -> Sample:
-    files = {role: File(**file) for role, file in row["files"].items()}
+    files = {role: _file(**file) for role, file in row["files"].items()}
     return Sample(row["key"], files, row["label"], row["split"])
+
+
+def _file(levels: list[Any] | None = None, **fields: Any) -> File:
+    return File(**fields, levels=Levels(levels[0], tuple(levels[1])) if levels else None)

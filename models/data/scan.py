@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from models.core.contract import DataLimits, Json, Severity
@@ -36,7 +35,6 @@ MAX_DOCUMENT_BYTES = {".json": 2 * 2**30, ".xml": 512 * 2**20, ".pkl": 2**30, ".
 _NAMES_SHOWN = 10
 HEAD_BYTES = 16384
 """Enough of a file to tell its format by."""
-_DARK = 4096
 _WHOLE_DATASET_FINDINGS = ("empty_class", "class_not_in_train")
 """Left out for a new version, since its reader sees only the changed files and can't tell whether they hold."""
 
@@ -237,9 +235,9 @@ class Scan:
         return replace(known, path=file.path) if known and known.width else None
 
     def decode(self, name: str) -> Image.Image | None:
-        """An image fully decoded and upright, in the mode that it was saved in. None, with a finding, if corrupt."""
+        """A mask fully decoded and upright, in the mode that it was saved in. None, with a finding, if corrupt."""
         try:
-            return images.decode(self.path(name), self.limits.image_pixels)
+            return images.decode_mask(self.path(name), self.limits.image_pixels)
         except images.UnreadableImage as error:
             self.reject(error.code, name, str(error))
             return None
@@ -255,17 +253,22 @@ class Scan:
         if name not in self._decoded and (known := self.unchanged(name)):
             self._decoded[name] = known
         if name not in self._decoded:
-            image = self.decode(name)
-            self._decoded[name] = None if image is None else self.file(name, image.size)
-            if image is not None and image.mode != "RGB":
-                self._converted[image.mode] += 1
-            if image is not None and image.mode.startswith("I") and np.asarray(image).max() < _DARK:
-                message = (
-                    "Its values are under 4096 of 65535, so it is read as nearly black. Scale them to 16 or 8 bits."
-                )
-                self.note("warning", "dark_image", name, message)
+            self._decoded[name] = self._checked_image(name)
             self.on_progress(min(1.0, len(self._decoded) / max(1, len(self.image_names))))
         return self._decoded[name]
+
+    def _checked_image(self, name: str) -> File | None:
+        try:
+            image, levels = images.decode_input(self.path(name), self.limits.image_pixels)
+        except images.UnreadableImage as error:
+            self.reject(error.code, name, str(error))
+            return None
+        if image.mode != "RGB" and not levels:
+            self._converted[image.mode] += 1
+        if image.info.get("animated"):
+            self.note("warning", "extra_frames", name, "Only its first frame is used. Save each as a file to use all.")
+        file = self.file(name, image.size)
+        return replace(file, levels=levels) if levels else file
 
     def _bytes(self, name: str, size: int = -1) -> bytes:
         if size < 0:

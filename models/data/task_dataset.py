@@ -32,7 +32,7 @@ class TaskDataset(ABC):
 
     def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
         self.config = config
-        self.dataset = dataset
+        self.dataset = dataset.scaled_to(config.pixel_range)
         self.stretch = stretch
         """How images are resized. An export replaces it, to see what another library's filter costs."""
 

@@ -21,6 +21,10 @@ from models.data.manifest import File, Sample
 from models.data.task_dataset import TaskDataset
 
 IMAGES_INPUT = {"images": "RGB from 0 to 255, as [batch, 3, height, width]. The graph normalises it."}
+_SCALING = (
+    "Before resizing, each value of an image with over 8 bits a channel becomes "
+    "round(255 * (value - pixel_range[0]) / (pixel_range[1] - pixel_range[0])), clipped to 0-255. NaN becomes 0."
+)
 
 
 def whole(sample: Sample) -> View:
@@ -38,10 +42,15 @@ def picture_size(config: ModelConfig, pane: Pane, file: File | None) -> tuple[in
     return max(2, height), max(2, width)
 
 
+def picture_name(config: ModelConfig, file: File) -> str:
+    """For a `Picture`: all that a file's decoded pixels depend on."""
+    return f"{file.sha256} {config.pixel_range}"
+
+
 def whole_picture(config: ModelConfig, pane: Pane, file: File, load: Callable[[], Image.Image]) -> Picture:
     """The picture of one of a sample's image files, which need not have the size of the main one."""
     size = picture_size(config, pane, file)
-    return Picture(file.sha256, whole(pane.sample).window, size, lambda: packed(load(), size))
+    return Picture(picture_name(config, file), whole(pane.sample).window, size, lambda: packed(load(), size))
 
 
 def typical_size(dataset: Dataset) -> tuple[float, float]:
@@ -72,7 +81,7 @@ def image_preprocess(config: ModelConfig) -> Json:
         "channels": "RGB",
         "range": [0, 255],
         "exif_orientation": True,
-    }
+    } | ({"pixel_range": list(config.pixel_range), "scaling": _SCALING} if config.pixel_range else {})
 
 
 class ImageDataset(TaskDataset):

@@ -33,13 +33,14 @@ class DrawContext:
     locate: Callable[[File], Path]
     side: int
     """The longer side of the picture in pixels, not counting titles and legends."""
+    pixel_range: tuple[float, float] | None
 
     def colour(self, name: str) -> Colour:
         """Grey for a name that is no class, such as an identity that only the queries have."""
         return class_colour(self.classes[name]) if name in self.classes else GREY
 
     def image(self, file: File, side: int | None = None) -> Image.Image:
-        return fitted(load_rgb(self.locate(file)), side or self.side)
+        return fitted(load_rgb(self.locate(file), self.pixel_range), side or self.side)
 
     def scale(self, file: File) -> float:
         """The factor from the file's pixels to those of its `image`."""
@@ -79,7 +80,8 @@ class Visualizer(ABC):
         """An image keeps its own size or, `as_panel`, gets one that is legible and fits beside other panels."""
         side = max(sample.main.width, sample.main.height) or 800  # What is not an image has no size of its own.
         side = min(max(side, _SMALLEST_PANEL), _LARGEST_PANEL) if as_panel else side
-        return DrawContext(self.dataset.all_classes(self.config.classes), self.details, self.dataset.path, side)
+        classes = self.dataset.all_classes(self.config.classes)
+        return DrawContext(classes, self.details, self.dataset.path, side, self.config.pixel_range)
 
     def draw_with(self, sample: Sample, label: Json | None, as_panel: bool = True) -> Image.Image:
         """The task's `draw_label` of the sample, with this label in place of its own."""

@@ -54,6 +54,9 @@ def main(predict: Callable[..., dict[str, Any]], options: Callable[[argparse.Arg
             answer = predict(path, run, meta, **own)
         except (OSError, ValueError) as error:
             parser.exit(1, f"{path} can't be read: {error}\n")
+        except ModuleNotFoundError as error:
+            package = {"cv2": "opencv-python-headless"}.get(error.name or "", error.name)
+            parser.exit(1, f"{path} needs a further library: pip install {package}\n")
         for key, value in answer.items():
             if hasattr(value, "save"):
                 arguments.output.mkdir(parents=True, exist_ok=True)

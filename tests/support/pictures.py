@@ -1,11 +1,24 @@
 """Small generated datasets."""
 
+import base64
 import random
 import shutil
 
 from PIL import Image, ImageDraw
 
+from models.data.dataset import Dataset
+
 COLOURS = {"blue": (40, 60, 220), "green": (40, 200, 60), "red": (220, 40, 40)}
+
+
+class OneImage(Dataset):
+    """A dataset with no files, in which every sample shows this image."""
+
+    def __init__(self, image):
+        self._image, self._latest = image, {}
+
+    def image(self, file):
+        return self._image
 
 
 def blob(colour, seed, size=(48, 40)):
@@ -31,3 +44,15 @@ def class_folders(root, train=8, val=3):
 def zipped(folder):
     """Pack a folder into a zip file beside it, and return that file's path."""
     return folder.with_name(shutil.make_archive(str(folder), "zip", folder).rpartition("/")[2])
+
+
+# 64x32 pixels, red on the left and blue on the right, to be turned a quarter clockwise, as a phone saves it.
+TURNED_HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAchtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAAAAAAAAAAADRpbG9jAAAA"
+    "AERAAAIAAQAAAAAB7AABAAAAAAAAACUAAgAAAAACEQABAAAAAAAAACQAAAA4aWluZgAAAAAAAgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZl"
+    "AgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAABB2lwcnAAAADmaXBjbwAAAHZodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH/"
+    "/wNwAAADAJAAAAMAAAMAHroCQGEAAQAqQgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbq5Ka5uAhoMCAAAAMDIAAAAwAhYgABAAZEAcFzwIkAAAATY29s"
+    "cm5jbHgAAQANAAaAAAAAFGlzcGUAAAAAAAAAQAAAAEAAAAAoY2xhcAAAAEAAAAABAAAAIAAAAAEAAAAAAAAAAv///+AAAAACAAAAEHBpeGkAAAAA"
+    "AwgICAAAAAlpcm90AwAAABlpcG1hAAAAAAAAAAEAAQaBAgMFhIYAAAAaaXJlZgAAAAAAAAAOY2RzYwACAAEAAQAAAFFtZGF0AAAAISgBrxmA70ml"
+    "v//ihh/5rWv+v7IX//LxJ34ken/W5ENtbwAAAAZFeGlmAABNTQAqAAAACAABARIAAwAAAAEABgAAAAAAAA=="
+)

@@ -42,7 +42,7 @@ def previews_of(http, client, dataset):
 def drawn(checked, sample):
     manifest = checked.manifest
     classes = {name: index for index, name in enumerate(manifest.classes)}
-    context = DrawContext(classes, manifest.details, lambda file: checked.locate(file.path), SIDE)
+    context = DrawContext(classes, manifest.details, lambda file: checked.locate(file.path), SIDE, manifest.pixel_range)
     return TASKS[manifest.task].load("visualizer").draw_label(sample, context)
 
 

@@ -11,6 +11,6 @@ from models.tasks.classification.ranking import ranked
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = open_rgb(path)
+    image = open_rgb(path, meta["preprocess"])
     outputs = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))
     return ranked(outputs["probs"], meta["classes"])

@@ -90,7 +90,7 @@ def list_detections(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = open_rgb(path)
+    image = open_rgb(path, meta["preprocess"])
     preprocess = meta["preprocess"]
     parts = windows(*image.size, preprocess)
     outputs = [run(images=stretch(image.crop(part), preprocess["height"], preprocess["width"])) for part in parts]

@@ -4,7 +4,6 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import Image
 
 from models.core.config import ModelConfig
 from models.core.errors import JobError
@@ -13,7 +12,6 @@ from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
-from models.data.images import load_rgb
 from models.data.manifest import File, Sample
 from models.data.views import ImageDataset, image_preprocess, whole_picture
 from models.tasks.inspection.formats import PASS, SIDES, role
@@ -43,13 +41,15 @@ class PairDataset(ImageDataset):
     def inputs(self, sample: Sample, view: View) -> Arrays:
         size = self.config.spec.data.image_size
         return {
-            name: np.concatenate([self.stretch(self._image(file), *size) for file in self._files(sample, side)], axis=1)
+            name: np.concatenate(
+                [self.stretch(self.dataset.image(file), *size) for file in self._files(sample, side)], axis=1
+            )
             for side, name in INPUTS.items()
         }
 
     def source(self, pane: Pane) -> Parts:
         files = [file for side in SIDES for file in self._files(pane.sample, side)]
-        return {"lights": [whole_picture(self.config, pane, file, partial(self._image, file)) for file in files]}
+        return {"lights": [whole_picture(self.config, pane, file, partial(self.dataset.image, file)) for file in files]}
 
     def augmented(self, batch: Warp) -> Tensors:
         images = batch.restyled(batch.images("lights")).unflatten(0, (-1, len(SIDES), len(self._lights)))
@@ -84,9 +84,6 @@ class PairDataset(ImageDataset):
 
     def _files(self, sample: Sample, side: str) -> list[File]:
         return [sample.files[role(side, light)] for light in self._lights]
-
-    def _image(self, file: File) -> Image.Image:
-        return load_rgb(self.dataset.path(file))
 
     @cached_property
     def _lights(self) -> list[str]:

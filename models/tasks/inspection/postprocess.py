@@ -34,7 +34,7 @@ def predict(
 
 
 def _stacked(path: Path, preprocess: dict[str, Any]) -> np.ndarray:
-    images = [open_rgb(file) for file in _under_each_light(path, preprocess["lights"])]
+    images = [open_rgb(file, preprocess) for file in _under_each_light(path, preprocess["lights"])]
     return np.concatenate([stretch(image, preprocess["height"], preprocess["width"]) for image in images], axis=1)
 
 

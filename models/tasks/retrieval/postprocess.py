@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import IMAGE_SUFFIXES, open_rgb, stretch
 from models.tasks.retrieval.search import Search, nearest
 
 Run = Callable[..., dict[str, np.ndarray]]
@@ -56,7 +55,7 @@ def predict(
 
 
 def _embed(path: Path, run: Run, meta: dict[str, Any]) -> np.ndarray:
-    image = open_rgb(path)
+    image = open_rgb(path, meta["preprocess"])
     return run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["embedding"]
 
 
@@ -67,8 +66,7 @@ def _from_model(meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
 
 def _from_folder(folder: Path, run: Run, meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
     """An image's class is its folder. Without one, it is the id in a Market-1501 name, or else the whole name."""
-    suffixes = {suffix for suffix, format in Image.registered_extensions().items() if format in Image.OPEN}
-    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.suffix.lower() in suffixes]
+    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.suffix.lower() in IMAGE_SUFFIXES]
     paths = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
     if not paths:
         raise SystemExit(f"--references: there are no images in {folder}.")
@@ -76,7 +74,7 @@ def _from_folder(folder: Path, run: Run, meta: dict[str, Any]) -> tuple[dict[str
     for path in paths:
         try:
             embeddings.append(_embed(folder / path, run, meta))
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise SystemExit(f"--references: {folder / path} can't be read: {error}") from None
     classes = [
         path.parts[0] if path.parent.name else re.sub(r"(?i)^0*(-?\d+)_c\d.*", r"\1", path.stem) for path in paths

@@ -52,7 +52,7 @@ def mask_image(mask: np.ndarray, meta: dict[str, Any]) -> Image.Image:
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image, preprocess = open_rgb(path), meta["preprocess"]
+    image, preprocess = open_rgb(path, meta["preprocess"]), meta["preprocess"]
     parts = windows(*image.size, preprocess)
     inputs = (stretch(image.crop(part), preprocess["height"], preprocess["width"]) for part in parts)
     mask = stitched(parts, [run(images=pixels)["mask"].astype(np.uint16) for pixels in inputs])

@@ -63,7 +63,7 @@ def detections(found: dict[str, np.ndarray], threshold: float) -> list[dict[str,
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    image = open_rgb(path)
+    image = open_rgb(path, meta["preprocess"])
     text_map = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["text_map"][0]
     found = find_text(text_map, image.size, meta["spec"]["model"])
     return {"detections": detections(found, meta["thresholds"]["text"])}

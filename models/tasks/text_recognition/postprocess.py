@@ -36,5 +36,5 @@ def decode_text(outputs: dict[str, np.ndarray], classes: list[str], decoder: str
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    outputs = run(images=fitted(open_rgb(path), meta["preprocess"]))
+    outputs = run(images=fitted(open_rgb(path, meta["preprocess"]), meta["preprocess"]))
     return decode_text(outputs, meta["classes"], meta["spec"]["model"]["decoder"])

@@ -18,9 +18,8 @@ from models.data.augmentation.draws import Pane, View
 from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
-from models.data.images import load_rgb
 from models.data.manifest import Sample
-from models.data.views import image_preprocess, picture_size, whole
+from models.data.views import image_preprocess, picture_name, picture_size, whole
 from models.tasks.classification.dataset import ClassLabelDataset
 from models.tasks.video_classification.decoding import read_frames
 from models.tasks.video_classification.formats import frame_count
@@ -59,7 +58,7 @@ def preprocess(config: ModelConfig) -> Json:
 def pictures(dataset: Dataset, sample: Sample, folder: str, indices: list[int]) -> Iterator[tuple[int, Image.Image]]:
     if "video" in sample.files:
         return read_frames(dataset.path(sample.main), indices, sample.main.frames)
-    return ((index, load_rgb(dataset.path(sample.files[f"{folder}/{index}"]))) for index in sorted(set(indices)))
+    return ((index, dataset.image(sample.files[f"{folder}/{index}"])) for index in sorted(set(indices)))
 
 
 class ClipDataset(ClassLabelDataset):
@@ -145,5 +144,5 @@ class ClipDataset(ClassLabelDataset):
         def frame(index: int) -> np.ndarray:
             return decoded()[index]
 
-        window = whole(sample).window
-        return [Picture(f"{files[at].sha256} frame {at}", window, sizes[at], partial(frame, at)) for at in indices]
+        window, names = whole(sample).window, {at: picture_name(self.config, file) for at, file in files.items()}
+        return [Picture(f"{names[at]} frame {at}", window, sizes[at], partial(frame, at)) for at in indices]

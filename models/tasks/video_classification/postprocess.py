@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import IMAGE_SUFFIXES, open_rgb, stretch
 from models.tasks.classification.ranking import ranked
 from models.tasks.video_classification.decoding import count_frames, in_order, read_frames
 
@@ -61,7 +60,7 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
 
     def planes(folder: str, indices: list[int]) -> np.ndarray:
         if listed:
-            frames = {index: stretch(open_rgb(listed[folder][index]), *size) for index in indices}
+            frames = {index: stretch(open_rgb(listed[folder][index], preprocess), *size) for index in indices}
         else:
             frames = {index: stretch(image, *size) for index, image in read_frames(path, indices, length)}
         return np.stack([frames[index] for index in indices], 1)[: 3 if folder == "rgb" else 1]
@@ -79,8 +78,9 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
 
 def _listed(clip: Path, folder: str) -> list[Path]:
     inside = next((path for path in clip.iterdir() if path.name.lower() == folder), clip if folder == "rgb" else None)
-    known = Image.registered_extensions()
     files = (
-        [file for file in inside.iterdir() if file.suffix.lower() in known and file.name[0] != "."] if inside else []
+        [file for file in inside.iterdir() if file.suffix.lower() in IMAGE_SUFFIXES and file.name[0] != "."]
+        if inside
+        else []
     )
     return sorted(files, key=lambda file: in_order(file.name))

@@ -30,7 +30,7 @@ PAINTS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "yellow
 def examples_of(pipeline, images, **data):
     entry = PIPELINES[pipeline]
     spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": "tiny", "data": data}).spec)
-    dataset = SimpleNamespace(picture=lambda sample: images[sample.key])
+    dataset = SimpleNamespace(picture=lambda sample: images[sample.key], scaled_to=lambda _: dataset)
     return load_pipeline(PIPELINES[pipeline]).examples(ModelConfig(PIPELINES[pipeline], spec, list(PAINTS)), dataset)
 
 

@@ -88,8 +88,8 @@ def test_one_new_class_is_appended_and_gets_its_share_of_val(base, tmp_path, pla
 
 def test_known_files_are_not_decoded_again(base, tmp_path, monkeypatch):
     save(tmp_path / "base" / "train" / "red" / "extra.png", blob(COLOURS["red"], "extra"))
-    decoded, decode = [], images.decode
-    monkeypatch.setattr(images, "decode", lambda path, most: decoded.append(path.name) or decode(path, most))
+    decoded, decode = [], images.decode_input
+    monkeypatch.setattr(images, "decode_input", lambda path, most: decoded.append(path.name) or decode(path, most))
     assert len(ready(tmp_path / "base", base=base).samples) == 34
     assert decoded == ["extra.png"]
 

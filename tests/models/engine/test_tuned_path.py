@@ -46,7 +46,7 @@ def test_recomputing_repeats_a_transformers_dropout(tmp_path):
 
 def test_each_picture_is_decoded_once_and_the_report_says_where_the_time_went(colours, monkeypatch):
     decoded, load = [], datasets.load_rgb
-    monkeypatch.setattr(datasets, "load_rgb", lambda path: decoded.append(path) or load(path))
+    monkeypatch.setattr(datasets, "load_rgb", lambda path, scale: decoded.append(path) or load(path, scale))
     done = colours.run("train", {"preset": "tiny"})
     assert len(decoded) == 33 + len(done.report["worst"])
     training = done.report["training"]

@@ -14,4 +14,5 @@ def answer(outputs: dict[str, np.ndarray]) -> dict[str, Any]:
 
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
-    return answer(run(images=stretch(open_rgb(path), meta["preprocess"]["height"], meta["preprocess"]["width"])))
+    preprocess = meta["preprocess"]
+    return answer(run(images=stretch(open_rgb(path, preprocess), preprocess["height"], preprocess["width"])))

@@ -16,7 +16,7 @@ from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
-from models.data.views import ImageDataset, image_preprocess
+from models.data.views import ImageDataset, image_preprocess, picture_name
 from models.tasks.detection.mal.postprocess import Window, in_window, pasted, window_around
 
 
@@ -118,7 +118,10 @@ class BoxCropDataset(ImageDataset):
         height, width = (side * (2 if view.widest else 1) for side in self.config.spec.data.image_size)
         size = max(2, min(height, bottom - top)), max(2, min(width, right - left))
         return Picture(
-            f"{sample.main.sha256} part", window, size, lambda: packed(self.dataset.region(sample, window), size)
+            f"{picture_name(self.config, sample.main)} part",
+            window,
+            size,
+            lambda: packed(self.dataset.region(sample, window), size),
         )
 
 

@@ -81,7 +81,7 @@ def options(parser: argparse.ArgumentParser) -> None:
 def predict(
     path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any], boxes: list[list[float]]
 ) -> dict[str, Any]:
-    image, preprocess = open_rgb(path), meta["preprocess"]
+    image, preprocess = open_rgb(path, meta["preprocess"]), meta["preprocess"]
     objects, covered = [], np.zeros(image.size[::-1], dtype=bool)
     for given in boxes:
         box = np.clip(given, 0, image.size * 2).tolist()

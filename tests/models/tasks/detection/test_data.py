@@ -15,6 +15,7 @@ from models.tasks.detection.agreement import matched_detections
 from models.tasks.detection.dataset import DetectionDataset
 from models.tasks.detection.resolve import resolve
 from tests.support.boxes import config_of
+from tests.support.pictures import OneImage
 from tests.support.views import mirrored, random_view, trained_on
 
 
@@ -34,9 +35,7 @@ def test_a_target_follows_a_crop_and_a_mirror():
         {"class": "cat", "box": [0, 0, 20, 20]},  # None is.
         {"class": "cat", "box": [100, 25, 150, 50], "crowd": True},
     ]
-    examples = DetectionDataset(
-        config_of("fcos", ["cat", "dog"]), SimpleNamespace(picture=lambda _: Image.new("RGB", (200, 100)))
-    )
+    examples = DetectionDataset(config_of("fcos", ["cat", "dog"]), OneImage(Image.new("RGB", (200, 100))))
     labelled = sample((200, 100), objects)
     _, target = trained_on(examples, labelled, mirrored(labelled, (50, 0, 150, 50)))
     assert target["labels"].tolist() == [1, 0]
@@ -49,7 +48,7 @@ def test_boxes_stay_on_their_objects_in_every_augmented_view():
     ImageDraw.Draw(image).rectangle((130, 25, 169, 54), fill="white")
     augment = {"margin": 0.3, "min_area": 0.3, "stretch": 1.5, "scale": 0.1}
     config = config_of("fcos", ["cat"], data={"image_size": [96, 128], "augment": augment})
-    examples = DetectionDataset(config, SimpleNamespace(picture=lambda _: image))
+    examples = DetectionDataset(config, OneImage(image))
     labelled = sample(image.size, [{"class": "cat", "box": [130, 25, 170, 55]}])
     for seed in range(30):
         inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))

@@ -1,7 +1,5 @@
 """The losses, the teacher, and what the network is fed."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -13,6 +11,7 @@ from models.tasks.detection.mal.dataset import BoxCropDataset
 from models.tasks.detection.mal.decoder import box_affinity
 from models.tasks.detection.mal.losses import coverage, crf_refine, multiple_instance
 from models.tasks.detection.mal.network import AutoLabeler
+from tests.support.pictures import OneImage
 from tests.support.shapes import mal_config
 from tests.support.views import random_view, trained_on
 
@@ -70,7 +69,7 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
     image = Image.new("RGB", (120, 80))
     image.paste((250, 0, 0), (4, 20, 44, 50))
     config = mal_config(data={"augment": {"grey": 1}})
-    examples = BoxCropDataset(config, SimpleNamespace(region=lambda _, window: image.crop(window)))
+    examples = BoxCropDataset(config, OneImage(image))
     labelled = sample({"box": [4, 20, 44, 50]}, {"box": [60, 0, 90, 30], "crowd": True})
     for seed in range(12):
         inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))
@@ -82,7 +81,7 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
 
 
 def test_crowds_and_empty_images_teach_nothing():
-    examples = BoxCropDataset(mal_config(model={"frozen": True}), None)
+    examples = BoxCropDataset(mal_config(model={"frozen": True}), OneImage(None))
     box = {"box": [0, 0, 9, 9]}
     samples = [sample(), sample({"box": [5, 5, 50, 50], "crowd": True}, box), sample(box, box, box)]
     weights = [[examples.label(Pane.plain(one, view))["weight"] for view in examples.views(one)] for one in samples]
