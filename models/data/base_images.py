@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from models.core.task import VersionRules
 from models.data.images import has_image_suffix
 from models.data.manifest import File, Manifest
-from models.data.names import split_named
+from models.data.names import as_uploaded, before_upload, split_named
 
 _LABEL_FOLDER = re.compile(r"mask|label|annot(?:ation)?|segmentationclass|^gt$", re.IGNORECASE)
 _LISTS = (".json", ".txt", ".csv", ".tsv", ".xml")
@@ -36,13 +36,20 @@ def base_images(base: Manifest, rules: VersionRules, names: list[str], text: Cal
     listed: set[str] = set()
     for name in (name for name in labels if name.lower().endswith(_LISTS)):
         content = text(name)
-        listed.update(re.split(r"[\"'/\\,;<>\t\n]", content), re.split(r"[\"'/\\,;<>\s]", content))
-    keys, present = ((sample, PurePosixPath(sample.key)) for sample in base.samples), set(names)
-    return {
-        sample.key: sample.main
-        for sample, key in keys
-        if (key.stem in stems or key.name in listed) and key.stem not in uploaded and sample.key not in present
+        listed.update(re.split(r"[\"'/\\,;<>\t\n]", content), re.split(r"[\"'/\\,;<>=?\s]", content))
+    named = stems | set(filter(has_image_suffix, (word for word in listed if "." in word[-6:])))
+    named |= {as_uploaded(before_upload(name)) for name in named}
+    present = set(names)
+    absent = {sample.key: sample.main for sample in base.samples if sample.key not in present}
+    found = {
+        key: file
+        for key, file in absent.items()
+        if (path := PurePosixPath(key)).stem not in uploaded
+        and not named.isdisjoint((path.stem, path.name, as_uploaded(path.stem), as_uploaded(path.name)))
     }
+    # A table or a video's tracks may refer to images by an id or a number, which only their reader understands.
+    by_number = not found and not uploaded and any(name.lower().endswith((".csv", ".xml")) for name in labels)
+    return absent if by_number else found
 
 
 def _is_label(image: str) -> bool:

@@ -6,6 +6,7 @@ import unicodedata
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__"}
 _SPLIT_WORDS = {
@@ -16,6 +17,8 @@ _SPLIT_WORDS = {
 }
 _SPLITS = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
 _SPLIT_NAME = re.compile(r"(?:(?:seg|img|images?|data)[ _-])?([a-z]+?)(?:[ _-]?(?:\d{4}|set|data|images?|list))?")
+_UPLOAD_PREFIX = re.compile(r"^(?!(?:19|20)\d{6})[0-9a-f]{8}(?:-|__)")
+"""Label Studio starts an uploaded file's name with eight random hexadecimal digits. A date is no such prefix."""
 
 
 def is_clutter(name: str) -> bool:
@@ -72,6 +75,16 @@ def folders_of(path: str) -> list[str]:
 def as_path(text: str) -> PurePosixPath:
     """A path that a list or a label file gives, perhaps in quotation marks or with Windows' backslashes."""
     return PurePosixPath(printable(text).strip().strip("\"'").replace("\\", "/"))
+
+
+def before_upload(name: str) -> str:
+    """A file's name as it was before a labelling tool percent-encoded it or gave it a prefix."""
+    return _UPLOAD_PREFIX.sub("", printable(unquote(name)))
+
+
+def as_uploaded(name: str) -> str:
+    """A file's name as Label Studio stores it: with underscores for spaces, and without other punctuation."""
+    return re.sub(r"[^-\w.]", "", printable(unquote(name)).replace(" ", "_"))
 
 
 def printable(text: str) -> str:

@@ -3,17 +3,39 @@
 import re
 
 from models.data.recognition import Evidence, Listing, Strength
+from models.tasks.detection.formats import cvat, label_studio, labelme, table
 
 _COCO = r'"file_name"\s*:|"category_id"\s*:|"images"\s*:\s*\[\s*\{'
 # YOLO's class number and fractions, or KITTI's class name and numbers.
 _BOX_LINE = r'^[ \t"]*(\d+([ \t,;]+[01]?[.,]\d+(e-\d+)?){4}|[a-z][\w -]{0,80}([ \t]+-?\d[\d.,e-]*){7})'
 _CAPTION = r"\A\D*(\d+\D+){0,3}\Z"
 _TELLING_NAME = re.compile(r".*(coco|instances|annotation).*\.json")
+_TOOLS = (
+    ("LabelMe's", ".json", labelme.SIGNATURE),
+    ("CVAT's", ".xml", cvat.SIGNATURE),
+    ("Label Studio's", ".json", label_studio.SIGNATURE),
+)
+_BOX = r'"(rectangle(labels)?|rotation|oriented_rectangle)"\s*[,}]|"rectanglelabels"|<box\s'
+_AREA = r'"(polygon|circle|mask|(polygon|ellipse|brush)labels|radiusX|rle)"|<(polygon|ellipse|mask)\s|"points"'
+
+
+def drawn_shapes(files: Listing, boxes: bool) -> Evidence | None:
+    """A labelling tool's own files, if they have `boxes`. Otherwise, if they have only polygons and the like."""
+    for tool, suffix, signature in _TOOLS:
+        if names := files.matching(files.ending_in(suffix), signature):
+            only_areas = bool(files.matching(names, _AREA)) and not files.matching(names, _BOX)
+            what = f"{tool} {'boxes' if boxes else 'polygons or masks'}"
+            return Evidence(Strength.LABELS, what, names[0]) if boxes != only_areas else None
+    return None
 
 
 def evidence(files: Listing) -> Evidence | None:
     if files.images and (coco := files.matching(files.ending_in(".json"), _COCO)):
         return Evidence(Strength.LABELS, "COCO labels", coco[0])
+    if drawn := drawn_shapes(files, boxes=True):
+        return drawn
+    if tables := table.tables_of_boxes(files.scan):
+        return Evidence(Strength.LABELS, "a table of boxes", tables[0])
     xml, texts = (
         [name for name in files.ending_in(suffix) if files.paths[name].stem in files.stems]
         for suffix in (".xml", ".txt")

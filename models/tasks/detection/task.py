@@ -18,6 +18,10 @@ class DetectionOptions(DataOptions):
     """What a box's four numbers mean, if not what the format says: corner and size, two corners, or centre and size."""
     keep_negatives: bool = True
     """Whether images without objects are kept, as examples of background."""
+    unlabelled_as_background: bool = False
+    """Whether an image without labels, in a folder of labelled ones, counts as having no objects."""
+    yolo_columns: Literal["box", "polygon"] | None = Field(None, json_schema_extra=PER_UPLOAD)
+    """Where YOLO's long lines could be either: a box and then other numbers, such as keypoints, or a polygon."""
 
 
 class BoxConvertSpec(Section):
@@ -35,11 +39,11 @@ def _merged_ids(base: dict[str, int], upload: dict[str, int]) -> dict[str, int]:
 
 TASK = Task(
     package=__package__,
-    formats=("coco", "voc", "yolo", "kitti"),
+    formats=("coco", "voc", "yolo", "kitti", "labelme", "cvat", "label_studio", "csv"),
     options=DetectionOptions,
     label_classes=lambda label: [item["class"] for item in label["objects"]],
     counted="boxes",
-    versions=VersionRules(labels_alone=True, merged_details={"category_ids": _merged_ids}),
+    versions=VersionRules(labels_alone=True, merged_details={"category_ids": _merged_ids, "keypoints_left_out": max}),
     convert_spec=BoxConvertSpec,
 )
 METRICS = MetricSet(

@@ -3,11 +3,12 @@
 import re
 
 from models.data.recognition import Evidence, Listing, Strength
+from models.tasks.detection.recognition import drawn_shapes
 
 _MASK_WORDS = r"masks?|labels?|gt|gtfine|ann|ann_dir|seg|targets?|trimaps?|ground[ _-]?truths?|segmentation\w*"
 _MASK_FOLDER = re.compile(rf"(.*[ _-])?({_MASK_WORDS})|.*annot(ations?)?")
 _IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|img_dir|jpegimages|frames|rgb|leftimg8bit|photos|inputs?)")
-_MASK_AFFIX = re.compile(rf"[ _.-](gtfine_labelids|{_MASK_WORDS}|l|m|p)$|^(mask|label|gt)[ _-]?")
+_MASK_AFFIX = re.compile(rf"[ _.-](gtfine_label(train)?ids|{_MASK_WORDS}|l|m|p)$|^(mask|label|gt)[ _-]?")
 _IMAGE_AFFIX = re.compile(r"[ _.-](image|img|leftimg8bit|rgb|sat)$|^(image|img)[ _-]?")
 
 
@@ -30,4 +31,11 @@ def evidence(files: Listing) -> Evidence | None:
         or (_MASK_AFFIX.search(path.stem) and _MASK_AFFIX.sub("", path.stem, count=1) in stems)
         or (path in photos and not files.own_folders(name))
     ]
-    return Evidence(Strength.LABELS, "masks named after its images", masks[0]) if files.are_many(masks) else None
+    masks += [
+        name
+        for name, path in images
+        if path.name == "label.png" and name.removesuffix(path.name) + "img.png" in files.images  # LabelMe's export.
+    ]
+    if files.are_many(masks):
+        return Evidence(Strength.LABELS, "masks named after its images", masks[0])
+    return drawn_shapes(files, boxes=False)

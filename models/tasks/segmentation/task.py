@@ -9,6 +9,8 @@ from models.core.export_limits import ExportLimits
 from models.core.task import ClassName, DataOptions, MetricSet, PipelineInfo, Task, VersionRules
 from models.tasks.segmentation.segformer import spec as segformer
 
+SHAPE_FORMATS = ("coco", "yolo", "labelme", "cvat", "label_studio")
+"""Those of detection's formats that can hold polygons or masks."""
 _Byte = Annotated[int, Field(ge=0, le=255)]
 
 
@@ -29,7 +31,7 @@ def _by_class(base: Json, upload: Json) -> Json:
 
 TASK = Task(
     package=__package__,
-    formats=("masks", "voc", "roboflow"),
+    formats=("masks", "voc", "roboflow", *SHAPE_FORMATS),
     options=SegmentationOptions,
     label_classes=lambda label: label["pixels"],
     counted="images",

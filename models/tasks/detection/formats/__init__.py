@@ -12,42 +12,60 @@ from models.core.errors import DataError
 from models.data.names import split_named
 from models.data.samples import require_images
 from models.data.scan import Reading, Scan
-from models.tasks.detection.formats import coco, kitti, voc, yolo
+from models.tasks.detection.formats import coco, cvat, kitti, label_studio, labelme, table, voc, yolo
 from models.tasks.detection.formats.geometry import Convention
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.samples import assemble, with_unlabelled
+from models.tasks.detection.formats.records import RawDataset
+from models.tasks.detection.formats.samples import assemble, unlabelled_images, with_unlabelled
 from models.tasks.detection.task import DetectionOptions
 
+_CORNERS = Convention("xyxy", fractions=False)
 _FORMATS = {
-    "coco": (coco.sources, coco.read, Convention("xywh", fractions=False)),
-    "voc": (voc.sources, voc.read, Convention("xyxy", fractions=False)),
-    "yolo": (yolo.sources, yolo.read, Convention("cxcywh", fractions=True)),
-    "kitti": (kitti.sources, kitti.read, Convention("xyxy", fractions=False)),
+    "coco": (coco, Convention("xywh", fractions=False)),
+    "voc": (voc, _CORNERS),
+    "labelme": (labelme, _CORNERS),
+    "yolo": (yolo, Convention("cxcywh", fractions=True)),
+    "kitti": (kitti, _CORNERS),
+    "cvat": (cvat, _CORNERS),
+    "label_studio": (label_studio, _CORNERS),
+    "csv": (table, _CORNERS),
 }
 _LABEL_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".txt", ".tfrecord")
 _LABEL_NAME = re.compile(r"annot|instances|coco|boxes", re.IGNORECASE)
 
 
 def read(scan: Scan, format: str | None, options: DetectionOptions) -> Reading:
-    require_images(scan, "Pack them together with their labels.")
-    layout = Layout(scan)
-    found = {name: files for name, (sources, _, _) in _FORMATS.items() if (files := sources(layout))}
-    if format and found and format not in found:
-        message = f"The labels are {' and '.join(found)}, not {format}. Leave out the format."
-        raise DataError("wrong_format", message, next(iter(found.values()))[0])
-    if not found:
+    layout = Layout(scan, options)
+    if not (found := label_files(layout)):
+        require_images(scan, "Pack them together with their labels.")
         _refuse_other_labels(layout)
-        return Reading(format or "coco", [], with_unlabelled(scan, [], layout.files))
-    chosen = format or max(found, key=lambda name: (name == "coco", len(found[name])))
-    for other in found if format is None else ():
-        if other != chosen:
-            message = f"There are also {other} labels, but the {chosen} ones are read. Name the format to choose."
-            scan.note("warning", "several_formats", found[other][0], message)
-    _, read_labels, convention = _FORMATS[chosen]
-    raw = read_labels(layout, found[chosen])
+        return Reading(format or "coco", [], with_unlabelled(scan, [], unlabelled_images(layout, RawDataset())))
+    chosen, convention, raw = read_labels(layout, found, format)
     if chosen == "coco" and not raw.declared:
         return Reading(chosen, [], with_unlabelled(scan, [], layout.files))
-    return assemble(layout, chosen, convention, raw, options)
+    return assemble(layout, chosen, convention, raw)
+
+
+def label_files(layout: Layout) -> dict[str, list[str]]:
+    """The label files of each format that the dataset has."""
+    return {name: files for name, (module, _) in _FORMATS.items() if (files := module.sources(layout))}
+
+
+def read_labels(layout: Layout, found: dict[str, list[str]], format: str | None) -> tuple[str, Convention, RawDataset]:
+    """Read those of `label_files` that are in the format that the user named, or else in the main one."""
+    if format and format not in found:
+        message = f"The labels are {' and '.join(found)}, not {format}. Leave out the format."
+        raise DataError("wrong_format", message, next(iter(found.values()))[0])
+    chosen = format or max(found, key=lambda name: (name == "coco", len(found[name])))
+    if chosen != "labelme":  # Its files may hold their images.
+        require_images(layout.scan, "Pack them together with their labels.")
+    for other in (other for other in found if other != chosen):
+        why = f"They are {other} labels, and the {chosen} ones are read. Name the format to choose."
+        layout.scan.leave_out("info" if format else "warning", "several_formats", found[other], why)
+    pictures = sorted({*layout.scan.image_names} - {*layout.files, *layout.scan.base_images})
+    layout.scan.leave_out("info", "extra_files", pictures, "Their folders are for masks and other labels.")
+    module, convention = _FORMATS[chosen]
+    return chosen, convention, module.read(layout, found[chosen])
 
 
 def _refuse_other_labels(layout: Layout) -> None:
@@ -58,5 +76,5 @@ def _refuse_other_labels(layout: Layout) -> None:
             path.suffix != ".txt" and (split_named(path.stem) or "label" in path.stem)
         )
         if path.suffix in _LABEL_SUFFIXES and (named_as_labels or layout.paired_with(name)):
-            message = f"{name} is not a label file of COCO, Pascal VOC, YOLO or KITTI, or is damaged."
+            message = f"{name} is damaged, or in none of the formats {', '.join(_FORMATS)}."
             raise DataError("unknown_format", f"{message} Export the labels in one of these formats.", name)

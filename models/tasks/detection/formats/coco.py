@@ -1,6 +1,5 @@
 """COCO JSON, also as Roboflow, CVAT and TAO write it."""
 
-import json
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ from models.core.errors import DataError
 from models.data import values
 from models.data.names import split_in
 from models.data.scan import Scan
+from models.tasks.detection.formats import shapes
 from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import flag, size
@@ -107,7 +107,6 @@ def _categories(rows: list[Json], annotations: list[Json], source: str, raw: Raw
 
 
 def _image_records(layout: Layout, rows: list[Json], source: str, split: str) -> dict[int | str, ImageRecord | None]:
-    records: dict[int | str, ImageRecord | None] = {}
     paths: dict[int | str, str] = {}
     for position, row in enumerate(rows, 1):
         id, path = _key(row.get("id")), row.get("file_name") or row.get("filename")
@@ -116,8 +115,10 @@ def _image_records(layout: Layout, rows: list[Json], source: str, split: str) ->
         if paths.setdefault(id, path) != path:
             message = f"{source} gives the id {id} to both {paths[id]} and {path}. Give each image its own."
             raise DataError("bad_labels", message, source)
-        records[id] = None
-        if image := layout.one(layout.find_moved(path, source, split), source, path):
+    images = dict(zip(paths, layout.locate([(path, split) for path in paths.values()], source), strict=True))
+    records: dict[int | str, ImageRecord | None] = dict.fromkeys(paths)
+    for row in rows:
+        if image := images[id := _key(row["id"])]:
             declared = size(row.get("width"), row.get("height"))
             fields = {key: value for key, value in row.items() if key not in ("width", "height")} | {"id": id}
             records[id] = ImageRecord(image, source, [], split or split_in(image), declared, fields)
@@ -135,10 +136,13 @@ def _annotation(row: Json, position: int, names: dict[int | str, str], source: s
     if (area := values.number(row.get("area"))) and area > 0:
         annotation.kept["area"] = area
     if shape := row.get("segmentation"):
-        # The mask is kept as JSON text, which takes a fifth of the memory of parsed lists.
-        annotation.kept["segmentation"] = json.dumps(shape, separators=(",", ":"))
+        annotation.kept["segmentation"] = shapes.as_text(shape)
         if not row.get("bbox") and isinstance(shape, list):
             annotation.outline = [value for polygon in shape for value in values.numbers(polygon)]
+    elif isinstance(own := row.get("attributes"), dict) and (angle := values.number(own.get("rotation"))):
+        # CVAT writes the box before its turn. The angle is not kept, or a converted file would be turned twice.
+        annotation.angle, row = angle, row | {"attributes": own | {"rotation": 0}}
+    annotation.has_keypoints = any(values.numbers(row.get("keypoints")))
     if fields := {key: value for key, value in row.items() if key not in _INTERPRETED}:
         annotation.kept["coco"] = fields | ({} if row.get("id") is None else {"id": _key(row["id"])})
     return annotation

@@ -10,7 +10,8 @@ from models.tasks.detection.formats.writers import WRITERS, file_names, labelled
 from models.tasks.detection.task import BoxConvertSpec
 
 _LOSSES = {
-    "segmentation": "masks are left out",
+    "segmentation": "masks, polygons or rotated boxes become upright boxes",
+    "keypoints": "objects lose their keypoints",
     "crowd": "crowds are no longer objects",
     "difficult": "objects lose their `difficult` flag",
     "ignore": "ignored regions are left out",
@@ -28,8 +29,8 @@ def write(dataset: Dataset, asked: Json, archive: ZipFile, reporter: Reporter) -
     for done, (name, sample) in enumerate(named):
         meter.tick(done, len(named))
         archive.write(dataset.path(sample.main), f"{writer.images.format(split=sample.split)}/{name}")
-    losses = lost(writer, manifest.samples)
+    losses = lost(writer, manifest)
     for kind, count in losses.items():
-        reporter.event("not_converted", f"{count} {_LOSSES[kind]}, since {format} has no place for them.", "warning")
+        reporter.event("not_converted", f"As {format}, {count} {_LOSSES[kind]}.", "warning")
     renamed = {sample.key: name for name, sample in named if name != sample.key.rpartition("/")[2]}
     return {"format": format, "not_converted": losses, "renamed": renamed}

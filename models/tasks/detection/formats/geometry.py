@@ -1,6 +1,5 @@
 """From the numbers in a label file to boxes that lie inside their image."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ from models.core.contract import Json
 from models.core.errors import DataError
 from models.data.manifest import File
 from models.data.scan import Scan
+from models.tasks.detection.formats import shapes
 from models.tasks.detection.formats.records import Annotation
 
 Boxes = list[tuple[Annotation, File]]
@@ -32,10 +32,20 @@ class Convention:
         sides = (image.width, image.height) if self.fractions else (1, 1)
         return [value * sides[at % 2] for at, value in enumerate(numbers)]
 
-    def corners(self, annotation: Annotation, image: File) -> list[float] | None:
+    def outline(self, annotation: Annotation, image: File) -> list[float]:
+        """The polygon, or the corners of a rotated box, in pixels. Empty for an upright box."""
         if annotation.outline and len(annotation.outline) >= 4:
-            points = self.pixels(annotation.outline, image)
-            return [min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])]
+            return self.pixels(annotation.outline, image)
+        if annotation.angle % 360 and (box := self._upright(annotation, image)):
+            centre = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+            return shapes.turned(shapes.rectangle(*box), annotation.angle, *centre)
+        return []
+
+    def corners(self, annotation: Annotation, image: File) -> list[float] | None:
+        points = self.outline(annotation, image)
+        return shapes.bounds(points) if points else self._upright(annotation, image)
+
+    def _upright(self, annotation: Annotation, image: File) -> list[float] | None:
         if len(annotation.numbers) != 4:
             return None
         x, y, across, down = self.pixels(annotation.numbers, image)
@@ -58,8 +68,10 @@ class Convention:
         return box, f"it reaches out of the {image.width}x{image.height} image" if clipped else ""
 
 
-def choose_convention(scan: Scan, boxes: Boxes, usual: Convention, asked: str | None) -> Convention:
-    """The format's own convention or the user's. One that leaves many boxes bad makes the dataset invalid."""
+def choose_convention(
+    scan: Scan, boxes: Boxes, usual: Convention, asked: str | None, orders: tuple[str, ...]
+) -> Convention:
+    """The user's convention, or the files' own `orders`, or the format's. Many bad boxes make the dataset invalid."""
     largest = [max(numbers) for annotation, _ in boxes if (numbers := annotation.outline or annotation.numbers)]
     fractions = usual.fractions
     if fractions and sum(value > 2 for value in largest) > len(largest) / 2:
@@ -70,7 +82,7 @@ def choose_convention(scan: Scan, boxes: Boxes, usual: Convention, asked: str | 
     elif not fractions and 0 < max(largest, default=0) <= 1:
         scan.note("warning", "fractional_boxes", None, "No number is above 1, so boxes are read as fractions.")
         fractions = True
-    chosen = Convention(asked or usual.order, fractions)
+    chosen = Convention(asked or _only_fitting(scan, boxes, orders or (usual.order,), fractions), fractions)
     bad, clipped = _faults(chosen, boxes)
     many_bad = len(bad) > _MANY * len(boxes) and len(bad) >= min(_FEWEST_BAD, len(boxes))
     # Corners that are read as sizes give boxes that are valid, but too large.
@@ -89,6 +101,19 @@ def choose_convention(scan: Scan, boxes: Boxes, usual: Convention, asked: str | 
                 first.source,
             )
     return chosen
+
+
+def _only_fitting(scan: Scan, boxes: Boxes, orders: tuple[str, ...], fractions: bool) -> str:
+    if len(orders) == 1 or not boxes:
+        return orders[0]
+    faults = {order: sum(map(len, _faults(Convention(order, fractions), boxes))) for order in orders}
+    best, source = min(orders, key=faults.__getitem__), boxes[0][0].source
+    fitting = [order for order in orders if faults[order] < 2 * faults[best] + min(_FEWEST_BAD, len(boxes))]
+    if len(fitting) > 1:
+        message = f"The boxes of {source} can be read in {len(fitting)} ways. Title their columns, as in xmin, or"
+        raise DataError("ambiguous_boxes", f"{message} {_advice(fitting)}", source)
+    scan.note("info", "box_format", source, f"Boxes are read as {_CONVENTIONS[best]}, since only that fits the images.")
+    return best
 
 
 def _faults(convention: Convention, boxes: Boxes) -> tuple[list[Annotation], list[Annotation]]:
@@ -123,7 +148,6 @@ def repaired(scan: Scan, convention: Convention, annotation: Annotation, image: 
     found: Json = {"box": box, "area": area, **annotation.kept} | ({"crowd": True} if annotation.crowd else {})
     if fault or convention.fractions:
         found["area"] = area
-    if annotation.outline and "segmentation" not in found:
-        points = [round(value, 2) for value in convention.pixels(annotation.outline, image)]
-        found["segmentation"] = json.dumps([points], separators=(",", ":"))
+    if "segmentation" not in found and (points := convention.outline(annotation, image)):
+        found["segmentation"] = shapes.as_text([[round(value, 2) for value in points]])
     return found

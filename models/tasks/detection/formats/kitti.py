@@ -4,7 +4,7 @@ from models.data.box_lines import BoxLine
 from models.tasks.detection.formats import textual
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import Annotation, RawDataset
+from models.tasks.detection.formats.records import Annotation, BadLabel, RawDataset
 
 
 def sources(layout: Layout) -> list[str]:
@@ -13,9 +13,7 @@ def sources(layout: Layout) -> list[str]:
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
     raw = textual.read_records(layout, files, _annotation)
-    raw.declared = declared_names(
-        layout.scan, {annotation.name for record in raw.records for annotation in record.annotations}
-    )
+    raw.declared = declared_names(layout.scan, raw.names())
     raw.records = layout.assign_splits(raw.records, layout.split_lists(files))
     return raw
 
@@ -26,5 +24,5 @@ def _annotation(row: BoxLine, source: str) -> Annotation:
     if len(numbers) == 15 and row.cells[0].isdecimal() and row.cells[2].isdecimal() and not row.cells[1].isdecimal():
         name, numbers = f"{name} {row.cells[0]}", numbers[1:]
     if len(numbers) not in (7, 14, 15):
-        raise textual.BadRow("It needs a class and 14 numbers, of which the fourth to seventh are the box's corners.")
+        raise BadLabel("It needs a class and 14 numbers, of which the fourth to seventh are the box's corners.")
     return Annotation(name, numbers[3:7], source, f"line {row.line}")

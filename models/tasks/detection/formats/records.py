@@ -1,8 +1,26 @@
 """What a format's reader finds, before its boxes, classes and images are checked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from xml.etree.ElementTree import ParseError
+
+from pydantic import ValidationError
 
 from models.core.contract import Json
+from models.data.scan import Scan
+
+
+class BadLabel(ValueError):
+    """One image's labels break their format's grammar. The message says how."""
+
+
+def fault_in(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    place = " ".join(f"number {part + 1}" if isinstance(part, int) else f"`{part}`" for part in first["loc"])
+    return f"{place or 'the file'}: {first['msg'].partition(' or instance')[0].lower()}"
 
 
 @dataclass(slots=True)
@@ -20,6 +38,9 @@ class Annotation:
     """A polygon, in the same units. If there is one, its bounds are the box and `numbers` is not used."""
     kept: Json = field(default_factory=dict)
     """Other fields to keep in the manifest, such as `difficult`."""
+    angle: float = 0
+    """The degrees by which the box is turned clockwise about its centre."""
+    has_keypoints: bool = False
 
 
 @dataclass(slots=True)
@@ -34,6 +55,8 @@ class ImageRecord:
     """The width and height that the labels declare."""
     fields: Json = field(default_factory=dict)
     """The image's record in a COCO file."""
+    left_out: list[str] = field(default_factory=list)
+    """The class of each point or line, which has no area to make a box or a mask of."""
 
 
 @dataclass
@@ -46,3 +69,17 @@ class RawDataset:
     details: Json = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     """Images whose labels can't be read."""
+    orders: tuple[str, ...] = ()
+    """What a box's numbers may mean, where the files say so and not the format."""
+
+    def names(self) -> set[str]:
+        return {annotation.name for record in self.records for annotation in record.annotations}
+
+    @contextmanager
+    def skipping_faults(self, scan: Scan, source: str, what: str, images: list[str]) -> Iterator[None]:
+        """Leave out an image with a faulty label. Without that object, it would teach the object as background."""
+        try:
+            yield
+        except (ParseError, ValueError, LookupError) as error:
+            scan.reject("bad_labels", source, f"Can't read {what} ({fault_in(error)}). Correct them.")
+            self.skipped.update(images)

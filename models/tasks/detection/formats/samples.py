@@ -1,6 +1,8 @@
 """From what a reader found to samples: images are checked, boxes repaired and oddities noted."""
 
+import posixpath
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from models.core.contract import Json
@@ -8,37 +10,70 @@ from models.core.errors import DataError
 from models.data.manifest import File, Sample
 from models.data.samples import image_samples, note_unlabelled, rarest
 from models.data.scan import Reading, Scan
+from models.tasks.detection.formats import shapes
 from models.tasks.detection.formats.classes import Classes, resolve_classes
 from models.tasks.detection.formats.geometry import Convention, choose_convention, repaired
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import ImageRecord, RawDataset
-from models.tasks.detection.task import DetectionOptions
+from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 
 _MOST_NAMED = 10
 
 
-def assemble(layout: Layout, format: str, usual: Convention, raw: RawDataset, options: DetectionOptions) -> Reading:
-    scan = layout.scan
-    records = _merged(layout, raw.records)
-    classes = resolve_classes(scan, raw)
-    usable = [(record, image) for record in records if (image := _image(scan, record))]
+def usable_records(
+    layout: Layout, raw: RawDataset, as_label: Callable[[list[str]], Json]
+) -> tuple[list[tuple[ImageRecord, File]], Classes]:
+    """One record for each labelled image that can be used, with that image.
+
+    `as_label` makes the task's label from class names, to record the classes of an image that is skipped.
+    """
+    scan, records = layout.scan, _merged(layout, raw.records)
+    if left_out := Counter(name for record in records for name in record.left_out):
+        message = f"{left_out.total()} points and lines have no area, and are left out: those of {_some(left_out)}."
+        source = next(record.source for record in records if record.left_out)
+        scan.note("warning", "shapes_left_out", source, f"{message} An image with nothing else counts as unlabelled.")
+    raw.records = records = [record for record in records if record.annotations or not record.left_out]
+    usable, classes = [], resolve_classes(scan, raw)
+    for record in records:
+        if image := _image(scan, record):
+            usable.append((record, image))
+        else:
+            names = (classes.meaning[annotation.name] for annotation in record.annotations)
+            scan.lost_labels[record.image] = as_label(list(filter(None, names)))
+    return usable, classes
+
+
+def unlabelled_images(layout: Layout, raw: RawDataset) -> list[str]:
+    """The uploaded images that no label file speaks of."""
+    seen = {record.image for record in raw.records} | raw.skipped | layout.scan.base_images.keys()
+    return [name for name in layout.files if name not in seen]
+
+
+def assemble(layout: Layout, format: str, usual: Convention, raw: RawDataset) -> Reading:
+    scan, options = layout.scan, layout.options
+    _add_bare_images(layout, raw)
+    usable, classes = usable_records(layout, raw, lambda names: {"objects": [{"class": name} for name in names]})
     boxes = [(annotation, image) for record, image in usable for annotation in record.annotations]
-    convention = choose_convention(scan, boxes, usual, options.box_format)
+    convention = choose_convention(scan, boxes, usual, options.box_format, raw.orders)
     labelled = []
     for record, image in usable:
         split = "" if record.split == "unlabelled" else record.split
         labelled.append(Sample(record.image, {"image": image}, _label(scan, record, image, convention, classes), split))
     if not labelled:
         raise DataError("no_usable_data", f"No image has usable {format} labels. The other findings say why.")
-    if negatives := sum(not sample.label["objects"] for sample in labelled):
-        fate = "are kept as examples of background" if options.keep_negatives else "are left out"
-        scan.note("info", "negative_images", None, f"{negatives} images have no objects, and {fate}.")
-        labelled = [sample for sample in labelled if sample.label["objects"] or options.keep_negatives]
+    negatives = [sample.key for sample in labelled if not sample.label["objects"]]
+    if not options.keep_negatives:
+        scan.leave_out("info", "negative_images", negatives, f"These {len(negatives)} images have no objects.")
+        labelled = [sample for sample in labelled if sample.label["objects"]]
+    elif negatives:
+        message = f"{len(negatives)} images have no objects, and are kept as examples of background."
+        scan.note("info", "negative_images", None, message)
     _note_classes(scan, classes.names, labelled)
-    seen = {record.image for record in records} | raw.skipped
-    samples = with_unlabelled(scan, labelled, [name for name in layout.files if name not in seen])
+    _note_more_than_boxes(scan, [annotation for annotation, _ in boxes])
+    samples = with_unlabelled(scan, labelled, unlabelled_images(layout, raw))
     totals = Counter(name for sample in labelled for name in _classes_in(sample))
     details = raw.details | {"category_ids": classes.ids}
+    if count := sum(each.has_keypoints and "coco" not in each.kept for each, _ in boxes):
+        details["keypoints_left_out"] = count
     return Reading(format, classes.names, samples, details, lambda sample: rarest(_classes_in(sample), totals))
 
 
@@ -46,6 +81,37 @@ def with_unlabelled(scan: Scan, labelled: list[Sample], images: list[str]) -> li
     samples = labelled + image_samples(scan, ((name, None, "") for name in images))
     note_unlabelled(scan, samples, "have no labels")
     return sorted(samples, key=lambda sample: sample.key)
+
+
+def _add_bare_images(layout: Layout, raw: RawDataset) -> None:
+    """An image without labels may not have been labelled yet, so only the user can say that it is background."""
+    bare = layout.beside({record.image for record in raw.records}, raw.skipped)
+    if layout.options.unlabelled_as_background:
+        splits = {posixpath.dirname(record.image): record.split for record in raw.records}
+        raw.records += [ImageRecord(name, name, [], splits.get(posixpath.dirname(name), "")) for name in bare]
+    elif bare:
+        message = f"{len(bare)} images, this one first, have no labels, though others in their folder do."
+        fix = "If they show no objects, set the option unlabelled_as_background."
+        layout.scan.note("warning", "no_label_file", bare[0], f"{message} {fix}")
+
+
+def _note_more_than_boxes(scan: Scan, annotations: list[Annotation]) -> None:
+    counts: Counter[str] = Counter()
+    for each in annotations:
+        if each.angle % 360 or shapes.is_parallelogram(each.outline or []):
+            counts["an angle, as rotated boxes"] += 1
+        elif each.outline or "segmentation" in each.kept:
+            counts["a mask or a polygon"] += 1
+        counts["keypoints"] += each.has_keypoints
+    if counts := +counts:
+        told = ", and ".join(f"{count} objects have {kind}" for kind, count in counts.items())
+        scan.note("warning", "trained_as_boxes", None, f"{told}. A detector learns only the upright box around each.")
+
+
+def _some(names: Iterable[str]) -> str:
+    quoted = [f"'{name}'" for name in names]
+    more = len(quoted) - _MOST_NAMED
+    return ", ".join(quoted[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _classes_in(sample: Sample) -> list[str]:
@@ -60,12 +126,16 @@ def _merged(layout: Layout, records: list[ImageRecord]) -> list[ImageRecord]:
         splits.add(record.image, record.split, record.source)
         first = merged.setdefault(record.image, record)
         if first is not record:
-            known = {(each.name, *each.numbers) for each in first.annotations}
-            if more := [each for each in record.annotations if (each.name, *each.numbers) not in known]:
+            known = set(map(_identity, first.annotations))
+            if more := [each for each in record.annotations if _identity(each) not in known]:
                 message = f"{record.image} also has other labels in {first.source}. It gets the boxes of both."
                 layout.scan.note("warning", "labelled_twice", record.source, message)
                 merged[record.image] = replace(first, annotations=first.annotations + more)
     return [replace(record, split=splits[name]) for name, record in merged.items()]
+
+
+def _identity(annotation: Annotation) -> tuple[object, ...]:
+    return annotation.name, annotation.angle, *annotation.numbers, *(annotation.outline or ())
 
 
 def _image(scan: Scan, record: ImageRecord) -> File | None:
@@ -99,7 +169,5 @@ def _note_classes(scan: Scan, names: list[str], samples: list[Sample]) -> None:
     counts = Counter(item["class"] for sample in training for item in sample.label["objects"] if not item.get("crowd"))
     if not counts:
         return
-    if absent := [f"'{name}'" for name in names if not counts[name]]:
-        more = len(absent) - _MOST_NAMED
-        shown = ", ".join(absent[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-        scan.note("warning", "class_not_in_train", None, f"No training box, so nothing to learn from, for {shown}.")
+    if absent := _some(name for name in names if not counts[name]):
+        scan.note("warning", "class_not_in_train", None, f"No training box, so nothing to learn from, for {absent}.")

@@ -10,14 +10,10 @@ from models.data.names import split_named
 from models.data.scan import HEAD_BYTES
 from models.tasks.detection.formats.classes import is_class_list
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
+from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
 
 _FILES_SAMPLED = 200
 _OTHER_FOLDERS = {"calib", "planes", "oxts", "imagesets"}
-
-
-class BadRow(Exception):
-    """The message says what the line should hold."""
 
 
 def label_files(layout: Layout) -> list[str]:
@@ -69,7 +65,7 @@ def read_records(layout: Layout, files: list[str], parse: Callable[[BoxLine, str
         for row in box_lines(text):
             try:
                 annotations.append(parse(row, source))
-            except BadRow as error:
+            except BadLabel as error:
                 fault = fault or f"Line {row.line} can't be read. {error}"
         if not annotations and any(line.strip(" \t,;") and not line.startswith("#") for line in text.split("\n")):
             fault = fault or "No line holds an object. Leave the file empty if the image has none."

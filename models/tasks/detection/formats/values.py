@@ -1,8 +1,15 @@
-"""The flags and sizes of detection labels."""
+"""The class names, flags and sizes of detection labels."""
 
 from typing import Any
 
-from models.data.values import number, numbers
+from models.data.values import number, numbers, tidy
+from models.tasks.detection.formats.records import BadLabel
+
+
+def class_name(value: Any, where: str) -> str:
+    if not isinstance(value, str | int) or not tidy(value):
+        raise BadLabel(f"{where} has no class")
+    return tidy(value)
 
 
 def flag(value: Any) -> bool:

@@ -1,18 +1,18 @@
 """Pascal VOC: an XML file for each image."""
 
+import math
 import re
 from pathlib import PurePosixPath
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import fromstring
 
 from models.data import values
-from models.data.names import split_in
 from models.data.scan import HEAD_BYTES, Scan
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
-from models.tasks.detection.formats.values import flag, size
+from models.tasks.detection.formats.values import class_name, flag, size
 
 _ROOT = re.compile(r"<(?:\w+:)?annotation[\s>/]", re.IGNORECASE)
 _DECLARATION = re.compile(r"<\?xml[^>]*\?>")
@@ -31,24 +31,20 @@ def sources(layout: Layout) -> list[str]:
 def read(layout: Layout, files: list[str]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
-        try:
-            root = _parse(scan, source)
+        with raw.skipping_faults(scan, source, "the VOC labels", layout.paired_with(source)):
+            root = parse(scan, source, "annotation")
             annotations = [_annotation(item, f"object {n}", source) for n, item in enumerate(root.findall("object"), 1)]
-        except (ParseError, ValueError, LookupError) as error:
-            scan.reject("bad_labels", source, f"It can't be read as VOC labels ({error}). Save it again.")
-            raw.skipped.update(layout.paired_with(source))
-            continue
-        if image := _image(layout, source, (root.findtext("filename") or "").strip()):
-            declared = size(root.findtext("size/width"), root.findtext("size/height"))
-            raw.records.append(ImageRecord(image, source, annotations, size=declared))
-    raw.declared = declared_names(
-        scan, {annotation.name for record in raw.records for annotation in record.annotations}
-    )
+            written = (root.findtext("filename") or "").strip()
+            if image := layout.one(layout.owners(source, written), source, written or PurePosixPath(source).stem):
+                declared = size(root.findtext("size/width"), root.findtext("size/height"))
+                raw.records.append(ImageRecord(image, source, annotations, size=declared))
+    raw.declared = declared_names(scan, raw.names())
     raw.records = layout.assign_splits(raw.records, layout.split_lists([]))
     return raw
 
 
-def _parse(scan: Scan, source: str) -> Element:
+def parse(scan: Scan, source: str, outer: str) -> Element:
+    """An XML file whose root is `outer`, with its tags in lower case."""
     raw = scan.content(source)
     # The parser itself can't read declared encodings of several bytes a character, such as GBK.
     text = raw.decode(declared[1].decode()) if (declared := _ENCODING.match(raw)) else scan.text(source)
@@ -57,32 +53,18 @@ def _parse(scan: Scan, source: str) -> Element:
     root: Element = fromstring(text.replace("&nbsp;", " "))
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
-    if root.tag != "annotation":
-        raise ValueError(f"its outer element is <{root.tag}>, not <annotation>")
+    if root.tag != outer:
+        raise ValueError(f"its outer element is <{root.tag}>, not <{outer}>")
     return root
 
 
-def _image(layout: Layout, source: str, written: str) -> str | None:
-    """The stem comes first, since people rename files and leave <filename> as it was."""
-    names = layout.paired_with(source)
-    if len(names) > 1:
-        names = [name for name in names if PurePosixPath(name).name.casefold() == written.casefold()] or names
-    if not names and written:
-        found = layout.find_moved(written, source, split_in(source))
-        # An image that has its own label file is not this one's.
-        names = [name for name in found if not _has_labels(layout.scan, source, name)]
-    return layout.one(names, source, written or PurePosixPath(source).stem)
-
-
-def _has_labels(scan: Scan, source: str, image: str) -> bool:
-    path = scan.path(source)
-    return path.with_name(PurePosixPath(image).stem + path.suffix).exists()
-
-
 def _annotation(item: Element, where: str, source: str) -> Annotation:
-    name = values.tidy(item.findtext("name") or "")
-    if not name:
-        raise ValueError(f"{where} has no <name>")
+    name = class_name(item.findtext("name"), where)
     corners = values.numbers([item.findtext(f"bndbox/{corner}") for corner in CORNERS])
+    # CVAT gives a box's angle as an attribute. roLabelImg has an element of its own, in radians.
+    angle = values.number(item.findtext("attributes/attribute[name='rotation']/value")) or 0
+    if turned := values.numbers([item.findtext(f"robndbox/{key}") for key in ("cx", "cy", "w", "h", "angle")]):
+        x, y, width, height, radians = turned
+        corners, angle = [x - width / 2, y - height / 2, x + width / 2, y + height / 2], math.degrees(radians)
     kept = {"difficult": True} if flag(item.findtext("difficult")) else {}
-    return Annotation(name, corners, source, where, flag(item.findtext("iscrowd")), kept=kept)
+    return Annotation(name, corners, source, where, flag(item.findtext("iscrowd")), kept=kept, angle=angle)

@@ -13,6 +13,7 @@ import yaml
 
 from models.core.contract import Json
 from models.data.manifest import Manifest, Sample
+from models.data.values import numbers
 from models.tasks.detection.formats.classes import is_class_list
 from models.tasks.detection.formats.coco_document import coco_document
 from models.tasks.detection.formats.voc import CORNERS
@@ -125,9 +126,9 @@ def _kitti(manifest: Manifest, splits: dict[str, Named]) -> Texts:
 
 WRITERS = {
     "coco": Writer("{split}/images", _coco, ("difficult",)),
-    "voc": Writer("JPEGImages", _voc, ("segmentation",)),
-    "yolo": Writer("images/{split}", _yolo, ("segmentation", "crowd", "difficult", "ignore")),
-    "kitti": Writer("{split}/images", _kitti, ("segmentation", "crowd", "difficult")),
+    "voc": Writer("JPEGImages", _voc, ("segmentation", "keypoints")),
+    "yolo": Writer("images/{split}", _yolo, ("segmentation", "keypoints", "crowd", "difficult", "ignore")),
+    "kitti": Writer("{split}/images", _kitti, ("segmentation", "keypoints", "crowd", "difficult")),
 }
 
 
@@ -139,10 +140,12 @@ def labelled_by_split(named: Named) -> dict[str, Named]:
     return dict(splits)
 
 
-def lost(writer: Writer, samples: list[Sample]) -> dict[str, int]:
-    """How many of each thing the format can't hold."""
+def lost(writer: Writer, manifest: Manifest) -> dict[str, int]:
+    """How many of each thing the format can't hold. Only COCO's keypoints are in the manifest, so others always go."""
     counts: Counter[str] = Counter()
-    for label in (sample.label for sample in samples if sample.label):
+    for label in (sample.label for sample in manifest.samples if sample.label):
         counts["ignore"] += len(label.get("ignore", []))
         counts.update(key for item in label["objects"] for key in item)
-    return {key: counts[key] for key in writer.loses if counts[key]}
+        counts["keypoints"] += sum(any(numbers(item.get("coco", {}).get("keypoints"))) for item in label["objects"])
+    never_kept = Counter(keypoints=manifest.details.get("keypoints_left_out", 0))
+    return dict(Counter({key: counts[key] for key in writer.loses}) + never_kept)

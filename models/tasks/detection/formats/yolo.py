@@ -1,8 +1,7 @@
 """YOLO labels, with Ultralytics' data.yaml or Darknet's lists."""
 
 import re
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,16 +10,21 @@ from models.data import values
 from models.data.box_lines import BoxLine
 from models.data.names import printable, split_named
 from models.data.scan import Scan
-from models.tasks.detection.formats import textual
-from models.tasks.detection.formats.classes import numbered_names
+from models.tasks.detection.formats import shapes, textual
+from models.tasks.detection.formats.classes import name_classes
 from models.tasks.detection.formats.layout import Layout
-from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
+from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
+
+_GRAMMAR = "It needs a class, then the box's centre x, centre y, width and height, or a polygon."
+_MOST = 1.5
+"""A larger number is no fraction of the image, even in a shape that reaches out of it."""
+_SLACK = 0.02
 
 
 @dataclass(frozen=True)
 class _Config:
-    source: str = ""
-    keys: dict[str, Any] = field(default_factory=dict)
+    source: str
+    keys: dict[str, Any]
 
 
 def sources(layout: Layout) -> list[str]:
@@ -28,40 +32,96 @@ def sources(layout: Layout) -> list[str]:
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
-    config = _config(layout.scan)
-    raw = textual.read_records(layout, files, partial(_annotation, keypoints="kpt_shape" in config.keys))
-    _name_classes(layout.scan, raw, config)
-    # In a folder that has labels, an image without a file has no objects.
-    seen = {record.image for record in raw.records} | raw.skipped
-    folders = {PurePosixPath(name).parent for name in seen}
-    bare = [name for name in layout.files if name not in seen and PurePosixPath(name).parent in folders]
-    if bare:
-        message = f"{len(bare)} images, this one first, have no label file, and so count as having no objects."
-        layout.scan.note("warning", "no_label_file", bare[0], message)
-    raw.records += [ImageRecord(name, name, []) for name in bare]
-    lists = _apply_splits(layout, raw.records, config)
-    raw.records = layout.assign_splits(raw.records, layout.split_lists(files) if lists is None else lists)
+    scan, configs = layout.scan, _configs(layout.scan)
+    raw = textual.read_records(layout, files, _annotation)
+    all_read = len(raw.records) + len(raw.skipped) == len(files)
+    _interpret_columns(layout, raw, any("kpt_shape" in config.keys for config in configs))
+    name_classes(scan, raw, {config.source: _names_in(config) for config in configs if config.keys.get("names")})
+    lists = _apply_splits(layout, raw.records, configs)
+    lists = layout.split_lists(files) if lists is None else lists
+    raw.records = layout.assign_splits(raw.records, lists)
+    # YOLO documents that a listed image needs no file if it has no objects. A label file without its image may be
+    # the missing one under another name, though.
+    if all_read and (bare := layout.beside({record.image for record in raw.records}, raw.skipped)):
+        listed = layout.new_splits().read(layout, lists, set(bare))
+        raw.records += [ImageRecord(name, name, [], split) for name, split in listed.items()]
     return raw
 
 
-def _annotation(row: BoxLine, source: str, keypoints: bool) -> Annotation:
-    where, count = f"line {row.line}", len(row.numbers)
-    if count in (4, 5) or (keypoints and count > 5):
-        return Annotation(row.name, row.numbers[:4], source, where)
-    if count < 6 or count % 2:
-        raise textual.BadRow("It needs a class, then the box's centre x, centre y, width and height, or a polygon.")
-    return Annotation(row.name, [], source, where, outline=row.numbers)
+def _annotation(row: BoxLine, source: str) -> Annotation:
+    if len(row.numbers) < 4:
+        raise BadLabel(_GRAMMAR)
+    return Annotation(row.name, row.numbers, source, f"line {row.line}")
 
 
-def _config(scan: Scan) -> _Config:
-    files = [name for name in scan.names if name.lower().endswith((".yaml", ".yml"))]
+def _interpret_columns(layout: Layout, raw: RawDataset, has_keypoints: bool) -> None:
+    """Decide from all lines together what more than four numbers are, and leave each object a box or an outline."""
+    objects = [annotation for record in raw.records for annotation in record.annotations]
+    # Trackers such as FairMOT put an object's id before its box, where others put a score after it.
+    five = [each for each in objects if len(each.numbers) == 5]
+    if all(each.numbers[0].is_integer() and max(each.numbers[1:]) <= _MOST for each in five):
+        for each in five:
+            del each.numbers[0]
+    long = [each for each in objects if len(each.numbers) > 5]
+    meaning = "keypoints" if has_keypoints or not long else _meaning(long, layout.options.yolo_columns)
+    for record in raw.records:
+        with raw.skipping_faults(layout.scan, record.source, "the YOLO labels", [record.image]):
+            for each in record.annotations:
+                numbers = each.numbers
+                if len(numbers) <= 5 or meaning != "polygon":
+                    each.numbers, each.has_keypoints = numbers[:4], len(numbers) > 5 and meaning == "keypoints"
+                elif len(numbers) % 2 or max(numbers[:4]) <= _MOST < max(numbers):
+                    raise BadLabel(f"{each.where} is neither a box nor a polygon")
+                else:
+                    each.numbers, each.outline = [], numbers
+    raw.records = [record for record in raw.records if record.image not in raw.skipped]
+
+
+def _meaning(objects: list[Annotation], asked: str | None) -> str:
+    """What lines of six or more numbers hold: a "polygon", or a box and then "keypoints" or other "columns"."""
+    lines = [each.numbers for each in objects]
+    if all(len(line) % 3 == 1 and set(line[6::3]) <= {0, 1, 2} for line in lines):  # x, y and a visibility.
+        return "keypoints"
+    count, alike = len(lines[0]), len(set(map(len, lines))) == 1
+    if asked != "box" and not (alike and sum(map(_starts_with_box, lines)) >= 0.9 * len(lines)):
+        return "polygon"
+    has_ids = count == 6 and any(all(line[at].is_integer() for line in lines) for at in (4, 5))
+    if has_ids or any(max(line) > _MOST for line in lines):
+        return "columns"
+    fits = any(sum(_points_in_box(line, step) for line in lines) >= 0.7 * len(lines) for step in (2, 3))
+    if asked == "box" or (fits and count % 2):
+        return "keypoints" if fits else "columns"
+    if fits and not asked and not all(map(shapes.is_parallelogram, lines)):
+        message = f"In {objects[0].source}, {objects[0].where} could be a polygon, or a box and then keypoints."
+        fix = "Set the option yolo_columns to polygon or box, or add `kpt_shape` to data.yaml."
+        raise DataError("ambiguous_boxes", f"{message} {fix}", objects[0].source)
+    return "polygon"
+
+
+def _starts_with_box(line: list[float]) -> bool:
+    return all(0 < line[at + 2] / 2 <= min(line[at], 1 - line[at]) + _SLACK for at in (0, 1))
+
+
+def _points_in_box(line: list[float], step: int) -> bool:
+    """Whether the rest is keypoints of `step` numbers each, all in the box. Hidden ones are at 0, 0."""
+    points = [point for point in zip(line[4::step], line[5::step], strict=False) if any(point)]
+    inside = (abs(point[at] - line[at]) <= line[at + 2] / 2 + _SLACK for point in points for at in (0, 1))
+    return (len(line) - 4) % step == 0 and all(inside)
+
+
+def _configs(scan: Scan) -> list[_Config]:
+    """At most one for each folder, since exports that were put side by side each bring their own."""
+    found: dict[PurePosixPath, _Config] = {}
+    files = scan.with_suffix(".yaml", ".yml")
     for name in sorted(files, key=lambda name: (name.count("/"), not PurePosixPath(name).stem.startswith("data"))):
-        if re.search("names|train", scan.peek(name), re.IGNORECASE):
+        folder = PurePosixPath(name).parent
+        has_images = not found or any(image.startswith(f"{folder}/") for image in scan.image_names)
+        if folder not in found and has_images and re.search("names|train", scan.peek(name), re.IGNORECASE):
             content = scan.document(name, "bad_class_list")
             keys = {key.strip().lower(): value for key, value in content.items()} if isinstance(content, dict) else {}
             if "names" in keys or "train" in keys:
-                return _Config(name, keys)
-    return _Config()
+                found[folder] = _Config(name, keys)
+    return list(found.values())
 
 
 def _names_in(config: _Config) -> dict[int, str]:
@@ -80,36 +140,12 @@ def _names_in(config: _Config) -> dict[int, str]:
     return names
 
 
-def _name_classes(scan: Scan, raw: RawDataset, config: _Config) -> None:
-    annotations = [
-        (annotation, values.whole(annotation.name)) for record in raw.records for annotation in record.annotations
-    ]
-    used = {index for _, index in annotations if index is not None}
-    source, names = (config.source, _names_in(config)) if config.keys.get("names") else numbered_names(scan, used)
-    if used and not names:
-        message = "The classes are named by their numbers. Add a data.yaml with `names`, or a classes.txt."
-        scan.note("warning", "unnamed_classes", None, message)
-        source, names = "the dataset", {index: str(index) for index in used if index >= 0}
-    for annotation, index in annotations:
-        if index in names:
-            annotation.name = names[index]
-        elif values.number(annotation.name) is not None:
-            place = f"In {annotation.source}, {annotation.where}"
-            message = f"{place} has the class {annotation.name}, for which {source} has no name."
-            raise DataError(
-                "unknown_class", f"{message} Add it, or correct the number: the first is 0.", annotation.source
-            )
-    raw.declared = [{}]
-    for index in sorted(names):
-        raw.declared[0].setdefault(names[index], index)
-
-
-def _apply_splits(layout: Layout, records: list[ImageRecord], config: _Config) -> list[tuple[str, str]] | None:
-    """Give records the split of the folders that the config names, and return the lists that it names, if any."""
+def _apply_splits(layout: Layout, records: list[ImageRecord], configs: list[_Config]) -> list[tuple[str, str]] | None:
+    """Give records the split of the folders that the configs name, and return the lists that they name, if any."""
     folders = {folder.as_posix() for record in records for folder in PurePosixPath(record.image).parents}
     texts = {name for name in layout.scan.names if name.lower().endswith(".txt")}
     lists, splits = [], layout.new_splits()
-    for key, given in config.keys.items():
+    for config, key, given in ((each, *item) for each in configs for item in each.keys.items()):
         for path in given if isinstance(given, list) else [given]:
             if not (split := split_named(key)) or not isinstance(path, str) or not path.strip():
                 continue

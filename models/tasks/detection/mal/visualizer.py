@@ -16,7 +16,7 @@ from models.data.visualizer import DrawContext, Visualizer
 from models.tasks.detection.formats.coco_document import coco_document
 from models.tasks.detection.mal.dataset import masks_of, objects_of
 from models.tasks.detection.mal.postprocess import run_lengths
-from models.tasks.detection.mal.truth import labelled_mask
+from models.tasks.detection.masks import labelled_mask
 
 COCO_FILE = "annotations.json"
 

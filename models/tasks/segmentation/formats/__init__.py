@@ -1,4 +1,4 @@
-"""Reads images with masks.
+"""Reads images with masks, or with shapes that masks are drawn from.
 
 A sample's label says how to read its mask: `encoding` (see `masks.values`) and `values`, which gives the class name
 of each value in the mask. Values that it leaves out are ignored. `pixels` counts the pixels of each class.
@@ -11,16 +11,33 @@ from models.core.errors import DataError
 from models.data.manifest import File, Sample
 from models.data.samples import rarest
 from models.data.scan import Reading, Scan
+from models.tasks.detection.formats import label_files
+from models.tasks.detection.formats.layout import Layout
+from models.tasks.detection.task import DetectionOptions
+from models.tasks.segmentation.formats.drawn import draw_masks
 from models.tasks.segmentation.formats.layout import Pair as Pair
-from models.tasks.segmentation.formats.layout import find_pairs
-from models.tasks.segmentation.formats.legend import find_legend
-from models.tasks.segmentation.formats.meaning import interpret
+from models.tasks.segmentation.formats.layout import find_pairs, masks_and_images
+from models.tasks.segmentation.formats.legend import find_legends, has_raw_cityscapes_ids
+from models.tasks.segmentation.formats.meaning import Meaning, combined, interpret
 from models.tasks.segmentation.masks import Survey, survey
-from models.tasks.segmentation.task import SegmentationOptions
+from models.tasks.segmentation.task import SHAPE_FORMATS, SegmentationOptions
 
 
 def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Reading:
-    found, pairs = find_pairs(scan)
+    masks, photos = masks_and_images(scan, has_raw_cityscapes_ids(scan, options))
+    layout = Layout(scan, DetectionOptions(yolo_columns="polygon"))
+    shapes = {name: files for name, files in label_files(layout).items() if name in SHAPE_FORMATS}
+    if shapes and (format in SHAPE_FORMATS or not (masks and photos)):
+        return _reading(scan, *draw_masks(layout, shapes, format))
+    for name, files in shapes.items():
+        why = f"They are {name} labels, and the masks are read. Name the format to choose."
+        scan.leave_out("info" if format else "warning", "several_formats", files, why)
+    others = sorted({*scan.image_names} - {*masks, *photos})
+    scan.leave_out("info", "extra_files", others, "They are overlays, or masks of instances or with other ids.")
+    return _read_masks(scan, format, options, *find_pairs(scan, masks, photos))
+
+
+def _read_masks(scan: Scan, format: str | None, options: SegmentationOptions, found: str, pairs: list[Pair]) -> Reading:
     if scan.base and options.binary is None:  # A few masks may look binary where the whole dataset's are not.
         encodings = {sample.label["encoding"] for sample in scan.base.samples if sample.label}
         options = options.model_copy(update={"binary": "binary" in encodings if encodings else None})
@@ -36,7 +53,9 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
             return Reading(found, [], [])
         return Reading(found, [], [Sample(pair.image, {"image": image}) for pair, image in images.items()])
     used = {value for seen in surveys.values() for value in seen.table[:, 0].tolist()} - {255, options.ignore_index}
-    meaning = interpret(scan, surveys, find_legend(scan, options, used), options)
+    legends = find_legends(scan, options, {pair.mask: pair.image for pair in images if pair.mask in surveys}, used)
+    parts = [interpret(scan, {mask: surveys[mask] for mask in own}, legend, options) for legend, own in legends]
+    meaning = combined(parts)
     samples = []
     for pair, image in images.items():
         if pair.mask is None:
@@ -44,6 +63,10 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
         elif pair.mask in surveys:
             files = {"image": image, "mask": scan.file(pair.mask, (image.width, image.height))}
             samples.append(Sample(pair.image, files, meaning.labels[pair.mask], pair.split))
+    return _reading(scan, found, samples, meaning)
+
+
+def _reading(scan: Scan, format: str, samples: list[Sample], meaning: Meaning) -> Reading:
     pixels: Counter[str] = Counter()
     for label in meaning.labels.values():
         pixels.update(label["pixels"])
@@ -51,7 +74,7 @@ def read(scan: Scan, format: str | None, options: SegmentationOptions) -> Readin
         if not pixels[name]:
             scan.note("warning", "empty_class", None, f"No mask has a pixel of '{name}', so it can't be learnt.")
     details: Json = {"colours": meaning.colours, "widths": meaning.widths}
-    return Reading(found, meaning.classes, samples, details, lambda sample: rarest(sample.label["pixels"], pixels))
+    return Reading(format, meaning.classes, samples, details, lambda sample: rarest(sample.label["pixels"], pixels))
 
 
 def _survey(scan: Scan, name: str, image_name: str, image: File) -> Survey | None:

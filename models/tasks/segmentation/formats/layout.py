@@ -18,10 +18,14 @@ _MASK_WORDS = (
 _IMAGE_WORDS = "images?|imgs?|jpegimages|leftimg8bit|photos?|pictures?|frames?|inputs?|rgb"
 _MASK_FOLDER = re.compile(rf"(?:^|[ _.-]|(?<=train)|(?<=val)|(?<=test))(?:{_MASK_WORDS})(?=$|[ _.-])")
 _IMAGE_FOLDER = re.compile(rf"(?:^|[ _.-])(?:{_IMAGE_WORDS})(?=$|[ _.-])")
-_MASK_AFFIX = re.compile(rf"[ _.-](?:gtfine_labelids|{_MASK_WORDS}|l|m|p)$|^(?:{_MASK_WORDS})[ _-]?")
+_MASK_AFFIX = re.compile(
+    rf"[ _.-](?:gt(?:fine|coarse)_label(?:train)?ids|{_MASK_WORDS}|l|m|p)$|^(?:{_MASK_WORDS})[ _-]?"
+)
 _IMAGE_AFFIX = re.compile(rf"[ _.-](?:{_IMAGE_WORDS}|sat)$|^(?:{_IMAGE_WORDS})[ _-]?")
 # What VOC, CVAT and labelme write beside the class masks: instance masks, and overlays for people to look at.
-_OTHER_FOLDER = re.compile(r"segmentation(?:object\w*|classvisuali[sz]ation)")
+_OTHER_FOLDER = re.compile(r"segmentation(?:object\w*|classvisuali[sz]ation)|visuali[sz]ation")
+_OTHER_STEM = re.compile(r"(?:.*[ _.-])?label_viz|.*_gt(?:fine|coarse)_(?:color|instance(?:train)?ids)")
+_TRAIN_IDS = re.compile(r"(?<=_label)train(?=ids$)")
 _NAMING = Naming(
     roles=rf"(?:{_MASK_FOLDER.pattern}|{_IMAGE_FOLDER.pattern})(?:[ _.-]dir$)?",
     bare_label_stem=lambda stem: _MASK_AFFIX.sub("", _without_suffix(stem), count=1),
@@ -36,13 +40,24 @@ class Pair:
     split: str
 
 
-def find_pairs(scan: Scan) -> tuple[str, list[Pair]]:
-    """The name of the layout, and every image with its mask if it has one."""
-    names = [name for name in scan.image_names if not any(map(_OTHER_FOLDER.fullmatch, folders_of(name)))]
-    if not names:
-        raise DataError("no_usable_data", "The dataset holds no images. Pack the images and their masks.")
+def masks_and_images(scan: Scan, raw_ids: bool) -> tuple[set[str], list[str]]:
+    """Cityscapes has masks of all its ids and of those that are trained on. `raw_ids` prefers the first."""
+    stems = {name: stem_of(name) for name in scan.image_names}
+    twins = {stem: _TRAIN_IDS.sub("", stem) for stem in stems.values() if _TRAIN_IDS.search(stem)}
+    passed = set(twins) if raw_ids and set(twins.values()) <= set(stems.values()) else set(twins.values())
+    names = [
+        name
+        for name, stem in stems.items()
+        if not (stem in passed or _OTHER_STEM.fullmatch(stem) or any(map(_OTHER_FOLDER.fullmatch, folders_of(name))))
+    ]
     masks = _masks_among(FileIndex(scan, names, _NAMING))
-    images = [name for name in names if name not in masks]
+    return masks, [name for name in names if name not in masks]
+
+
+def find_pairs(scan: Scan, masks: set[str], images: list[str]) -> tuple[str, list[Pair]]:
+    """The name of the layout, and every image with its mask if it has one."""
+    if not masks and not images:
+        raise DataError("no_usable_data", "The dataset holds no images. Pack the images and their masks.")
     if not images:
         raise DataError("no_usable_data", "The dataset holds only masks. Add their images, in a folder `images`.")
     index = FileIndex(scan, images, _NAMING)

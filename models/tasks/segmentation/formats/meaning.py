@@ -68,6 +68,23 @@ def interpret(scan: Scan, surveys: dict[str, Survey], legend: Legend | None, opt
     return _meaning(scan, masks, _without_void(scan, names, legend), legend)
 
 
+def labelled(scan: Scan, surveys: dict[str, Survey], legend: Legend, ignored: int) -> Meaning:
+    """For masks whose values are known to be the places of their classes in `legend`."""
+    names: Names = {value: entry.name for value, entry in enumerate(legend.entries)}
+    return _meaning(scan, _Masks(surveys, "index", False), names | {ignored: None}, legend)
+
+
+def combined(parts: list[Meaning]) -> Meaning:
+    """Of masks that were numbered by different lists."""
+    widths = sorted((item for part in parts for item in part.widths.items()), key=lambda item: -item[1])
+    return Meaning(
+        list(dict.fromkeys(name for part in parts for name in part.classes)),
+        {mask: label for part in parts for mask, label in part.labels.items()},
+        {name: colour for part in parts for name, colour in part.colours.items()},
+        parts[0].widths if len(parts) == 1 else dict(widths),
+    )
+
+
 @dataclass(frozen=True)
 class _Masks:
     """All the masks' counts of values, read with one encoding."""
@@ -151,10 +168,10 @@ def _binary_names(scan: Scan, legend: Legend | None) -> Names:
     if len(named) > 2:
         message = f"options.binary allows two classes, but {len(named)} are named. Remove the option or the names."
         raise DataError("bad_class_list", message)
-    if len(named) == 1 and not _is_background(named[0]):
+    if len(named) == 1 and not is_background(named[0]):
         named.insert(0, "background")
     if entries and entries[0].value is None and entries[0].colour is None:
-        named.sort(key=lambda name: not _is_background(name))
+        named.sort(key=lambda name: not is_background(name))
     dark, bright = (*named, *["background", "foreground"][len(named) :])
     scan.note(
         "info",
@@ -166,7 +183,7 @@ def _binary_names(scan: Scan, legend: Legend | None) -> Names:
     return {0: dark, 1: bright}
 
 
-def _is_background(name: str) -> bool:
+def is_background(name: str) -> bool:
     return name.strip("_").lower() in ("background", "bg")
 
 
@@ -180,7 +197,7 @@ def _colour_names(scan: Scan, masks: _Masks, legend: Legend | None) -> Names:
                 raise DataError("bad_class_list", message, _file(legend))
         return names
     if len(present) == 2 and present[0] == 0 and (legend is None or len(legend.entries) <= 2):
-        named = [entry.name for entry in legend.entries if not _is_background(entry.name)] if legend else []
+        named = [entry.name for entry in legend.entries if not is_background(entry.name)] if legend else []
         return dict(zip(present, ["background", *(named or ["foreground"])][-2:], strict=True))
     if legend or len(present) > MAX_UNNAMED_COLOURS:
         example = next(name for name, seen in masks.surveys.items() if _has_colour(seen, masks.by_palette))
@@ -228,7 +245,7 @@ def _by_position(scan: Scan, legend: Legend, present: list[int], spread: bool) -
     count = len(listed)
     if spread and len(present) == count:
         values = present
-    elif present and present[-1] == count and not _is_background(listed[0]):
+    elif present and present[-1] == count and not is_background(listed[0]):
         if count > 1 and present[0] == 0:
             raise DataError(
                 "unknown_mask_value",
@@ -247,7 +264,7 @@ def _by_position(scan: Scan, legend: Legend, present: list[int], spread: bool) -
 def _without_void(scan: Scan, names: Names, legend: Legend | None) -> Names:
     void = {name for name in names.values() if name and _IGNORED_NAME.fullmatch(name)}
     others = set(names.values()) - void - {None}
-    if len(others) == 1 and names.get(0) in void and not _is_background(str(*others)):
+    if len(others) == 1 and names.get(0) in void and not is_background(str(*others)):
         message = f"'{names[0]}' is read as 'background', since one class alone can't be learnt."
         scan.note("info", "background_added", _file(legend), message)
         names = names | {0: "background"}

@@ -165,10 +165,71 @@ def test_yolo_splits(tmp_path, config):
     assert not found(checked, "split_made")
 
 
-def test_a_yolo_image_without_a_file_is_background_only_among_labelled_ones(tmp_path):
-    checked = one(tmp_path, YOLO_CAT, more={"classes.txt": "cat", "images/b.png": PICTURE, "new/c.png": PICTURE})
-    assert boxes(checked) == {"images/a.png": [CAT], "images/b.png": []}
-    assert splits(checked)["new/c.png"] == "unlabelled"
+def test_an_image_without_a_file_is_background_only_if_a_list_or_the_user_says_so(tmp_path):
+    more = {"classes.txt": "cat", "images/b.png": PICTURE, "new/c.png": PICTURE}
+    checked = one(tmp_path, YOLO_CAT, more=more)
+    assert boxes(checked) == {"images/a.png": [CAT]} and found(checked, "no_label_file")[0].file == "images/b.png"
+    with_background = {"images/a.png": [CAT], "images/b.png": []}
+    assert boxes(one(tmp_path, YOLO_CAT, more=more, unlabelled_as_background=True)) == with_background
+    assert boxes(one(tmp_path, YOLO_CAT, more={"train.txt": "images/a.png\nimages/b.png"})) == with_background
+    # The file that lacks an image may be b's.
+    assert boxes(one(tmp_path, YOLO_CAT, more={"labels/b (1).txt": YOLO_CAT})) == {"images/a.png": [CAT]}
+
+
+@pytest.mark.parametrize("stem", ["pi%C3%A8ce%201", "pie%CC%80ce%201", "0a1b2c3d-pièce_1", "0a1b2c3d-pi%C3%A8ce_1"])
+def test_label_files_with_the_names_that_label_studio_gives(tmp_path, stem):
+    files = {"images/pièce 1.png": PICTURE, f"labels/{stem}.txt": YOLO_CAT, "classes.txt": "cat"}
+    assert boxes(check(tmp_path, files)) == {"images/pièce 1.png": [CAT]}
+
+
+@pytest.mark.parametrize(
+    ("file", "first", "second"),
+    [("classes.txt", "cat\ndog", "dog\ncat"), ("data.yaml", "names: [cat]", "names: [dog, cat]")],
+)
+def test_each_folder_numbers_its_classes_by_its_own_list(tmp_path, file, first, second):
+    files = {"mon/a.png": PICTURE, "mon/a.txt": YOLO_CAT, f"mon/{file}": first, f"tue/{file}": second}
+    files |= {"tue/images/a.png": PICTURE, "tue/labels/a.txt": "1 0.25 0.3 0.3 0.4\n0 0.7 0.5 0.4 0.6"}
+    assert boxes(check(tmp_path, files)) == {"mon/a.png": [CAT], "tue/images/a.png": [CAT, DOG]}
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("0 0.25 0.3 0.3 0.4 0.2 0.2 2 0.3 0.3 2", "1 objects have keypoints"),
+        ("0 0.25 0.3 0.3 0.4 0.2 0.2 1 0 0 0", "1 objects have keypoints"),
+        ("0 0.25 0.3 0.3 0.4 0.2 0.2 0.93", "1 objects have keypoints"),
+        ("0 0.25 0.3 0.3 0.4 0.97 1", None),
+        ("0 0.25 0.3 0.3 0.4 17 0.97", None),
+        ("0 0.25 0.3 0.3 0.4 0.97 17 240 0", None),
+        ("0 17 0.25 0.3 0.3 0.4", None),
+        ("0 0.1 0.3 0.25 0.1 0.4 0.3 0.25 0.5", "1 objects have an angle"),
+        ("0 0.1 0.1 0.4 0.1 0.4 0.5", "1 objects have a mask or a polygon"),
+    ],
+)
+def test_what_follows_a_yolo_box_is_no_polygon_and_what_is_not_learnt_is_counted(tmp_path, line, said):
+    checked = one(tmp_path, line)
+    assert boxes(checked) == {"images/a.png": [CAT]}
+    assert [said in each.message for each in found(checked, "trained_as_boxes")] == [True] * bool(said)
+
+
+def test_a_yolo_line_that_is_a_polygon_or_keypoints_needs_the_option(tmp_path):
+    line = "0 0.25 0.3 0.3 0.4 0.2 0.2 0.35 0.4"
+    assert "yolo_columns" in refusal(one(tmp_path, line), "ambiguous_boxes").message
+    assert boxes(one(tmp_path, line, yolo_columns="box")) == {"images/a.png": [CAT]}
+    assert boxes(one(tmp_path, line, yolo_columns="polygon")) == {"images/a.png": [("cat", 20, 10, 35, 20)]}
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "<bndbox><xmin>15</xmin><ymin>0</ymin><xmax>35</xmax><ymax>30</ymax></bndbox>"
+        "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>",
+        "<robndbox><cx>25</cx><cy>15</cy><w>20</w><h>30</h><angle>1.5707963</angle></robndbox>",
+    ],
+)
+def test_rotated_boxes_in_voc(tmp_path, shape):
+    label = f"<annotation><object><name>cat</name>{shape}</object></annotation>"
+    assert boxes(one(tmp_path, label, ".xml")) == {"images/a.png": [CAT]}
 
 
 def test_yolo_keypoints_are_no_polygon(tmp_path):

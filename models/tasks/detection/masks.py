@@ -1,4 +1,4 @@
-"""The masks that a dataset brings. They are only ever used for scoring."""
+"""Objects' masks, from and to COCO's `segmentation`: polygons, or the lengths of runs down the columns."""
 
 import json
 from typing import Any
@@ -13,13 +13,21 @@ from models.data.values import numbers
 
 def labelled_mask(item: Json, image: File) -> np.ndarray | None:
     """None where an object has no mask, or one that is malformed, empty or of another size than its image."""
-    shape = json.loads(item.get("segmentation", "null"))
-    mask = None
-    if isinstance(shape, list):
-        mask = _from_polygons(shape if isinstance(shape[0], list) else [shape], image)
-    elif isinstance(shape, dict) and shape.get("size") == [image.height, image.width]:
-        mask = _from_runs(shape.get("counts"), image)
+    mask = decoded(json.loads(item.get("segmentation", "null")), image)
     return mask if mask is not None and mask.any() else None
+
+
+def decoded(shape: Any, image: File) -> np.ndarray | None:
+    """None if the shape is malformed. A polygon covers the pixels whose centres are in it."""
+    if shape and isinstance(shape, list):
+        return _from_polygons(shape if isinstance(shape[0], list) else [shape], image)
+    if isinstance(shape, dict) and shape.get("size") == [image.height, image.width]:
+        return _from_runs(shape.get("counts"), image)
+    return None
+
+
+def encoded(mask: np.ndarray) -> Json:
+    return {"size": list(mask.shape), "counts": coco_masks.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()}
 
 
 def _from_polygons(polygons: list[Any], image: File) -> np.ndarray | None:
@@ -43,7 +51,7 @@ def _from_runs(counts: Any, image: File) -> np.ndarray | None:
 
 
 def _unpacked(text: str) -> list[int]:
-    """The inverse of `postprocess.run_lengths`."""
+    """COCO's compressed runs: delta-coded, with five bits to a character."""
     runs: list[int] = []
     value = shift = 0
     for letter in text:
