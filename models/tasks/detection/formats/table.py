@@ -8,7 +8,8 @@ from models.core.errors import DataError
 from models.data import values
 from models.data.file_lists import may_be_list
 from models.data.images import has_image_suffix
-from models.data.names import split_in, stem_of
+from models.data.names import split_in
+from models.data.recognition import a_few
 from models.data.scan import HEAD_BYTES, Scan
 from models.data.tables import Row, Table, content_lines, read_table
 from models.tasks.detection.formats.classes import declared_names, name_classes
@@ -29,7 +30,6 @@ _BOXES = (
     (("x boxx", "y boxy", *_SIZE), ("xywh", "cxcywh")),
 )
 """The titles of a box's four columns, and what the numbers may then mean."""
-_MOST_TEXTS = 20
 _ONE_CELL = ("bbox", "box", "boundingbox")
 _ANY_ORDER = ("xyxy", "xywh", "cxcywh")
 _KNOWN = {*" ".join([_FILE, _CLASS, *_ONE_CELL, *chain(*(titles for titles, _ in _BOXES))]).split()}
@@ -49,11 +49,12 @@ def sources(layout: Layout) -> list[str]:
 
 
 def tables_of_boxes(scan: Scan) -> list[str]:
-    # Files of one image's boxes are YOLO's or KITTI's, and there may be very many.
-    stems, texts = set(map(stem_of, scan.image_names)), scan.with_suffix(".txt")
-    names = scan.with_suffix(".csv", ".tsv") + (texts if len(texts) <= _MOST_TEXTS else [])
-    names = [name for name in names if may_be_list(name) and stem_of(name) not in stems]
-    return [name for name in names if _columns(name, scan.peek(name, HEAD_BYTES))]
+    def holds_boxes(name: str) -> bool:
+        return may_be_list(name) and _columns(name, scan.peek(name, HEAD_BYTES)) is not None
+
+    # Other formats have a text file for each image. A few of them show that the rest need no look.
+    groups = (scan.with_suffix(suffix) for suffix in (".csv", ".tsv", ".txt"))
+    return [name for names in groups if any(map(holds_boxes, a_few(names))) for name in filter(holds_boxes, names)]
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:

@@ -21,6 +21,8 @@ from models.tasks.detection.formats.voc import CORNERS
 Named = list[tuple[str, Sample]]
 """Samples, each with the file name that its image gets."""
 Texts = Iterator[tuple[str, str]]
+_COMMENT = re.compile(r"#(?!\d+[ _-]?[^\W\d])")
+"""A name that would be read as a comment. `#2 screw` is not."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,22 @@ def _lines(lines: list[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def _class_list(manifest: Manifest) -> str:
+    return _lines([f"'{name}'" if _COMMENT.match(name) else name for name in manifest.classes])
+
+
+def _kitti_name(name: str) -> str:
+    """Underscores stand for spaces, and one in front keeps a name from being a comment. The class list undoes both."""
+    return "_" * bool(_COMMENT.match(name)) + name.replace(" ", "_")
+
+
 def _coco(manifest: Manifest, splits: dict[str, Named]) -> Texts:
     for split, named in splits.items():
         yield f"{split}/annotations.json", json.dumps(coco_document(manifest, named))
 
 
 def _voc(manifest: Manifest, splits: dict[str, Named]) -> Texts:
-    yield "classes.txt", _lines(manifest.classes)
+    yield "classes.txt", _class_list(manifest)
     for split, named in splits.items():
         yield f"ImageSets/Main/{split}.txt", _lines([_stem(name) for name, _ in named])
         for name, sample in named:
@@ -110,7 +121,7 @@ def _yolo(manifest: Manifest, splits: dict[str, Named]) -> Texts:
 
 
 def _kitti(manifest: Manifest, splits: dict[str, Named]) -> Texts:
-    yield "classes.txt", _lines(manifest.classes)
+    yield "classes.txt", _class_list(manifest)
     for split, named in splits.items():
         for name, sample in named:
             objects = [
@@ -118,8 +129,7 @@ def _kitti(manifest: Manifest, splits: dict[str, Named]) -> Texts:
             ]
             objects += [("DontCare", box) for box in sample.label.get("ignore", [])]
             lines = [
-                f"{kind.replace(' ', '_')} 0.00 0 0.00 {' '.join(map(_decimal, box))}{' 0.00' * 7}"
-                for kind, box in objects
+                f"{_kitti_name(kind)} 0.00 0 0.00 {' '.join(map(_decimal, box))}{' 0.00' * 7}" for kind, box in objects
             ]
             yield f"{split}/labels/{_stem(name)}.txt", _lines(lines)
 
