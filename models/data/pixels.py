@@ -211,7 +211,8 @@ def alpha_fault(image: Image.Image) -> tuple[str, str] | None:
         return None
     counts = np.array(image.getchannel("A").histogram()) / (image.width * image.height)
     clear, partly, opaque = counts[0], counts[1:250].sum(), counts[250:].sum()
-    if counts[128:].max() == 1 or (partly < 0.5 and opaque > partly / 50):  # Evenly translucent, or a cut-out.
+    is_cut_out = partly < (0.5 if clear > 0.01 else 0.1) and opaque > partly / 50
+    if is_cut_out or counts[128:].max() == 1:  # One value all over only fades the image.
         return None
     if clear > 0 and len(image.convert("RGB").getcolors(1) or ()) == 1:  # Alpha draws a shape in one colour.
         return None

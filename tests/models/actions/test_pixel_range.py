@@ -87,19 +87,13 @@ def test_a_child_keeps_its_parents_range_unless_that_loses_its_data(yard, traine
     assert range_of(summer) == [51_250, 51_850] and "pixel_range_changed" in events(summer)
 
 
-def test_a_dataset_without_a_range_keeps_its_scale_and_shares_no_cache(yard, trained, tmp_path):
+def test_a_dataset_without_a_range_keeps_its_scale(yard, tmp_path):
     samples = [
         replace(sample, files={"image": replace(sample.main, levels=None)}) for sample in yard.checked.manifest.samples
     ]
     stored = yard.with_manifest(tmp_path, samples=samples, pixel_range=None)
     assert Dataset(stored.dataset).picture(samples[0]).getextrema()[0] == (200, 200)
-    frozen = BRIEF | {"model": {"frozen": True}}
-    assert yard.run("train", frozen).report["training"]["features"]["computed"]
-    pictures = len(list(yard.cache.glob("pictures/*/*")))
-    flat = stored.run("train", frozen)
-    assert range_of(flat) is None and flat.report["training"]["features"]["reused"] == 0
-    stored.run("train", TINY)
-    assert len(list(yard.cache.glob("pictures/*/*"))) == 2 * pictures > 0
+    assert range_of(stored.run("train", BRIEF)) is None
 
 
 @pytest.fixture

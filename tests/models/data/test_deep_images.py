@@ -175,6 +175,7 @@ def bands(count, dtype="u1"):
         (bands(4), {"photometric": "rgb"}, "data_in_alpha"),
         (bands(4, "u2") * 20, {"photometric": "rgb"}, "data_in_alpha"),
         (bands(4) * np.uint8([1, 1, 1, 0]), {"photometric": "rgb"}, "data_in_alpha"),
+        (np.dstack([bands(3), np.where(RAMP < 0.2, 90, 255)]).astype("u1"), {"photometric": "rgb"}, "data_in_alpha"),
         (np.ones((99, 99, 3), "f4"), {"photometric": "rgb"}, "image_too_large"),
     ],
 )
