@@ -23,9 +23,10 @@ def drawn_shapes(files: Listing, boxes: bool) -> Evidence | None:
     """A labelling tool's own files, if they have `boxes`. Otherwise, if they have only polygons and the like."""
     for tool, suffix, signature in _TOOLS:
         if names := files.matching(files.ending_in(suffix), signature):
-            only_areas = bool(files.matching(names, _AREA)) and not files.matching(names, _BOX)
-            what = f"{tool} {'boxes' if boxes else 'polygons or masks'}"
-            return Evidence(Strength.LABELS, what, names[0]) if boxes != only_areas else None
+            if files.matching(names, _BOX):
+                return Evidence(Strength.LABELS, f"{tool} boxes", names[0]) if boxes else None
+            if files.matching(names, _AREA) and not boxes:
+                return Evidence(Strength.LABELS, f"{tool} polygons or masks, and no boxes", names[0])
     return None
 
 

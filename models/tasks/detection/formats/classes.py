@@ -54,7 +54,12 @@ def name_classes(scan: Scan, raw: RawDataset, configured: dict[str, dict[int, st
     beside = set(map(posixpath.dirname, configured))
     files = [file for file in _lists(scan) if posixpath.dirname(file) not in beside]
     lists = configured | {file: names for file in files if (names := names_by_number(scan, file, used))}
-    if not lists and scan.base and (ids := scan.base.details["category_ids"]) and scan.base.format in ("yolo", "csv"):
+    if (
+        not lists
+        and scan.base
+        and scan.base.format in ("yolo", "csv")
+        and (ids := scan.base.details.get("category_ids"))
+    ):
         lists = {"the base dataset": {id: name for name, id in ids.items()}}
     if not lists:
         if used:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
-from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, TypeAdapter
 
 from models.core.contract import Json
 from models.core.errors import DataError
@@ -20,8 +20,12 @@ from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset, fault_in
 from models.tasks.detection.formats.values import class_name, size
 
-SIGNATURE = r'"(?:(?:rectangle|polygon|ellipse|brush|keypoint)labels|original_width)"\s*[:,]'
-_GEOMETRY = {"x", "points", "rle"}
+SIGNATURE = (
+    r'(?s)"(?:rectangle|polygon|ellipse|brush|keypoint|bitmask|vector)labels"'
+    r'|\A(?=.*?"(?:from_name|annotation_id)")(?=.*?"original_width")'
+)
+_GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices", "sequence"}
+"""Fields that only a region has. The last three are not read, but must not pass as an image without objects."""
 
 
 class _Region(BaseModel):
@@ -89,7 +93,7 @@ def _answers(scan: Scan, source: str) -> dict[str, _Answer]:
         for number, task in enumerate(tasks, 1):
             if kept := [answer for answer in task.annotations if not answer.was_cancelled]:
                 given.setdefault(_image_path(task.data, number), []).extend(kept)
-    except (ValidationError, ValueError) as error:
+    except ValueError as error:
         message = f"{source} can't be read as Label Studio's labels ({fault_in(error)}). Export it as JSON."
         raise DataError("bad_labels", message, source) from None
     if not given:
@@ -154,7 +158,7 @@ def _as_list(value: Any) -> list[Any]:
 def _annotation(region: _Region, name: str, image: File, source: str, where: str) -> Annotation:
     def pixels(*percentages: float | None) -> list[float]:
         if None in percentages:
-            raise BadLabel(f"{where} lacks its position or its size")
+            raise BadLabel(f"{where} is no whole rectangle, ellipse, polygon or brush stroke")
         return [(value or 0) * (image.height if at % 2 else image.width) / 100 for at, value in enumerate(percentages)]
 
     if region.rle is not None:

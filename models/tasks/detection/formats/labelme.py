@@ -11,14 +11,14 @@ from pydantic import BaseModel, FiniteFloat
 from models.core.errors import DataError
 from models.data.manifest import File
 from models.data.names import as_path
-from models.data.scan import Scan
+from models.data.scan import HEAD_BYTES, Scan
 from models.tasks.detection.formats import shapes
 from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import class_name, size
 
-SIGNATURE = r'(?s)\A(?=.*?"shapes"\s*:\s*\[)(?=.*?"(?:image(?:Path|Data|Height)|points)"\s*:)'
+SIGNATURE = r'(?s)"imageData"\s*:|\A(?=.*?"shapes"\s*:\s*\[)(?=.*?"(?:imagePath|imageHeight|points)"\s*:)'
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _POLYGONS = ("polygon", "rotation", "oriented_rectangle")
 
@@ -41,7 +41,7 @@ class _Document(BaseModel):
 
 def sources(layout: Layout) -> list[str]:
     files = layout.scan.with_suffix(".json")
-    labels = {name for name in files if re.match(SIGNATURE, layout.scan.peek(name))}
+    labels = {name for name in files if re.search(SIGNATURE, layout.scan.peek(name, HEAD_BYTES))}
     # An empty or damaged file with an image's name counts too, so that it is reported.
     return [name for name in files if name in labels or (labels and layout.paired_with(name))]
 
@@ -67,7 +67,7 @@ def _json(scan: Scan, source: str) -> object:
     except DataError as error:
         if error.code != "bad_labels":
             raise
-        raise BadLabel(error.message.removeprefix(source).partition(". Correct")[0].strip()) from None
+        raise BadLabel(error.message.rpartition(". Correct")[0] or error.message) from None
 
 
 def _image(layout: Layout, source: str, document: _Document) -> str | None:

@@ -57,7 +57,11 @@ def assemble(layout: Layout, format: str, usual: Convention, raw: RawDataset) ->
     labelled = []
     for record, image in usable:
         split = "" if record.split == "unlabelled" else record.split
-        labelled.append(Sample(record.image, {"image": image}, _label(scan, record, image, convention, classes), split))
+        label = _label(scan, record, image, convention, classes)
+        if record.annotations and not label["objects"] and "ignore" not in label:
+            scan.reject("bad_labels", record.image, "None of its boxes can be used, and it is no background.")
+        else:
+            labelled.append(Sample(record.image, {"image": image}, label, split))
     if not labelled:
         raise DataError("no_usable_data", f"No image has usable {format} labels. The other findings say why.")
     negatives = [sample.key for sample in labelled if not sample.label["objects"]]

@@ -129,6 +129,10 @@ def _add_records(layout: Layout, columns: _Columns, raw: RawDataset) -> None:
     if columns.label is None and (others := table.filled_columns(but=(columns.file, split, *columns.box, *sides))):
         message = f"In {table.file}, column {others[0] + 1} may be the class. Title the classes' column `class`."
         raise DataError("bad_table", f"{message} If there is one class, remove the other columns.", table.file)
+    if columns.label is None:
+        layout.scan.note(
+            "info", "unnamed_classes", table.file, "It has no column `class`, so every box is an 'object'."
+        )
     rows: dict[tuple[str, str], list[Row]] = {}
     for row in table.rows:
         rows.setdefault((row[columns.file], table.split_of(row, split, split_of_labels(table.file))), []).append(row)

@@ -94,6 +94,8 @@ def test_a_record_without_objects_is_background_also_in_a_version_of_labels_alon
         },
         {"all.json": [studio_task("a.png", STUDIO_CAT), studio_task("b.png", region("brush", "cat", rle=[0, 0, 78]))]},
         {"all.json": [studio_task("a.png", STUDIO_CAT), studio_task("b.png", {"value": {"x": 1, "height": 2}})]},
+        {"all.json": [studio_task("a.png", STUDIO_CAT), studio_task("b.png", region("bitmask", "a", imageDataURL=""))]},
+        {"all.csv": "file,x1,y1,x2,y2,class\n" + "a.png,10,5,40,25,cat\n" * 4 + "b.png,10,5,10,25,cat"},
         {"all.csv": "file,x1,y1,x2,y2,class\na.png,10,5,40,25,cat\nb.png,10,5,,25,cat"},
     ],
 )
