@@ -90,9 +90,9 @@ def name_classes(scan: Scan, raw: RawDataset, configured: dict[str, dict[int, st
                 fix = "Add it, or correct the number: the first is 0."
                 raise DataError("unknown_class", f"{message} {fix}", annotation.source)
     for source in dict.fromkeys(chosen):
-        raw.declared.append(declared := {})
+        raw.declared.append({})
         for index, name in sorted(lists[source].items()):
-            declared.setdefault(name, index)
+            raw.declared[-1].setdefault(name, index)
 
 
 def _require_agreement(lists: dict[str, dict[int, str]], fullest: str, others: list[str]) -> None:

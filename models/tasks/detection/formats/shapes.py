@@ -60,6 +60,6 @@ def painted(name: str, patch: np.ndarray, left: int, top: int, image: File, sour
     patch = patch[max(0, -top) : max(0, image.height - top), max(0, -left) : max(0, image.width - left)]
     mask[max(0, top) :, max(0, left) :][: patch.shape[0], : patch.shape[1]] = patch
     columns, rows = (np.flatnonzero(mask.any(axis)).tolist() for axis in (0, 1))
-    box = [columns[0], rows[0], columns[-1] + 1, rows[-1] + 1] if rows else [0, 0, 0, 0]
+    box: list[float] = [columns[0], rows[0], columns[-1] + 1, rows[-1] + 1] if rows else [0, 0, 0, 0]
     kept = {"segmentation": as_text(encoded(mask)), "area": int(mask.sum())}
     return Annotation(name, box, source, where, kept=kept)
