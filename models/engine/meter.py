@@ -21,7 +21,9 @@ class Meter:
             now = time.monotonic()
             started, done_then = self._first = self._first or (now, done)
             eta = (now - started) / (done - done_then) * (total - done) if done > done_then else None
-            fraction = self._span[0] + (self._span[1] - self._span[0]) * done / max(1, total)
+            low, high = self._span
+            # Rounding can carry the sum past the span's end, from where the next stage would seem to go backwards.
+            fraction = min(high, low + (high - low) * done / max(1, total))
             self._reporter.progress(Progress(fraction, self._stage, step, epoch, eta))
         if self._reporter.should_stop():
             raise Stopped
