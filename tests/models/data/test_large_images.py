@@ -1,12 +1,17 @@
 """Tiles and padding, from the windows to the bundle's script."""
 
 import json
+import runpy
 import subprocess
 import sys
 import zipfile
+from itertools import product
 
 import numpy as np
+import onnx
 import pytest
+from PIL import ImageDraw
+from scipy import ndimage
 
 from models.data.dataset import Dataset
 from models.data.windows import windows
@@ -18,7 +23,7 @@ from models.tasks.detection.postprocess import merged
 from tests.support.boxes import detection_set
 from tests.support.bundles import check_bundle
 from tests.support.jobs import Yard
-from tests.support.marks import plate_set
+from tests.support.marks import COLOURS, marked_plate, plate_set
 from tests.support.masks import mask_set, segmentation_set
 from tests.support.views import random_view, trained_on
 
@@ -69,6 +74,33 @@ def test_boxes_in_the_padding_are_dropped():
     np.testing.assert_allclose(found["boxes"], [(10, 60, 50, 80)], atol=1e-3)
 
 
+def seamed_plate():
+    """A plate of 3 by 3 tiles, and marks on their seams. Tiles overlap from 48 to 64 and from 96 to 112 pixels."""
+    # Whole in two tiles; whole in four; cut by a right edge, a left, a bottom and a top; and cut in three of four.
+    corners = [(51, 15), (51, 51), (106, 15), (91, 135), (15, 58), (135, 43), (107, 91)]
+    picture, _ = marked_plate(0, (160, 160), 10, count=0, kinds=1)
+    for x, y in corners:
+        ImageDraw.Draw(picture).ellipse((x, y, x + 9, y + 9), fill=COLOURS["pit"])
+    return picture, np.array([(x, y, x + 10, y + 10) for x, y in corners])
+
+
+def dark_patches(images):
+    """A perfect model's outputs for one tile of a `seamed_plate`."""
+    patches = ndimage.find_objects(ndimage.label(images[0] < 70)[0])
+    return seen((0, 0, 64, 64), *[(x.start, y.start, x.stop, y.stop, 1, 0) for y, x in patches])
+
+
+@pytest.mark.parametrize("side", [10, 30, 80], ids=["within the overlap", "wider than it", "wider than a tile"])
+def test_an_object_is_found_once_and_exactly_wherever_the_seams_cross_it(side):
+    """The model is a perfect one, which gives the part of the object that its tile shows."""
+    parts = windows(160, 160, {"height": 64, "width": 64, "tile": (64, 64), "overlap": 16})
+    for x, y in product(range(0, 160 - side, 7), repeat=2):
+        box = (x, y, x + side, y + side)
+        shows = ious(np.array([box]), np.array(parts))[0] > 0
+        outputs = [seen(part, *[(*box, 0.9, 0)] * int(shown)) for part, shown in zip(parts, shows, strict=True)]
+        np.testing.assert_allclose(merged(parts, outputs, (160, 160), most=100)["boxes"], [box], atol=1e-3)
+
+
 def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     folder = plate_set(tmp_path / "data", 6, 2, size=(400, 300), count=4, kinds=1)
     yard = Yard(tmp_path / "yard", folder, "detection")
@@ -100,6 +132,15 @@ def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     assert (ious(marks, boxes).max(1) > 0.5).all()
     # A mark that two tiles both reported would overlap itself by more than the network's own NMS lets pass.
     assert np.triu(ious(boxes, boxes), 1).max() <= 0.6
+
+    # So small a network misses by some pixels, and differently on each CPU. With a perfect one in its place, the
+    # bundle's script must give each mark on a seam once, exactly, and nothing else.
+    picture, marks = seamed_plate()
+    picture.save(tmp_path / "seams.png")
+    script = runpy.run_path(str(tmp_path / "bundle" / "predict.py"))
+    (entry,) = (each for each in onnx.load(exported.output / "model.onnx").metadata_props if each.key == "tuneyard")
+    answer = script["predict"](tmp_path / "seams.png", dark_patches, json.loads(entry.value))
+    assert sorted(each["box"] for each in answer["detections"]) == sorted(marks.tolist())
 
 
 @pytest.mark.parametrize(
