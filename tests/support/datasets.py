@@ -1,25 +1,45 @@
-"""The generated dataset that each pipeline is tested on."""
+"""The generated dataset that each pipeline is tested on, and the score that its `tiny` preset must reach there."""
 
-import pkgutil
+from functools import partial
 
 from models.tasks import PIPELINES
+from tests.support import boxes, clouds, masks, motion, pairs, pictures, shapes, writing
 
 # By pipeline or else by task. Each function takes a folder, fills it with a train and a val split, and returns it.
 _MAKERS = {
-    "classification": "tests.support.pictures:class_folders",
-    "detection": "tests.support.boxes:detection_set",
-    "mal": "tests.support.shapes:shape_set",
-    "segmentation": "tests.support.masks:segmentation_set",
-    "text_detection": "tests.support.writing:page_set",
-    "text_recognition": "tests.support.writing:word_set",
-    "retrieval": "tests.support.pairs:retrieval_set",
-    "re_identification": "tests.support.pairs:identity_set",
-    "inspection": "tests.support.pairs:inspection_set",
-    "video_classification": "tests.support.motion:video_set",
-    "skeleton": "tests.support.motion:skeleton_set",
-    "lidar": "tests.support.clouds:lidar_set",
+    "classification": pictures.class_folders,
+    "detection": partial(boxes.detection_set, train=24, val=8),
+    "mal": shapes.shape_set,
+    "segmentation": masks.segmentation_set,
+    "text_detection": writing.page_set,
+    "text_recognition": writing.word_set,
+    "retrieval": pairs.retrieval_set,
+    "re_identification": pairs.identity_set,
+    "inspection": partial(pairs.inspection_set, train=48, val=24),
+    "video_classification": motion.video_set,
+    "skeleton": motion.skeleton_set,
+    "lidar": clouds.lidar_set,
+}
+
+# A metric, and a value between an untrained network's score and a trained one's. Another CPU rounds differently, which
+# changes a run about as much as another seed does, so choose a floor that several seeds clear with room to spare.
+FLOORS = {
+    "classification": ("top1", 0.8),
+    "fcos": ("map50", 0.7),
+    "dino": ("map50", 0.55),
+    "deformable_detr": ("map50", 0.55),
+    "mal": ("miou", 0.7),
+    "segformer": ("miou", 0.65),
+    "ocdnet": ("hmean", 0.7),
+    "ocrnet": ("word_accuracy", 0.7),
+    "ml_recog": ("map", 0.9),
+    "re_identification": ("map", 0.8),
+    "optical_inspection": ("auc", 0.9),
+    "action_recognition": ("top1", 0.8),
+    "pose_classification": ("top1", 0.8),
+    "pointpillars": ("ap_bev", 0.45),
 }
 
 
 def generated(pipeline, folder):
-    return pkgutil.resolve_name(_MAKERS.get(pipeline) or _MAKERS[PIPELINES[pipeline].task.name])(folder)
+    return (_MAKERS.get(pipeline) or _MAKERS[PIPELINES[pipeline].task.name])(folder)

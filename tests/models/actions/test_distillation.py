@@ -8,7 +8,8 @@ from models.core.errors import Stopped
 from models.core.job_specs import Distilling
 from models.tasks.classification.distiller import divergence
 from models.tasks.detection.distiller import BoxDistiller
-from tests.support.boxes import config_of, detection_set, scene
+from tests.support.boxes import config_of, scene
+from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 from tests.support.masks import masked_scene, segmentation_set
 from tests.support.pictures import COLOURS, blob, class_folders
@@ -22,9 +23,8 @@ def test_the_divergence_is_softened_and_ignores_new_classes():
     assert divergence(student, teacher, 2.0).item() == pytest.approx(expected)
 
 
-def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(colours, tmp_path):
-    teacher = colours.run("train", TINY)
-    folder = class_folders(tmp_path / "partly")
+def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(classifier, tmp_path):
+    teacher, folder = classifier, class_folders(tmp_path / "partly")
     shutil.rmtree(folder / "train" / "red")
     (folder / "unlabelled").mkdir()
     for number in range(8):
@@ -46,11 +46,11 @@ def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(colours, tmp_p
     assert (resumed.output / "model.safetensors").read_bytes() == (taught.output / "model.safetensors").read_bytes()
 
 
-def test_a_segmenter_learns_from_its_teacher_alone(tmp_path):
+def test_a_segmenter_learns_from_its_teacher_alone(tiny, tmp_path):
     folder = segmentation_set(tmp_path / "data")
     masked_scene("extra")[0].save(folder / "images" / "train" / "extra.png")
     yard = Yard(tmp_path / "yard", folder, "segmentation")
-    teacher = yard.run("train", TINY)
+    teacher = tiny("segformer").trained
     student = yard.run(
         "distill", TINY | {"seed": 1, "data": {"image_size": 96}, "distill": {"weight": 1}}, parent=teacher
     )
@@ -58,13 +58,12 @@ def test_a_segmenter_learns_from_its_teacher_alone(tmp_path):
     assert student.metrics["miou"] > 0.8 * teacher.metrics["miou"] > 0.5
 
 
-def test_a_detector_learns_from_its_teacher_alone_and_teaches_another_kind(tmp_path):
-    folder = detection_set(tmp_path / "data", train=16)
+def test_a_detector_learns_from_its_teacher_alone_and_teaches_another_kind(tiny, tmp_path):
+    folder = generated("fcos", tmp_path / "data")
     (folder / "unlabelled").mkdir()
     scene(0, "extra", (96, 72))[0].save(folder / "unlabelled" / "0.png")
-    yard, long = Yard(tmp_path / "yard", folder, "detection"), TINY | {"train": {"epochs": 50, "validate_every": 50}}
-    teacher = yard.run("train", long)
-    student = yard.run("distill", long | {"seed": 1, "distill": {"weight": 1}}, parent=teacher)
+    yard, teacher = Yard(tmp_path / "yard", folder, "detection"), tiny("fcos").trained
+    student = yard.run("distill", TINY | {"seed": 1, "distill": {"weight": 1}}, parent=teacher)
     assert student.report["teacher"]["unlabelled_samples"] == 1
     assert student.metrics["map50"] > 0.7 * teacher.metrics["map50"] > 0.5
     other = yard.run("distill", TINY | {"train": {"epochs": 1}}, pipeline="dino", parent=teacher)

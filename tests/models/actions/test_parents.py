@@ -10,7 +10,7 @@ from models.core.errors import JobError
 from models.engine.model_file import build_network, load_model
 from models.engine.transfer import transfer_weights
 from models.tasks import PIPELINES
-from tests.support.datasets import generated
+from tests.support.boxes import detection_set
 from tests.support.jobs import Yard
 from tests.support.pictures import class_folders
 
@@ -45,14 +45,11 @@ def test_another_preset_thaws_the_parents_own_network(colours):
     assert spec["train"]["lr"] == 5e-4
 
 
-def grown(tmp_path, pipeline, task, **spec):
+def grown(made):
     """A trained network, and the one with one more class that starts from it."""
-    yard = Yard(tmp_path / "yard", generated(pipeline, tmp_path / "data"), task)
-    old = load_model(
-        yard.run("train", {"preset": "tiny", "train": {"epochs": 1}, **spec}).output / "model.safetensors", PIPELINES
-    )
+    old = load_model(made.trained.output / "model.safetensors", PIPELINES)
     config = replace(old.config, classes=[*old.config.classes, "¤"])
-    if pipeline == "pointpillars":
+    if made.name == "pointpillars":
         anchors = config.spec.model.anchors | {"¤": next(iter(config.spec.model.anchors.values()))}
         config = replace(
             config,
@@ -62,15 +59,15 @@ def grown(tmp_path, pipeline, task, **spec):
     return old, new
 
 
-def test_an_alphabets_characters_keep_their_logits(tmp_path):
-    old, new = grown(tmp_path, "ocrnet", "text_recognition")
+def test_an_alphabets_characters_keep_their_logits(tiny):
+    old, new = grown(tiny("ocrnet"))
     images = {"images": torch.rand(2, 3, *old.config.spec.data.image_size) * 255}
     before, after = (network.head(network.encode(images))["logits"] for network in (old.network, new))
     torch.testing.assert_close(after[..., :-1], before)
 
 
-def test_lidar_anchors_keep_their_logits_and_boxes(tmp_path):
-    old, new = grown(tmp_path, "pointpillars", "lidar")
+def test_lidar_anchors_keep_their_logits_and_boxes(tiny):
+    old, new = grown(tiny("pointpillars"))
     cloud = {"points": torch.rand(1, 64, 4) * 10, "num_points": torch.tensor([64])}
     before, after = (network.head(network.encode(cloud)) for network in (old.network, new))
     kinds = 2 * len(old.config.classes)
@@ -87,7 +84,7 @@ def test_a_transformers_positions_are_resampled_for_another_size(colours):
 
 
 def test_new_tiles_choose_the_size_again_and_a_pruned_shape_stays(tmp_path):
-    yard = Yard(tmp_path / "yard", generated("fcos", tmp_path / "data"), "detection")
+    yard = Yard(tmp_path / "yard", detection_set(tmp_path / "data", 4, 2), "detection")
     parent = yard.run("train", {"preset": "tiny", "data": {"image_size": None}, "train": {"epochs": 1}})
     tiled = {"data": {"tile": {"size": 64}}}
     child = yard.run("train", tiled, parent=parent)
@@ -97,8 +94,8 @@ def test_new_tiles_choose_the_size_again_and_a_pruned_shape_stays(tmp_path):
         yard.run("train", {"model": {"width": 16}}, parent=yard.run("prune", {"amount": 0.5}, parent=child))
 
 
-def test_a_reader_can_still_write_its_parents_longest_text(tmp_path):
-    yard = Yard(tmp_path / "yard", generated("ocrnet", tmp_path / "data"), "text_recognition")
+def test_a_reader_can_still_write_its_parents_longest_text(tiny):
+    yard = tiny("ocrnet").yard
     parent = yard.run("train", {"preset": "tiny", "model": {"decoder": "attention"}, "train": {"epochs": 1}})
     short = [replace(each, label={"text": each.label["text"][0]}) for each in yard.checked.manifest.samples]
     child = yard.with_manifest(yard.folder("short"), samples=short).run("train", parent=parent)

@@ -11,8 +11,6 @@ from models.pruning.choice import channels_to_remove
 from models.pruning.groups import find_groups
 from models.pruning.surgery import remove, safe_cuts
 from models.tasks import PIPELINES
-from tests.support.datasets import generated
-from tests.support.jobs import Yard
 
 RAMP = np.arange(1.0, 17)
 
@@ -67,9 +65,9 @@ def test_cuts_follow_a_concatenation_and_spare_what_they_would_scramble():
 
 
 @pytest.mark.parametrize("name", ["classification", "fcos", "ocdnet", "ocrnet", "pointpillars"])
-def test_a_pruned_model_is_stored_retrained_with_a_new_class_and_exported(name, tmp_path):
-    yard = Yard(tmp_path / "yard", generated(name, tmp_path / "data"), PIPELINES[name].task.name)
-    trained = yard.run("train", {"preset": "tiny", "train": {"epochs": 3}}, pipeline=name)
+def test_a_pruned_model_is_stored_retrained_with_a_new_class_and_exported(name, tiny):
+    made = tiny(name)
+    yard, trained = made.yard, made.trained
     pruned = yard.run("prune", {"amount": 0.5, "granularity": 4}, parent=trained)
     again = yard.run("prune", {"amount": 0.3, "granularity": 2}, parent=pruned)
     counts = [parameters(done) for done in (trained, pruned, again)]
@@ -99,6 +97,6 @@ def test_a_frozen_transformer_loses_hidden_units_and_is_thawed_for_retraining(co
     assert (retrained.report["spec"]["model"]["frozen"], retrained.metrics["top1"]) == (False, 1.0)
 
 
-def test_settings_that_remove_nothing_say_so(colours):
+def test_settings_that_remove_nothing_say_so(colours, classifier):
     with pytest.raises(JobError, match="lower the granularity"):
-        colours.run("prune", {"amount": 0.01, "granularity": 64}, parent=colours.run("train", {"preset": "tiny"}))
+        colours.run("prune", {"amount": 0.01, "granularity": 64}, parent=classifier)

@@ -1,9 +1,10 @@
 """Several ranks on gloo, and what a device makes of errors."""
 
+import multiprocessing
 import os
 import signal
+from types import SimpleNamespace
 
-import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -29,17 +30,25 @@ def weights(done):
 
 
 def ranks():
-    return [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
+    return multiprocessing.active_children()
+
+
+@pytest.fixture
+def quick_ranks(monkeypatch):
+    """Forks ranks from one process that has imported PyTorch, where a job starts each anew. That saves 5 s a rank."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["models.actions.train", "torch._dynamo"])
+    monkeypatch.setattr("models.engine.ranks.multiprocessing", SimpleNamespace(get_context=lambda _: context))
 
 
 class KillsARank(Recorder):
     def checkpoint(self, files):
         super().checkpoint(files)
         if len(self.checkpoints) == 4:
-            os.kill(ranks()[1].pid, signal.SIGKILL)
+            os.kill(max(rank.pid for rank in ranks()), signal.SIGKILL)
 
 
-def test_two_ranks_train_as_one_fail_together_and_resume(colours):
+def test_two_ranks_train_as_one_fail_together_and_resume(colours, quick_ranks):
     unbroken = colours.run("train", TOGETHER)
     # Nine validation samples don't divide between two ranks, and each must count once.
     assert [scores["support"] for scores in unbroken.report["per_class"].values()] == [3, 3, 3]

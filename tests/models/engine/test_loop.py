@@ -32,8 +32,8 @@ def scripted_scores(monkeypatch, scores):
     monkeypatch.setattr(Accuracy, "compute", lambda self: Scores({"top1": next(scores)}))
 
 
-def test_the_tiny_preset_learns(colours):
-    assert colours.run("train", {"preset": "tiny"}).metrics == {"top1": 1.0}
+def test_the_tiny_preset_learns(classifier):
+    assert classifier.metrics == {"top1": 1.0}
 
 
 def test_the_seed_decides_the_weights(colours):

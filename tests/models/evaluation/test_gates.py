@@ -69,6 +69,7 @@ def test_verdicts(grown, gate, passed, facts):
     assert {key: found[key] for key in facts} == pytest.approx(facts)
 
 
+@pytest.mark.full_bootstrap
 def test_the_interval_is_as_wide_as_the_binomial_says():
     right = np.random.default_rng(1).permutation(640) < 512
     blocks = classified("ab", "a" * 640, ["a" if flag else "b" for flag in right])
@@ -129,9 +130,8 @@ def test_a_rise_in_an_error_rate_is_a_drop():
     assert (found["passed"], found["drop"]) == (False, 0.5)
 
 
-def test_a_failed_gate_keeps_its_report_and_names_what_an_ancestor_saw(colours, tmp_path):
-    good = colours.run("train", {"preset": "tiny"})
-    folder = class_folders(tmp_path / "wrong")
+def test_a_failed_gate_keeps_its_report_and_names_what_an_ancestor_saw(classifier, tmp_path):
+    good, folder = classifier, class_folders(tmp_path / "wrong")
     (folder / "train" / "red").rename(folder / "train" / "other")
     (folder / "train" / "blue").rename(folder / "train" / "red")
     (folder / "train" / "other").rename(folder / "train" / "blue")

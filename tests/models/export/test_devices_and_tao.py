@@ -10,9 +10,7 @@ from PIL import Image
 
 from models.core.errors import JobError
 from tests.support.boxes import detection_set
-from tests.support.datasets import generated
 from tests.support.jobs import Yard
-from tests.support.masks import segmentation_set
 from tests.support.pictures import COLOURS, blob
 
 TINY = {"preset": "tiny"}
@@ -32,15 +30,18 @@ def noise(height, width, seed=0):
     return np.random.default_rng(seed).uniform(0, 255, (height, width, 3))
 
 
-def pair(tmp_path, pipeline, task, folder=None, **spec):
-    """A model's usual export, and that in TAO's layout."""
-    yard = Yard(tmp_path / "yard", folder or generated(pipeline, tmp_path / "data"), task)
-    trained = yard.run("train", TINY | spec, pipeline=pipeline)
+def in_taos_layout(made):
+    return made.yard.run("export", {"layout": "tao"}, parent=made.trained)
+
+
+def pair(yard, pipeline, **spec):
+    """The usual export of a briefly trained model, and that in TAO's layout."""
+    trained = yard.run("train", TINY | {"train": {"epochs": 2}} | spec, pipeline=pipeline)
     return yard.run("export", parent=trained), yard.run("export", {"layout": "tao"}, parent=trained)
 
 
-def test_a_tao_classifier_takes_imagenet_normalisation(tmp_path):
-    _, tao = pair(tmp_path, "classification", "classification")
+def test_a_tao_classifier_takes_imagenet_normalisation(tiny):
+    tao = in_taos_layout(tiny("classification"))
     pictures = [(np.asarray(blob(colour, "new").resize((32, 32))) - MEAN) / STD for colour in COLOURS.values()]
     assert run(tao, input_1=batch(*pictures))["probs"].argmax(1).tolist() == [0, 1, 2]
     bundle, config = zipfile.ZipFile(tao.output / "bundle.zip"), configparser.ConfigParser()
@@ -53,7 +54,7 @@ def test_a_tao_classifier_takes_imagenet_normalisation(tmp_path):
 
 def test_a_tao_detector_has_each_logit_at_its_category_id(tmp_path):
     folder = detection_set(tmp_path / "data", ids={"blue": 2, "green": 5, "red": 1})
-    usual, tao = pair(tmp_path, "deformable_detr", "detection", folder, train={"epochs": 2})
+    usual, tao = pair(Yard(tmp_path / "yard", folder, "detection"), "deformable_detr")
     picture = noise(64, 64)
     ours, theirs = run(usual, images=batch(picture)), run(tao, inputs=batch((picture - MEAN) / STD))
     assert theirs["pred_logits"].shape == (1, 16, 6)
@@ -66,8 +67,9 @@ def test_a_tao_detector_has_each_logit_at_its_category_id(tmp_path):
     np.testing.assert_allclose(corners, ours["boxes"][0, 0], atol=1e-4)
 
 
-def test_a_tao_text_detector_takes_bgr_at_any_size(tmp_path):
-    usual, tao = pair(tmp_path, "ocdnet", "text_detection", train={"epochs": 2})
+def test_a_tao_text_detector_takes_bgr_at_any_size(tiny):
+    made = tiny("ocdnet")
+    usual, tao = made.exported, in_taos_layout(made)
 
     def fed(picture):
         return batch((picture[..., ::-1] - [122.67891434, 116.66876762, 104.00698793]) / 255)
@@ -79,14 +81,15 @@ def test_a_tao_text_detector_takes_bgr_at_any_size(tmp_path):
     assert run(tao, input=fed(noise(160, 224)))["pred"].shape == (1, 1, 160, 224)
 
 
-def test_a_tao_reader_has_26_steps_at_100_pixels(tmp_path):
-    _, tao = pair(tmp_path, "ocrnet", "text_recognition", data={"image_size": [32, 100]}, train={"epochs": 2})
+def test_a_tao_reader_has_26_steps_at_100_pixels(tiny):
+    _, tao = pair(tiny("ocrnet").yard, "ocrnet", data={"image_size": [32, 100]})
     outputs = run(tao, input=np.zeros((2, 1, 32, 100), np.float32))
     assert (outputs["output_id"].shape, outputs["output_id"].dtype) == ((2, 26), np.int64)
 
 
-def test_a_tao_inspector_fails_a_pair_from_a_distance_of_two(tmp_path):
-    usual, tao = pair(tmp_path, "optical_inspection", "inspection")
+def test_a_tao_inspector_fails_a_pair_from_a_distance_of_two(tiny):
+    made = tiny("optical_inspection")
+    usual, tao = made.exported, in_taos_layout(made)
     shape = usual.report["inputs"]["images"]["shape"][2:]
     first, second = noise(*shape), noise(*shape, seed=1)
     (score,) = run(usual, images=batch(first), golden=batch(second))["score"]
@@ -97,19 +100,17 @@ def test_a_tao_inspector_fails_a_pair_from_a_distance_of_two(tmp_path):
     assert np.linalg.norm(outputs["output_1"] - outputs["output_2"]) == pytest.approx(expected, rel=1e-3)
 
 
-def test_a_2d_tao_clip_has_all_red_frames_first(tmp_path):
-    usual, tao = pair(
-        tmp_path, "action_recognition", "video_classification", model={"temporal": "2d"}, train={"epochs": 2}
-    )
+def test_a_2d_tao_clip_has_all_red_frames_first(tiny):
+    usual, tao = pair(tiny("action_recognition").yard, "action_recognition", model={"temporal": "2d"})
     clip = np.stack([noise(32, 32, seed) for seed in range(4)])
     logits = run(tao, input_rgb=np.float32((clip - MEAN) / STD).transpose(3, 0, 1, 2).reshape(1, 12, 32, 32))["fc_pred"]
     probs = run(usual, rgb=np.float32(clip).transpose(3, 0, 1, 2)[None])["probs"]
     np.testing.assert_allclose(np.exp(logits) / np.exp(logits).sum(), probs, atol=1e-4)
 
 
-def test_a_segmenter_gives_probabilities_at_another_size(tmp_path):
-    yard = Yard(tmp_path / "yard", segmentation_set(tmp_path / "data"), "segmentation")
-    done = yard.run("export", {"probabilities": True, "input_size": [48, 96]}, parent=yard.run("train", TINY))
+def test_a_segmenter_gives_probabilities_at_another_size(tiny):
+    made = tiny("segformer")
+    done = made.yard.run("export", {"probabilities": True, "input_size": [48, 96]}, parent=made.trained)
     outputs = run(done, images=batch(noise(48, 96)))
     assert outputs["probs"].shape == (1, 4, 48, 96)
     np.testing.assert_allclose(outputs["probs"].sum(1), 1, atol=1e-5)
@@ -119,10 +120,8 @@ def test_a_segmenter_gives_probabilities_at_another_size(tmp_path):
 
 def test_a_transformer_is_exported_at_whole_patches_only(colours):
     trained = colours.run("train", {**TINY, "model": {"backbone": "vit_tiny_patch16_224", "frozen": True}})
-    assert colours.run("export", {"input_size": [48, 32]}, parent=trained).report["inputs"]["images"]["shape"][2:] == [
-        48,
-        32,
-    ]
+    exported = colours.run("export", {"input_size": [48, 32]}, parent=trained)
+    assert exported.report["inputs"]["images"]["shape"][2:] == [48, 32]
     with pytest.raises(JobError, match="multiples of 16"):
         colours.run("export", {"input_size": 40}, parent=trained)
 

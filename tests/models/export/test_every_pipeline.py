@@ -8,8 +8,6 @@ import pytest
 from models.core.errors import SpecError
 from models.tasks import PIPELINES
 from tests.support.bundles import check_bundle
-from tests.support.datasets import generated
-from tests.support.jobs import Yard
 
 # The names of TAO 5.0's inputs and outputs, and the rank of each.
 TAO = {
@@ -29,51 +27,50 @@ TAO = {
 
 
 @pytest.fixture(scope="module", params=list(PIPELINES))
-def export(request, tmp_path_factory):
-    name, home = request.param, tmp_path_factory.mktemp(request.param)
-    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
-    trained = yard.run("train", {"preset": "tiny", "train": {"epochs": 3}}, pipeline=name)
+def made(request, tiny):
+    return tiny(request.param)
 
-    def run(**spec):
-        done = yard.run("export", spec, parent=trained)
-        return done, onnx.load(done.output / "model.onnx")
 
-    run.entry, run.yard = PIPELINES[name], yard
-    return run
+def export(made, **spec):
+    done = made.yard.run("export", spec, parent=made.trained)
+    assert made.has_learnt(done), done.metrics
+    return done, onnx.load(done.output / "model.onnx")
 
 
 def ranks(values):
     return {value.name: len(value.type.tensor_type.shape.dim) for value in values}
 
 
-def test_taos_layout(export, tmp_path):
-    if export.entry.name not in TAO:
+def test_taos_layout(made, tmp_path):
+    if made.name not in TAO:
         with pytest.raises(SpecError, match="TAO exports no"):
-            export(layout="tao")
+            export(made, layout="tao")
         return
-    done, file = export(layout="tao")
-    assert (ranks(file.graph.input), ranks(file.graph.output)) == TAO[export.entry.name]
+    done, file = export(made, layout="tao")
+    assert (ranks(file.graph.input), ranks(file.graph.output)) == TAO[made.name]
+    assert done.metrics == pytest.approx(made.trained.metrics, abs=0.01)
     bundle = zipfile.ZipFile(done.output / "bundle.zip")
-    for name in (name for side in TAO[export.entry.name] for name in side):
+    for name in (name for side in TAO[made.name] for name in side):
         assert f'name: "{name}"' in bundle.read("config.pbtxt").decode()
-    assert f"output-blob-names={';'.join(TAO[export.entry.name][1])}" in bundle.read("nvinfer_config.txt").decode()
-    check_bundle(export.yard, done, tmp_path)
+    assert f"output-blob-names={';'.join(TAO[made.name][1])}" in bundle.read("nvinfer_config.txt").decode()
+    check_bundle(made.yard, done, tmp_path)
 
 
-def test_a_raw_fixed_batch_at_the_lowest_opset(export, tmp_path):
-    opset, _ = export.entry.export.least_opset("fp32", {})
-    done, file = export(opset=opset, postprocess=False, batch_size=3, opencv_score=False)
+def test_a_raw_fixed_batch_at_the_lowest_opset(made, tmp_path):
+    opset, _ = made.entry.export.least_opset("fp32", {})
+    done, file = export(made, opset=opset, postprocess=False, batch_size=3, opencv_score=False)
     assert [(entry.domain, entry.version) for entry in file.opset_import] == [("", opset)]
     assert file.ir_version == (7 if opset == 14 else 8)
     assert {value.type.tensor_type.shape.dim[0].dim_value for value in (*file.graph.input, *file.graph.output)} == {3}
+    assert done.metrics == pytest.approx(made.trained.metrics, abs=0.01)
     assert "NonMaxSuppression" not in done.report["operators"]
-    check_bundle(export.yard, done, tmp_path)
+    check_bundle(made.yard, done, tmp_path)
 
 
 @pytest.mark.parametrize(("precision", "stored"), [("int8", onnx.TensorProto.INT8), ("fp16", onnx.TensorProto.FLOAT16)])
-def test_a_reduced_precision_for_tensorrt(export, precision, stored):
+def test_a_reduced_precision_for_tensorrt(made, precision, stored):
     spec = {"precision": precision, "max_metric_drop": 0.2, "calibration_samples": 4, "opencv_score": False}
-    done, file = export(target="tensorrt", **spec)
+    done, file = export(made, target="tensorrt", **spec)
     kernels = [tensor for tensor in file.graph.initializer if len(tensor.dims) >= 4 and min(tensor.dims[:2]) >= 8]
     assert sum(tensor.data_type == stored for tensor in kernels) > len(kernels) / 2
     assert list(done.report["comparison"]) == ["fp32", precision]

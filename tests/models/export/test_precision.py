@@ -13,8 +13,7 @@ from models.export.graph import Graph
 from models.export.precision import qdq
 from models.export.precision.ranges import observe
 from models.export.runtime import Session
-from tests.support.jobs import Recorder, Yard
-from tests.support.pictures import class_folders
+from tests.support.jobs import Recorder
 
 RNG = np.random.default_rng(0)
 
@@ -85,14 +84,13 @@ def test_tensorrt_refuses_what_it_does_not_document():
 
 
 @pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    home = tmp_path_factory.mktemp("precision")
-    return Yard(home / "yard", class_folders(home / "data"), "classification")
+def yard(tiny):
+    return tiny("classification").yard
 
 
 @pytest.fixture(scope="module")
-def trained(yard):
-    return yard.run("train", {"preset": "tiny"})
+def trained(tiny):
+    return tiny("classification").trained
 
 
 def test_the_report_sets_int8_beside_fp32(yard, trained):

@@ -14,19 +14,16 @@ from models.export import proof, tracing
 from models.export.graph import Graph
 from models.pipeline import Agreement, Signature
 from models.tasks import PIPELINES
-from tests.support.jobs import Yard
-from tests.support.pictures import class_folders
 
 
 @pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    home = tmp_path_factory.mktemp("proof")
-    return Yard(home / "yard", class_folders(home / "data"), "classification")
+def yard(tiny):
+    return tiny("classification").yard
 
 
 @pytest.fixture(scope="module")
-def trained(yard):
-    return yard.run("train", {"preset": "tiny"})
+def trained(tiny):
+    return tiny("classification").trained
 
 
 def nudge_a_weight(graph):
@@ -84,13 +81,12 @@ def test_a_wrong_graph_is_not_published(yard, trained, monkeypatch, spoil, cause
     assert not list(yard.last_output.iterdir())
 
 
-def test_a_model_that_lost_its_score_is_not_published(yard):
-    trained = yard.run("train", {"preset": "tiny"})
-    model = load_model(path := trained.output / "model.safetensors", PIPELINES)
+def test_a_model_that_lost_its_score_is_not_published(yard, classifier):
+    model = load_model(path := classifier.output / "model.safetensors", PIPELINES)
     model.network.linear.weight.data = model.network.linear.weight.data.roll(1, 0)
     save_model(path, Model(model.config, model.network, model.validation))
     with pytest.raises(JobError, match=r"training measured 1\.0000"):
-        yard.run("export", parent=trained)
+        yard.run("export", parent=classifier)
 
 
 def test_empty_outputs_prove_nothing():
@@ -131,7 +127,7 @@ def test_the_second_tracer_takes_over_when_the_first_fails(yard, trained, monkey
 
 def test_a_traced_graph_serves_other_weights_and_a_stale_one_is_traced_again(yard, trained):
     shutil.rmtree(yard.cache, ignore_errors=True)
-    other = yard.run("train", {"preset": "tiny", "seed": 1})
+    other = yard.run("train", {"preset": "tiny", "seed": 1, "train": {"epochs": 1}})
     reports = [yard.run("export", parent=parent).report for parent in (trained, other)]
     assert [report["parity"]["graph_reused"] for report in reports] == [False, True]
     assert reports[0]["model"]["sha256"] != reports[1]["model"]["sha256"]

@@ -1,8 +1,7 @@
-"""Takes every pipeline of the catalogue through every action."""
+"""Takes every pipeline through every action."""
 
 import json
 import zipfile
-from dataclasses import dataclass
 
 import onnx
 import pytest
@@ -16,35 +15,24 @@ from models.engine.model_file import load_model
 from models.pipeline import load_pipeline
 from models.tasks import PIPELINES
 from tests.support.bundles import check_bundle
-from tests.support.datasets import generated
-from tests.support.jobs import Done, Recorder, Yard
+from tests.support.jobs import Recorder
 
 SHORT = {"preset": "tiny", "train": {"epochs": 3}}
 
 
-@dataclass
-class Made:
-    name: str
-    yard: Yard
-    trained: Done
-    exported: Done
-
-    @property
-    def metrics(self):
-        return PIPELINES[self.name].metrics.names
-
-
 @pytest.fixture(scope="module", params=list(PIPELINES))
-def made(request, tmp_path_factory):
-    name, home = request.param, tmp_path_factory.mktemp(request.param)
-    yard = Yard(home / "yard", generated(name, home / "data"), PIPELINES[name].task.name)
-    trained = yard.run("train", SHORT, pipeline=name)
-    return Made(name, yard, trained, yard.run("export", parent=trained))
+def made(request, tiny):
+    return tiny(request.param)
+
+
+def test_training_reaches_a_score_that_an_untrained_network_does_not(made):
+    untrained = made.yard.run("train", {"preset": "tiny", "train": {"epochs": 1, "lr": 1e-30}}, pipeline=made.name)
+    assert made.has_learnt(made.trained), made.trained.metrics
+    assert not made.has_learnt(untrained), untrained.metrics
 
 
 def test_training_reports_its_metrics_and_progress(made):
-    assert set(made.metrics) <= set(made.trained.metrics)
-    assert made.trained.metrics[made.metrics[0]] is not None
+    assert all(made.trained.metrics[name] is not None for name in made.entry.metrics.names)
     report = made.trained.report
     assert report["dataset"]["sha256"] == Dataset(made.yard.dataset).sha256
     assert report["spec"] == made.trained.heard.spec
@@ -54,21 +42,20 @@ def test_training_reports_its_metrics_and_progress(made):
 
 
 def test_a_resumed_run_ends_with_the_same_file(made):
-    checkpoints = made.yard.folder("checkpoints")
-    stop = Recorder(stop_at_step=made.trained.report["training"]["steps"] // 2)
+    unbroken, checkpoints = made.yard.run("train", SHORT, pipeline=made.name), made.yard.folder("checkpoints")
+    stop = Recorder(stop_at_step=unbroken.report["training"]["steps"] // 2)
     with pytest.raises(Stopped):
         made.yard.run("train", SHORT, pipeline=made.name, heard=stop, checkpoints=checkpoints)
     resumed = made.yard.run("train", SHORT, pipeline=made.name, checkpoints=checkpoints)
     assert "resumed" in dict(resumed.heard.events)
-    files = [(done.output / "model.safetensors").read_bytes() for done in (resumed, made.trained)]
+    files = [(done.output / "model.safetensors").read_bytes() for done in (resumed, unbroken)]
     assert files[0] == files[1]
 
 
 def test_the_model_and_its_export_score_what_training_said(made):
-    primary = made.metrics[0]
-    for parent in (made.trained, made.exported):
-        evaluated = made.yard.run("evaluate", parent=parent)
-        assert evaluated.metrics[primary] == pytest.approx(made.trained.metrics[primary], abs=0.02)
+    assert made.yard.run("evaluate", parent=made.trained).metrics == pytest.approx(made.trained.metrics, abs=0.002)
+    evaluated = made.yard.run("evaluate", parent=made.exported)
+    assert evaluated.metrics == pytest.approx(made.trained.metrics, abs=0.01)
     assert evaluated.report["runtime"].startswith("onnxruntime")
     assert evaluated.metrics == pytest.approx(made.exported.metrics)
 
@@ -85,7 +72,7 @@ def test_the_export_is_one_standard_file_that_describes_itself(made):
     assert {node.domain for node in graph.graph.node} == {""}
     assert {value.type.tensor_type.shape.dim[0].dim_param for value in graph.graph.output} == {"batch"}
     metadata = json.loads({entry.key: entry.value for entry in graph.metadata_props}["tuneyard"])
-    assert metadata["task"] == PIPELINES[made.name].task.name
+    assert metadata["task"] == made.entry.task.name
     assert metadata["classes"] == made.trained.report["classes"]
     assert list(metadata["outputs"]) == [value.name for value in graph.graph.output]
     assert made.exported.report["parity"]["final"]["total"] > 0
@@ -112,7 +99,7 @@ def test_a_child_keeps_its_parents_classes_and_weights(made, tmp_path):
 
 
 def test_a_bootstrap_of_blocks_scores_as_one_pass_does(made):
-    primary = made.metrics[0]
+    primary = made.entry.metrics.names[0]
     spec = {"baseline_id": "itself", "gates": [{"metric": primary, "max_drop": 0}]}
     judged = made.yard.run("evaluate", spec, parent=made.trained, baseline=made.trained.output)
     assert judged.metrics == pytest.approx(made.yard.run("evaluate", parent=made.trained).metrics)
@@ -122,9 +109,10 @@ def test_a_bootstrap_of_blocks_scores_as_one_pass_does(made):
 
 @pytest.mark.parametrize("preset", ["fast", "accurate", "edge"])
 def test_every_preset_builds_a_network(made, preset):
-    entry, dataset = PIPELINES[made.name], Dataset(made.yard.dataset)
+    entry, dataset = made.entry, Dataset(made.yard.dataset)
     spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": preset}).spec)
-    pipeline = load_pipeline(PIPELINES[made.name])
-    config = pipeline.resolve(ModelConfig(PIPELINES[made.name], spec, dataset.manifest.classes), dataset)
+    pipeline = load_pipeline(made.entry)
+    config = pipeline.resolve(ModelConfig(made.entry, spec, dataset.manifest.classes), dataset)
     assert ModelConfig.from_json(json.loads(json.dumps(config.to_json())), PIPELINES).to_json() == config.to_json()
-    assert sum(parameter.numel() for parameter in pipeline.network(config, None).parameters()) > 0
+    with torch.device("meta"):  # Drawing a large network's random weights takes seconds.
+        assert sum(parameter.numel() for parameter in pipeline.network(config, None).parameters()) > 0

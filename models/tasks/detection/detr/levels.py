@@ -58,7 +58,7 @@ def cell_centres(sizes: Sizes) -> Tensor:
 
 def cell_levels(sizes: Sizes) -> Tensor:
     """The level of every cell, as [cells]."""
-    return torch.repeat_interleave(torch.tensor([height * width for height, width in sizes]))
+    return torch.cat([torch.full((height * width,), level) for level, (height, width) in enumerate(sizes)])
 
 
 def sine_code(coordinates: Tensor, channels: int, temperature: float) -> Tensor:

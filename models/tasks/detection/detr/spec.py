@@ -103,7 +103,7 @@ _PRESETS: dict[str, Json] = {
             "queries": 16,
         },
         "data": {"image_size": 64, "batch_size": 4},
-        "train": _STEPS | {"epochs": 2, "min_steps": 40, "lr": 3e-3, "validate_every": 10},
+        "train": _STEPS | {"epochs": 2, "min_steps": 120, "lr": 3e-3, "validate_every": 10},
     },
 }
 

@@ -56,7 +56,7 @@ PRESETS: dict[str, Json] = {
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "depth": 1, "levels": 2},
         "data": {"image_size": 64, "batch_size": 8},
-        "train": {"epochs": 4, "min_steps": 40, "lr": 1e-2, "clip_norm": 10.0, "validate_every": 20},
+        "train": {"epochs": 4, "min_steps": 80, "lr": 3e-3, "clip_norm": 10.0, "validate_every": 20},
     },
 }
 

@@ -22,19 +22,18 @@ def test_scores_match_a_count_on_paper():
     assert scores.details["per_class"]["c"] == {"precision": None, "recall": None, "f1": None, "support": 0}
 
 
-def test_a_model_predicts_unlabelled_images_and_scores_other_data_by_name(colours, tmp_path):
-    trained = colours.run("train", {"preset": "tiny"})
+def test_a_model_predicts_unlabelled_images_and_scores_other_data_by_name(classifier, tmp_path):
     (tmp_path / "new").mkdir()
     for name, colour in COLOURS.items():
         blob(colour, "new").save(tmp_path / "new" / f"{name}.png")
     loose = Yard(tmp_path / "loose", tmp_path / "new", "classification")
-    lines = (loose.run("infer", parent=trained).output / "predictions.jsonl").read_text().splitlines()
+    lines = (loose.run("infer", parent=classifier).output / "predictions.jsonl").read_text().splitlines()
     assert {row["file"]: row["class"] for row in map(json.loads, lines)} == {f"{name}.png": name for name in COLOURS}
     with pytest.raises(JobError, match="use infer"):
-        loose.run("evaluate", parent=trained)
+        loose.run("evaluate", parent=classifier)
 
     # Without blue, the dataset's own indices of green and red are one less than the model's.
     fewer = class_folders(tmp_path / "fewer")
     for picture in fewer.glob("*/blue/*"):
         picture.unlink()
-    assert Yard(tmp_path / "other", fewer, "classification").run("evaluate", parent=trained).metrics == {"top1": 1.0}
+    assert Yard(tmp_path / "other", fewer, "classification").run("evaluate", parent=classifier).metrics == {"top1": 1.0}

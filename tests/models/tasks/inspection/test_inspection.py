@@ -53,13 +53,12 @@ def test_a_missing_golden_image_is_named_and_not_made_up_for_by_its_namesake(tmp
     assert checked.manifest.details["lights"] == list(LIGHTS)
 
 
-def test_a_defect_that_shows_under_one_light_is_found(tmp_path):
-    yard = Yard(tmp_path / "yard", inspection_set(tmp_path / "data"), "inspection")
-    trained = yard.run("train", {"preset": "tiny"})
-    exported = yard.run("export", parent=trained)
+def test_a_defect_that_shows_under_one_light_is_found(tiny, tmp_path):
+    made = tiny("optical_inspection")
+    yard, trained, exported = made.yard, made.trained, made.exported
     assert exported.metrics == {"auc": 1, "false_pass_rate": 0, "false_fail_rate": 0}
     lines = (yard.run("infer", {"split": "val"}, parent=exported).output / "predictions.jsonl").read_text().splitlines()
-    assert [json.loads(line)["result"] for line in lines] == ["fail", "pass", "pass"] * 3
+    assert [json.loads(line)["result"] for line in lines] == ["fail", "pass", "pass"] * 8
 
     dataset = Dataset(yard.dataset)
     samples, examples = (
@@ -67,7 +66,7 @@ def test_a_defect_that_shows_under_one_light_is_found(tmp_path):
         PairDataset(load_model(trained.output / "model.safetensors", PIPELINES).config, dataset),
     )
     defects = [is_defect(samples[index]) for index in examples.epoch_order(samples, 4, np.random.default_rng(0))]
-    assert np.reshape(defects, (6, 4)).sum(1).tolist() == [2] * 6  # A third of the pairs fill half of every batch.
+    assert np.reshape(defects, (12, 4)).sum(1).tolist() == [2] * 12  # A third of the pairs fill half of every batch.
 
     other = Yard(tmp_path / "other", inspection_set(tmp_path / "one", LIGHTS[:1]), "inspection")
     with pytest.raises(JobError, match="WhiteLight") as refused:

@@ -80,10 +80,9 @@ def test_each_loss_learns_to_retrieve(tmp_path, loss):
     assert yard.run("train", {"preset": "tiny", "train": {"loss": loss}}).metrics["map"] > 0.95
 
 
-def test_the_bundle_matches_against_its_own_references_or_a_folder(tmp_path):
-    data = retrieval_set(tmp_path / "data")
-    yard = Yard(tmp_path / "yard", data, "retrieval")
-    exported = yard.run("export", parent=yard.run("train", {"preset": "tiny"}))
+def test_the_bundle_matches_against_its_own_references_or_a_folder(tiny, tmp_path):
+    made = tiny("ml_recog")
+    data, exported = made.folder, made.exported
     zipfile.ZipFile(exported.output / "bundle.zip").extractall(tmp_path / "bundle")
     shutil.copytree(data / "reference/red", tmp_path / "shelf/cherry")
     shutil.copytree(data / "reference/blue", tmp_path / "shelf/plum")

@@ -13,14 +13,13 @@ from tests.support.shapes import shape_set
 
 
 @pytest.fixture(scope="module")
-def yard(tmp_path_factory):
-    home = tmp_path_factory.mktemp("mal")
-    return Yard(home / "yard", shape_set(home / "data"), "detection")
+def made(tiny):
+    return tiny("mal")
 
 
 @pytest.fixture(scope="module")
-def trained(yard):
-    return yard.run("train", {"preset": "tiny"}, pipeline="mal")
+def trained(made):
+    return made.trained
 
 
 def test_masks_are_learnt_from_boxes_alone(trained):
@@ -28,10 +27,10 @@ def test_masks_are_learnt_from_boxes_alone(trained):
     assert trained.metrics["miou"] > 0.7
 
 
-def test_the_written_file_scores_the_same_in_pycocotools_and_the_bundle_agrees(yard, trained, tmp_path):
-    exported = yard.run("export", parent=trained)
+def test_the_written_file_scores_the_same_in_pycocotools_and_the_bundle_agrees(made, tmp_path):
+    yard, exported = made.yard, made.exported
     written = json.loads((yard.run("infer", {"split": "val"}, parent=exported).output / "annotations.json").read_text())
-    given = json.loads((yard.home.parent / "data/val/annotations.json").read_text())
+    given = json.loads((made.folder / "val/annotations.json").read_text())
     ious = {4: [], 9: []}
     for ours, theirs in zip(written["annotations"], given["annotations"], strict=True):
         assert all(ours[key] == theirs[key] for key in ("id", "image_id", "category_id", "bbox"))
