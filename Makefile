@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint test gpu
+.PHONY: install demo lint pytest test gpu
 
 install: .venv/installed
 
@@ -19,8 +19,14 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+# One process more than two cores can run, since many tests mostly wait for a server, a lease or a browser.
+TEST_PROCESSES ?= 3
+
+pytest: install
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder
+
+test: install
+	$(MAKE) --jobs 2 --keep-going lint pytest
 
 # The tests and benchmarks that want a GPU. DATA is the folder of the datasets in docs/performance.md. Nothing is
 # installed, since GPU machines often have their own PyTorch and no network. A failure doesn't stop what follows it.

@@ -13,6 +13,9 @@ from tests.support.servers import S3, Postgres, Redis
 
 # Tests run side by side, and idle threads that spin would take each other's cores.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Tests start hundreds of processes, each of which would compile our source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Some tests import onnxruntime before `models`, which would switch this off for them.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
