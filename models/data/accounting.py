@@ -90,9 +90,9 @@ def _label_files(scan: Scan, names: list[str], samples: list[Sample]) -> dict[st
                 for each in (by_name.get(word, ()) if len(word) > 4 else ())
                 if not (each.label and word.isdecimal())
             ]
-            # A list of class names has no numbers, and labels nothing by itself.
-            has_numbers = suffix_of(name) not in (".yaml", ".yml") and re.search(r"(?<![a-z])\d", head)
-            if mentioned or (has_numbers and (_LABEL_WORD.search(name.lower()) or split_of_file(name))):
+            # A list of class names has neither numbers nor file names, and labels nothing by itself.
+            has_rows = suffix_of(name) not in (".yaml", ".yml") and re.search(r"(?<![a-z])\d|\.(?:jpe?g|png)\b", head)
+            if mentioned or (has_rows and (_LABEL_WORD.search(name.lower()) or split_of_file(name))):
                 found[name] = mentioned
     return found
 

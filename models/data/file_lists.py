@@ -12,7 +12,7 @@ from models.data.names import split_named, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
 from models.data.split_lists import ListedSplits
-from models.data.tables import SPACES, SPLIT_TITLES, Row, Table, content_lines, read_table, unquoted
+from models.data.tables import SPACES, SPLIT_TITLES, Row, Table, content_lines, plain_title, read_table, unquoted
 
 _NEVER_LISTS = re.compile(r"licen[cs]e|readme|credit|attribution|copyright|submission")
 _FILE_TITLES = ("filename", "file", "image", "img", "path", "imagepath", "filepath", "imagename", "name", "id")
@@ -42,6 +42,9 @@ def read_file_list(index: FileIndex, name: str, label_titles: Sequence[str], pad
         return bool(index.find(cell, name, ""))
 
     def is_data(cells: list[str]) -> bool:
+        # In the header `filename,0,1`, the classes are not the images 0.jpg and 1.jpg.
+        if cells and plain_title(cells[0]) in _FILE_TITLES and not is_file(cells[0]):
+            return any(map(has_image_suffix, cells))
         return any(has_image_suffix(cell) or is_file(cell) for cell in cells)
 
     def path_and_rest(text: str) -> list[str]:

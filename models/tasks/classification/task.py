@@ -1,12 +1,25 @@
 """What the API knows of classification: its options, metrics and pipelines."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from models.core.export_limits import ExportLimits
-from models.core.task import MetricSet, PipelineInfo, Task, VersionRules
+from models.core.task import PER_UPLOAD, DataOptions, MetricSet, PipelineInfo, Task, VersionRules
 from models.tasks.classification.classification import spec as classification
+
+ClassFolder = Literal["outer", "inner"] | None
+
+
+class FolderOptions(DataOptions):
+    class_folder: ClassFolder = Field(None, json_schema_extra=PER_UPLOAD)
+    """Which nested folders are the classes: `outer` for cat/day1/, `inner` for day1/cat/. Null lets the data say."""
+
 
 TASK = Task(
     package=__package__,
     formats=("folders", "list"),
+    options=FolderOptions,
     label_classes=lambda label: [label["class"]],
     counted="images",
     versions=VersionRules(

@@ -2,10 +2,17 @@
 
 from models.core.export_limits import ExportLimits
 from models.core.task import MetricSet, PipelineInfo, Task
+from models.tasks.classification.task import FolderOptions
 from models.tasks.retrieval.ml_recog import spec as ml_recog
 
 # Batches are balanced, and the reader warns of classes that are too small for that.
-TASK = Task(package=__package__, formats=("folders",), label_classes=lambda label: [label["class"]], counted=None)
+TASK = Task(
+    package=__package__,
+    formats=("folders",),
+    options=FolderOptions,
+    label_classes=lambda label: [label["class"]],
+    counted=None,
+)
 _NAMES = ("precision_at_1", "map", "r_precision", "mrr")
 METRICS = MetricSet(_NAMES, _NAMES, titles={"map": "mAP", "mrr": "MRR"})
 PIPELINES = (

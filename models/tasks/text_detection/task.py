@@ -16,7 +16,7 @@ class TextDetectionOptions(DataOptions):
 
 TASK = Task(
     package=__package__,
-    formats=("icdar", "uber"),
+    formats=("icdar", "uber", "paddleocr"),
     options=TextDetectionOptions,
     label_classes=lambda label: (),
     counted=None,

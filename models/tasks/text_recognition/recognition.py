@@ -14,6 +14,9 @@ _ALPHABET = re.compile(r"(char(acter)?s?([ _-]?(list|set|dict))?|alphabet)(\.txt
 def evidence(files: Listing) -> Evidence | None:
     if databases := files.ending_in("data.mdb"):
         return Evidence(Strength.SAMPLES, "an LMDB database", databases[0])
+    # PPOCRLabel saves this beside the outlines of the pages, so that the user has to choose.
+    if crops := files.ending_in("rec_gt.txt"):
+        return Evidence(Strength.LABELS, "PPOCRLabel's list of words", crops[0])
     tables = files.ending_in(".txt", ".csv", ".tsv", ".lst")
     lists = a_few([name for name in tables if _LIST_NAME.search(files.paths[name].stem)])
     rows = {name: found for name in lists if (found := _IMAGE_AND_REST.findall(files.peek(name)))}

@@ -2,11 +2,15 @@
 
 from models.core.export_limits import ExportLimits
 from models.core.task import PipelineInfo, Task
-from models.tasks.classification.task import METRICS
+from models.tasks.classification.task import METRICS, FolderOptions
 from models.tasks.video_classification.action_recognition import spec as action_recognition
 
 TASK = Task(
-    package=__package__, formats=("videos", "frames"), label_classes=lambda label: [label["class"]], counted="videos"
+    package=__package__,
+    formats=("videos", "frames"),
+    options=FolderOptions,
+    label_classes=lambda label: [label["class"]],
+    counted="videos",
 )
 PIPELINES = (
     PipelineInfo(

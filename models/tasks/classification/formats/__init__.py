@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 from models.core.contract import Json
 from models.core.errors import DataError
-from models.core.task import DataOptions
 from models.data.manifest import Sample
 from models.data.samples import image_samples, note_conflicting_copies, note_unlabelled, require_images
 from models.data.scan import Reading, Scan
 from models.tasks.classification.formats.folders import place_by_folder
 from models.tasks.classification.formats.lists import place_by_list
 from models.tasks.classification.formats.naming import class_names
+from models.tasks.classification.task import FolderOptions
 
 
-def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
+def read(scan: Scan, format: str | None, options: FolderOptions) -> Reading:
     require_images(scan, "Put them in a folder for each class.")
-    by_folder = place_by_folder(scan)
+    by_folder = place_by_folder(scan, options.class_folder)
     listed = {} if format == "folders" else place_by_list(scan, by_folder, required=format == "list")
     placed, classes = class_names(scan, by_folder, listed)
     samples = image_samples(scan, ((name, class_label(place.label), place.split) for name, place in placed.items()))

@@ -9,24 +9,29 @@ from models.data.file_lists import FileList, ListedLabels, may_be_list, read_fil
 from models.data.names import split_named, split_of_file, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
+from models.data.spelling import folded
 from models.data.split_lists import note_unused_list
 from models.data.tables import Row, unquoted
-from models.tasks.classification.formats.folders import Placed
+from models.tasks.classification.formats.folders import Placed, names_a_batch
 
 _LIST_NAMES = re.compile(r"_?(labels?|annotations?|list|images|classes|gt|ground[ _-]?truth)")
 _LABEL_TITLES = ("label", "class", "classname", "labelname", "category", "target", "choice", "labels", "classid", "y")
 _MOST_CANDIDATES = 200
+_MARKS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false", ""), False)
 
 
 def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> dict[str, Placed]:
     """What the dataset's list files say. An entry with no label has None, for its folder to fill in."""
     index, listed = FileIndex(scan), ListedLabels(scan)
-    has_folders = len({place.label for place in by_folder.values()} - {None}) > 1
+    folders = {place.label for place in by_folder.values() if place.label}
+    has_folders = len(folders) > 1 and not all(map(names_a_batch, folders))
+    has_folders = has_folders and not any(place.rival for place in by_folder.values())
     names = list(filter(may_be_list, scan.names))
-    if has_folders and not required:  # Beside class folders, a file must be named like a list to overrule them.
-        names = list(filter(_is_named_like_list, names))
-    for name in names[:_MOST_CANDIDATES]:
-        if not _is_class_list(scan, name) and (found := read_file_list(index, name, _LABEL_TITLES)):
+    # A list overrules class folders only if it is named like one. Those are looked at first.
+    for name in sorted(names, key=lambda name: not _is_named_like_list(name))[:_MOST_CANDIDATES]:
+        if has_folders and not required and not _is_named_like_list(name):
+            _compare_with_folders(index, name, by_folder)
+        elif not _is_class_list(scan, name) and (found := read_file_list(index, name, _LABEL_TITLES)):
             found.table.check_quotes()
             listed.add(found, split_of_file(name), index.find, _label_reader(found))
         elif _is_meant_as_list(name, has_folders) and scan.text(name).strip():
@@ -37,6 +42,25 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
         name: Placed(split or by_folder[name].split, listed.labels.get(name), listed.sources[name])
         for name, split in listed.splits.items()
     }
+
+
+def _compare_with_folders(index: FileIndex, name: str, by_folder: dict[str, Placed]) -> None:
+    """A table such as metadata.csv may repeat the folders' classes, perhaps as numbers. It must not contradict them."""
+    found = read_file_list(index, name, _LABEL_TITLES)
+    if not found or found.label_column is None:
+        return
+    folder_of: dict[str, str] = {}
+    label_of: dict[str, str] = {}
+    for row in found.table.rows:
+        images, label = index.find(row[found.file_column], name, ""), folded(row[found.label_column])
+        folder = folded(by_folder[images[0]].label or "") if len(images) == 1 else ""
+        if not (label and folder):
+            continue
+        if folder_of.setdefault(label, folder) != folder or label_of.setdefault(folder, label) != label:
+            message = f"{found.table.source(row)} labels {images[0]} '{label}', which doesn't match the class folders."
+            advice = "Give the format `list` to read the table, or `folders` to read the folders."
+            raise DataError("ambiguous_classes", f"{message} {advice}", name)
+    index.scan.used.add(name)
 
 
 def _is_named_like_list(name: str) -> bool:
@@ -57,18 +81,29 @@ def _label_reader(found: FileList) -> Callable[[Row], str]:
     """The label is in one column, or each class has a column in which a 1 marks it."""
     table = found.table
     others = table.filled_columns(but=(found.file_column, found.split_column))
-    if found.label_column is not None or len(others) <= 1:
+    for row in table.rows:
+        if table.titles and found.label_column == len(table.titles) - 1 and any(row.cells[len(table.titles) :]):
+            message = f"{table.source(row)} has more cells than there are titles, as multi-label data has."
+            raise DataError("several_labels", f"{message} Give each image one class, in quotation marks.", table.file)
+    marks = [[_MARKS.get(row[at].casefold()) for at in others] for row in table.rows]
+    is_marked = len(others) > 1 and max(others) < len(table.titles) and not any(None in each for each in marks)
+    # A class may be called `y` or `target`. Its column is then one of several, of which each row marks one.
+    is_one_hot = is_marked and len(marks) > 2 and all(each.count(True) == 1 for each in marks)
+    if not is_one_hot and (found.label_column is not None or len(others) <= 1):
         column = next(iter(others), None) if found.label_column is None else found.label_column
         return lambda row: unquoted(row[column])
-    if max(others) >= len(table.titles) or {row[at] for row in table.rows for at in others} - {"0", "1", ""}:
+    if not is_marked:
         message = f"{table.file} has several columns that could be the label. Add a title row that calls one `label`."
         raise DataError("ambiguous_list", message, table.file)
 
     def marked(row: Row) -> str:
-        names = [table.titles[at] for at in others if row[at] == "1"]
+        names = [table.titles[at] for at in others if _MARKS[row[at].casefold()]]
         if len(names) > 1:
-            message = f"{table.source(row)} marks {len(names)} classes. An image can have one."
+            message = (
+                f"{table.source(row)} marks {len(names)} classes, as multi-label data does. An image can have one."
+            )
             raise DataError("conflicting_labels", message, table.file)
-        return "".join(names)
+        # Roboflow has a column for the images that nobody labelled.
+        return "".join(name for name in names if split_named(name) != "unlabelled")
 
     return marked

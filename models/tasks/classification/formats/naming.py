@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import chain
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
@@ -11,9 +12,8 @@ from models.data.names import printable
 from models.data.scan import Scan
 from models.data.spelling import folded, one_spelling, twins
 from models.data.values import whole
-from models.tasks.classification.formats.folders import Placed
+from models.tasks.classification.formats.folders import NAME_FILES, Placed, refuse_rivals
 
-_NAME_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "labels.txt")
 _NUMBER = re.compile(r"\d{1,9}(?:[.,]0+)?|\d(?:[.,]\d+)?E\+0\d")
 
 
@@ -26,6 +26,7 @@ def class_names(
     file, numbered = _declared(scan, listed, given or in_folders)
     declared = [numbered[number] for number in sorted(numbered)]
     _refuse_stray_text(given, file, declared)
+    _refuse_several_labels(given, [*declared, *(scan.base.classes if scan.base else ())])
     by_folder = by_folder | _named(in_folders, file, numbered)
     given = _named(given, file, numbered) if declared else _named_by_folders(given, by_folder)
     # In a split that has a list, an image that the list leaves out has no label, whatever its folder is called.
@@ -34,12 +35,16 @@ def class_names(
     placed = {}
     for name, place in by_folder.items():
         if name in listed:
-            from_folder = None if listed[name].split in with_labels else place.label
-            placed[name] = given.get(name) or replace(listed[name], label=from_folder)
+            from_folder = Placed() if listed[name].split in with_labels else place
+            placed[name] = given.get(name) or replace(listed[name], label=from_folder.label, rival=from_folder.rival)
         else:
             placed[name] = Placed() if place.split in covered else place
+    refuse_rivals(placed)
     placed = _one_spelling(scan, placed, declared)
     found = {place.label for place in placed.values() if place.label is not None}
+    if scan.base and not given and len(found) == 1 and not found <= set(scan.base.classes):
+        message = f"The folder '{min(found)}' is read as a new class. If its images have no labels, name it unlabelled."
+        scan.note("warning", "new_class", None, message)
     if declared and found and not found & set(declared):
         scan.note("warning", "unused_class_list", file, "None of its names is a label, so it was not used.")
         declared = []
@@ -49,10 +54,10 @@ def class_names(
 def _declared(scan: Scan, listed: dict[str, Placed], labelled: dict[str, Placed]) -> tuple[str | None, dict[int, str]]:
     """The file of class names nearest the top, and its names by number."""
     lists = {place.source.partition(" of ")[2] for place in listed.values()}
-    files = [name for name in scan.names if PurePosixPath(name).name.lower() in _NAME_FILES and name not in lists]
+    files = [name for name in scan.names if PurePosixPath(name).name.lower() in NAME_FILES and name not in lists]
     if not files:
         return None, {}
-    file = min(files, key=lambda name: (name.count("/"), _NAME_FILES.index(PurePosixPath(name).name.lower())))
+    file = min(files, key=lambda name: (name.count("/"), NAME_FILES.index(PurePosixPath(name).name.lower())))
     if numbers := _numbers(labelled):
         names = names_by_number(scan, file, set(numbers.values()))
     else:
@@ -78,6 +83,29 @@ def _refuse_stray_text(given: dict[str, Placed], file: str | None, declared: lis
     if declared and 0 < len(strays) < len(given) / 2 and not {place.label for place in given.values()} & set(declared):
         message = f"{strays[0].source} has the label '{strays[0].label}', where the others have a number of {file}."
         raise DataError("unknown_class", f"{message} Correct it, or leave it empty.", file)
+
+
+def _refuse_several_labels(given: dict[str, Placed], known: list[str]) -> None:
+    """`rust scab` beside `rust` and `scab` may be two labels. It is one class only if a list of classes says so."""
+    firsts = {place.label or "": place for place in reversed(given.values())}
+    singles = set(map(folded, [*firsts, *known]))
+    parts = {label: re.split(r"\s*[,;|+&]\s*", label.strip("[]")) for label in firsts}
+    words = {label: label.split() for label in firsts}
+    uses = Counter(part for each in parts.values() for part in set(each))
+    # Tags that are freely combined give more labels than there are words, and labels of many lengths.
+    are_combined = len(set(chain(*words.values()))) < len(words) and len(set(map(len, words.values()))) > 2
+    declared = set(map(folded, known))
+    for label, place in firsts.items():
+        is_list = len(parts[label]) > 1 and (
+            re.search(r"[|\[]", label) or any(uses[part] > 1 or folded(part) in singles for part in parts[label])
+        )
+        is_tags = len(words[label]) > 1 and (
+            are_combined or all(folded(word) in singles or word.isdecimal() for word in words[label])
+        )
+        if (is_list or is_tags) and folded(label) not in declared and _number(place) is None:
+            message = f"{place.source} has the label '{label}', which could be several (multi-label data) or one class."
+            advice = "Give each image one class or, if this is one, list all classes in a classes.txt."
+            raise DataError("several_labels", f"{message} {advice}", place.source.partition(" of ")[2])
 
 
 def _named(placed: dict[str, Placed], file: str | None, declared: dict[int, str]) -> dict[str, Placed]:

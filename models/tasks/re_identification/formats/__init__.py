@@ -16,6 +16,7 @@ from models.tasks.retrieval.queries import note_oddities, with_queries
 
 _NAME = re.compile(r"\s*(-?\d{1,18})_c(\d{1,9})", re.IGNORECASE)
 _ROLES = {"query": "query", "queries": "query", "probe": "query", "gallery": "reference", "reference": "reference"}
+_SIGHTING = re.compile(r"(?:cam|camera|view|track|tracklet|seq|day)[ _-]?\d+|images?|imgs?", re.IGNORECASE)
 _JUNK = "-1"
 
 
@@ -80,7 +81,7 @@ def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name:
         elif role == "unlabelled" or not (match if by_name else below):
             labels[name] = None
         elif not (by_name and match):
-            labels[name] = {"class": below[-1].strip()}
+            labels[name] = {"class": _identity(below)}
         elif match[1] == _JUNK:
             junk.append(name)
         else:
@@ -89,6 +90,11 @@ def _labels(scan: Scan, places: dict[str, tuple[str, tuple[str, ...]]], by_name:
     scan.leave_out("warning", "unknown_folder", in_unknown_folders, advice)
     scan.leave_out("info", "junk_images", junk, "Images of the identity -1 are junk.")
     return labels
+
+
+def _identity(folders: tuple[str, ...]) -> str:
+    """The innermost folder that is not named after a camera or a track, as in anna/cam2/."""
+    return next((folder for folder in reversed(folders) if not _SIGHTING.fullmatch(folder)), folders[-1]).strip()
 
 
 def _with_held_out_identities(scan: Scan, samples: list[Sample], fraction: float) -> list[Sample]:

@@ -4,7 +4,6 @@ import re
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.core.task import DataOptions
 from models.data.manifest import Sample as Sample
 from models.data.names import split_named
 from models.data.samples import image_samples, note_unlabelled, require_images
@@ -13,15 +12,16 @@ from models.data.values import tidy
 from models.tasks.classification.formats import class_label, class_reading
 from models.tasks.classification.formats.folders import Placed, place_by_folder
 from models.tasks.classification.formats.naming import class_names
+from models.tasks.classification.task import FolderOptions
 from models.tasks.retrieval.queries import note_oddities, with_queries
 
 _ROLE = re.compile(r"(?:(?P<reference>references?|gallery)|(?P<val>query|queries))(?:[ _-]?(?:set|data|images?))?")
 _CLASS_MAP = re.compile(r"class[ _-]?map\.ya?ml", re.IGNORECASE)
 
 
-def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
+def read(scan: Scan, format: str | None, options: FolderOptions) -> Reading:
     require_images(scan, "Put them in a folder for each class.")
-    placed, classes = class_names(scan, _place_by_role(scan) or place_by_folder(scan), {})
+    placed, classes = class_names(scan, _place_by_role(scan) or place_by_folder(scan, options.class_folder), {})
     shown = _display_names(scan, classes)
     entries = (
         (name, class_label(shown[place.label]), place.split or "train") if place.label else (name, None, "")

@@ -29,7 +29,7 @@ def read_lists(scan: Scan) -> dict[str, tuple[Json | None, str]]:
         return [name for name in names if folder_split(name) in ("", split) or not folder_split(source) == split != ""]
 
     for name in scan.names if scan.image_names else []:
-        if not may_be_list(name) or is_character_list(name):
+        if not may_be_list(name) or is_character_list(name) or name in scan.used:
             continue
         if found := read_file_list(index, name, _TEXT_TITLES, padding=""):
             listed.add(found, split_of_file(name, scan.wrapper, any_word=True), find, _texts(found).__getitem__)

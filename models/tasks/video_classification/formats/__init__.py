@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.core.task import DataOptions
 from models.data.manifest import File, Sample
 from models.data.samples import note_unlabelled
 from models.data.scan import Reading, Scan
 from models.tasks.classification.formats import class_label, class_reading
 from models.tasks.classification.formats.folders import place_by_folder
 from models.tasks.classification.formats.naming import class_names
+from models.tasks.classification.task import FolderOptions
 from models.tasks.video_classification.decoding import in_order
 from models.tasks.video_classification.formats.checking import checked_video
 
@@ -23,7 +23,7 @@ SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".
 STREAMS = ("rgb", "u", "v")
 
 
-def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
+def read(scan: Scan, format: str | None, options: FolderOptions) -> Reading:
     videos = [] if format == "frames" else scan.with_suffix(*SUFFIXES)
     clips = {} if format == "videos" else _frame_folders(scan)
     beside = {str(PurePosixPath(name).parent) for name in videos}
@@ -38,7 +38,7 @@ def read(scan: Scan, format: str | None, options: DataOptions) -> Reading:
     if not videos and not clips:
         advice = "Pack <class>/<video>.mp4, or <class>/<clip>/<frame>.jpg."
         raise DataError("no_usable_data", f"The dataset holds no videos and no folders of frames. {advice}")
-    placed, classes = class_names(scan, place_by_folder(scan, videos or list(clips)), {})
+    placed, classes = class_names(scan, place_by_folder(scan, options.class_folder, videos or list(clips)), {})
     samples = []
     for done, (name, place) in enumerate(placed.items()):
         if videos:
