@@ -18,7 +18,7 @@ class FolderOptions(DataOptions):
 
 TASK = Task(
     package=__package__,
-    formats=("folders", "list"),
+    formats=("folders", "list", "label_studio", "cvat", "labelme"),
     options=FolderOptions,
     label_classes=lambda label: [label["class"]],
     counted="images",

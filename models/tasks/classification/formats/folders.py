@@ -37,8 +37,12 @@ class Placed:
     rival: str | None = None
     """An inner folder that could as well be the class. Unless a list gives the label, the user has to choose."""
 
+    @property
+    def file(self) -> str:
+        return self.source.partition(" of ")[2]
 
-def names_a_batch(folder: str) -> bool:
+
+def _names_a_batch(folder: str) -> bool:
     """Whether a folder's name says when or in what lot its files were made, and not what they show."""
     return bool(_BATCH.fullmatch(folder.strip()))
 
@@ -63,6 +67,28 @@ def place_by_folder(scan: Scan, level: ClassFolder, names: list[str] | None = No
         placed = _by_top_folder(shared, below)
     start = max(0, len(shared) - (not tops)) if depth is None else depth
     return _with_inner_folders(scan, placed, {name: parts[start:] for name, parts in paths.items()}, level)
+
+
+def are_classes(by_folder: dict[str, Placed]) -> bool:
+    """Whether the folders plainly give classes, so that other labels would be a second opinion."""
+    labels = {place.label for place in by_folder.values() if place.label}
+    return (
+        len(labels) > 1 and not all(map(_names_a_batch, labels)) and not any(each.rival for each in by_folder.values())
+    )
+
+
+def refuse_contradictions(by_folder: dict[str, Placed], listed: dict[str, Placed], format: str) -> None:
+    """Labels in `format` must group the images as the folders do. They may have other names, such as numbers."""
+    folder_of: dict[str, str] = {}
+    label_of: dict[str, str] = {}
+    for name, place in listed.items():
+        label, folder = folded(place.label or ""), folded(by_folder[name].label or "")
+        if not (label and folder):
+            continue
+        if folder_of.setdefault(label, folder) != folder or label_of.setdefault(folder, label) != label:
+            message = f"{place.source} labels {name} '{place.label}', which doesn't match the class folders."
+            advice = f"Give the format `{format}` to read that file, or `folders` to read the folders."
+            raise DataError("ambiguous_classes", f"{message} {advice}", place.file)
 
 
 def refuse_rivals(placed: dict[str, Placed]) -> None:
@@ -135,7 +161,7 @@ def _level(scan: Scan, chains: list[tuple[str, ...]]) -> ClassFolder:
     for chain in set(chains):
         inside[chain[0]].add(chain[-1] if len(chain) > 1 else None)
     wrappers = {top for top, names in inside.items() if len(names - {None}) > 1}
-    if not wrappers and all(map(names_a_batch, inside)) and not any(None in names for names in inside.values()):
+    if not wrappers and all(map(_names_a_batch, inside)) and not any(None in names for names in inside.values()):
         wrappers = set(inside)
     if not wrappers:
         return "outer"
@@ -147,8 +173,8 @@ def _level(scan: Scan, chains: list[tuple[str, ...]]) -> ClassFolder:
         return "outer" if outer_is_known else "inner"
     if inner <= plain:  # The classes are at the top too.
         return "inner"
-    outer_are_batches = all(names_a_batch(top) or top.lower() in _CONTAINERS for top in wrappers)
-    if outer_are_batches != all(map(names_a_batch, inner)) and not (outer_are_batches and plain):
+    outer_are_batches = all(_names_a_batch(top) or top.lower() in _CONTAINERS for top in wrappers)
+    if outer_are_batches != all(map(_names_a_batch, inner)) and not (outer_are_batches and plain):
         return "inner" if outer_are_batches else "outer"
     # Most images lie directly in their top folders, so the few subfolders only sort a class's files.
     return "outer" if 2 * sum(len(chain) == 1 and bool(plain) for chain in chains) > len(chains) else None

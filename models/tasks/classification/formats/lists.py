@@ -9,10 +9,9 @@ from models.data.file_lists import FileList, ListedLabels, may_be_list, read_fil
 from models.data.names import split_named, split_of_file, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
-from models.data.spelling import folded
 from models.data.split_lists import note_unused_list
 from models.data.tables import Row, unquoted
-from models.tasks.classification.formats.folders import Placed, names_a_batch
+from models.tasks.classification.formats.folders import Placed, are_classes, refuse_contradictions
 
 _LIST_NAMES = re.compile(r"_?(labels?|annotations?|list|images|classes|gt|ground[ _-]?truth)")
 _LABEL_TITLES = ("label", "class", "classname", "labelname", "category", "target", "choice", "labels", "classid", "y")
@@ -23,9 +22,7 @@ _MARKS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", 
 def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> dict[str, Placed]:
     """What the dataset's list files say. An entry with no label has None, for its folder to fill in."""
     index, listed = FileIndex(scan), ListedLabels(scan)
-    folders = {place.label for place in by_folder.values() if place.label}
-    has_folders = len(folders) > 1 and not all(map(names_a_batch, folders))
-    has_folders = has_folders and not any(place.rival for place in by_folder.values())
+    has_folders = are_classes(by_folder)
     names = list(filter(may_be_list, scan.names))
     # A list overrules class folders only if it is named like one. Those are looked at first.
     for name in sorted(names, key=lambda name: not _is_named_like_list(name))[:_MOST_CANDIDATES]:
@@ -45,21 +42,16 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
 
 
 def _compare_with_folders(index: FileIndex, name: str, by_folder: dict[str, Placed]) -> None:
-    """A table such as metadata.csv may repeat the folders' classes, perhaps as numbers. It must not contradict them."""
+    """A table such as metadata.csv may repeat the folders' classes."""
     found = read_file_list(index, name, _LABEL_TITLES)
     if not found or found.label_column is None:
         return
-    folder_of: dict[str, str] = {}
-    label_of: dict[str, str] = {}
-    for row in found.table.rows:
-        images, label = index.find(row[found.file_column], name, ""), folded(row[found.label_column])
-        folder = folded(by_folder[images[0]].label or "") if len(images) == 1 else ""
-        if not (label and folder):
-            continue
-        if folder_of.setdefault(label, folder) != folder or label_of.setdefault(folder, label) != label:
-            message = f"{found.table.source(row)} labels {images[0]} '{label}', which doesn't match the class folders."
-            advice = "Give the format `list` to read the table, or `folders` to read the folders."
-            raise DataError("ambiguous_classes", f"{message} {advice}", name)
+    listed = {
+        images[0]: Placed("", row[found.label_column], found.table.source(row))
+        for row in found.table.rows
+        if len(images := index.find(row[found.file_column], name, "")) == 1
+    }
+    refuse_contradictions(by_folder, listed, "list")
     index.scan.used.add(name)
 
 

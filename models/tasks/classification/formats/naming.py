@@ -53,7 +53,7 @@ def class_names(
 
 def _declared(scan: Scan, listed: dict[str, Placed], labelled: dict[str, Placed]) -> tuple[str | None, dict[int, str]]:
     """The file of class names nearest the top, and its names by number."""
-    lists = {place.source.partition(" of ")[2] for place in listed.values()}
+    lists = {place.file for place in listed.values()}
     files = [name for name in scan.names if PurePosixPath(name).name.lower() in NAME_FILES and name not in lists]
     if not files:
         return None, {}
@@ -105,7 +105,7 @@ def _refuse_several_labels(given: dict[str, Placed], known: list[str]) -> None:
         if (is_list or is_tags) and folded(label) not in declared and _number(place) is None:
             message = f"{place.source} has the label '{label}', which could be several (multi-label data) or one class."
             advice = "Give each image one class or, if this is one, list all classes in a classes.txt."
-            raise DataError("several_labels", f"{message} {advice}", place.source.partition(" of ")[2])
+            raise DataError("several_labels", f"{message} {advice}", place.file)
 
 
 def _named(placed: dict[str, Placed], file: str | None, declared: dict[int, str]) -> dict[str, Placed]:

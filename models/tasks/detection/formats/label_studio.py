@@ -24,7 +24,7 @@ SIGNATURE = (
     r'(?s)"(?:rectangle|polygon|ellipse|brush|keypoint|bitmask|vector)labels"'
     r'|\A(?=.*?"(?:from_name|annotation_id)")(?=.*?"original_width")'
 )
-_GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices", "sequence"}
+GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices", "sequence"}
 """Fields that only a region has. The last three are not read, but must not pass as an image without objects."""
 
 
@@ -70,7 +70,7 @@ def sources(layout: Layout) -> list[str]:
 def read(layout: Layout, files: list[str]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
-        answers, split = _answers(scan, source), split_of_labels(source)
+        answers, split = answers_in(scan, source), split_of_labels(source)
         names = layout.locate([(path, split) for path in answers], source)
         for name, answer in zip(names, answers.values(), strict=True):
             if name and (image := scan.image(name)):
@@ -83,7 +83,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
     return raw
 
 
-def _answers(scan: Scan, source: str) -> dict[str, _Answer]:
+def answers_in(scan: Scan, source: str) -> dict[str, _Answer]:
     """The answer that counts, by the path of each image that has one. A model's predictions are no labels."""
     document = scan.document(source, "bad_labels")
     try:
@@ -112,6 +112,8 @@ def _as_task(row: Json) -> Json:
     """A row of JSON-MIN has the task's data and one annotation's regions side by side."""
     lists = (value for value in row.values() if isinstance(value, list))
     results = [{"value": item} for items in lists for item in items if isinstance(item, dict)]
+    if (choice := row.get("choice")) is not None:
+        results.append({"value": choice if isinstance(choice, dict) else {"choices": _as_list(choice)}})
     answer = {"result": results, "updated_at": row.get("updated_at"), "was_cancelled": bool(row.get("was_cancelled"))}
     if "annotations" in row or "predictions" in row:
         raise BadLabel("a task has no `data`")
@@ -133,7 +135,7 @@ def _add_regions(record: ImageRecord, answer: _Answer, image: File) -> None:
     for position, result in enumerate(answer.result):
         sides = result.model_dump(include={"original_width", "original_height"}, exclude_none=True)
         regions.setdefault(result.id or position, {}).update(sides | result.value)
-    for number, fields in enumerate((each for each in regions.values() if _GEOMETRY & each.keys()), 1):
+    for number, fields in enumerate((each for each in regions.values() if GEOMETRY & each.keys()), 1):
         where, region = f"region {number}", _Region.model_validate(fields)
         labels = [each for key, value in fields.items() if key.endswith("labels") for each in _as_list(value)]
         if len(labels) != 1:

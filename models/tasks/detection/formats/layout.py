@@ -45,8 +45,8 @@ def _photos(scan: Scan) -> list[str]:
 
 
 class Layout(FileIndex):
-    def __init__(self, scan: Scan, options: DetectionOptions) -> None:
-        super().__init__(scan, _photos(scan), _NAMING)
+    def __init__(self, scan: Scan, options: DetectionOptions, files: list[str] | None = None) -> None:
+        super().__init__(scan, files or _photos(scan), _NAMING)
         self.options = options
         self.unlisted: set[str] = set()
         """Labelled images that the lists of splits leave out."""

@@ -1,0 +1,96 @@
+"""A whole image's class in a labelling tool's own files: Label Studio's choices, CVAT's tags and LabelMe's flags."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+from xml.etree.ElementTree import ParseError
+
+from pydantic import BaseModel, TypeAdapter
+
+from models.core.errors import DataError
+from models.data.names import split_in, split_named
+from models.data.scan import Scan
+from models.data.values import tidy
+from models.tasks.classification.formats.folders import Placed
+from models.tasks.detection.formats import cvat, label_studio, voc
+from models.tasks.detection.formats.layout import Layout, split_of_labels
+from models.tasks.detection.formats.records import fault_in
+from models.tasks.detection.task import DetectionOptions
+
+Tagged = Iterator[tuple[str | None, str, list[str]]]
+"""An image's name if it was found, the split that the file gives it, and its tags."""
+_NAMES = TypeAdapter(list[str], config={"coerce_numbers_to_str": True})
+
+
+class _Flags(BaseModel):
+    flags: dict[str, bool] = {}
+    imagePath: str = ""
+
+
+def _choices(layout: Layout, source: str) -> Tagged:
+    answers, split = label_studio.answers_in(layout.scan, source), split_of_labels(source)
+    names = layout.locate([(path, split) for path in answers], source)
+    for name, answer in zip(names, answers.values(), strict=True):
+        # A choice that comes with coordinates describes a region.
+        whole = (result.value for result in answer.result if not label_studio.GEOMETRY & result.value.keys())
+        yield name, split, [tag for value in whole for tag in _NAMES.validate_python(value.get("choices", []))]
+
+
+def _tags(layout: Layout, source: str) -> Tagged:
+    items = voc.parse(layout.scan, source, "annotations").findall("image")
+    paths = [(item.get("name", ""), split_named(item.get("subset", "")) or split_of_labels(source)) for item in items]
+    for item, (_, split), name in zip(items, paths, layout.locate(paths, source), strict=True):
+        yield name, split, [tag.get("label", "") for tag in item.iterfind("tag")]
+
+
+def _flags(layout: Layout, source: str) -> Tagged:
+    document = _Flags.model_validate(layout.scan.document(source, "bad_labels"))
+    name = layout.one(layout.owners(source, document.imagePath), source, PurePosixPath(source).stem)
+    yield name, "", [flag for flag, is_set in document.flags.items() if is_set and flag != "__ignore__"]
+
+
+class Tool(NamedTuple):
+    what: str
+    suffix: str
+    signature: str
+    read: Callable[[Layout, str], Tagged]
+
+
+TOOLS = {
+    "label_studio": Tool("Label Studio's choices", ".json", r'"choices?"\s*:', _choices),
+    "cvat": Tool("CVAT's tags", ".xml", rf"{cvat.SIGNATURE}.*?<tag\s", _tags),
+    "labelme": Tool("LabelMe's flags", ".json", r'(?s)\A(?=.*?"imagePath")(?=.*?"flags"\s*:\s*\{\s*")', _flags),
+}
+
+
+def place_by_tags(scan: Scan, format: str | None) -> tuple[str, dict[str, Placed]]:
+    """The format, and what the files of the first tool that has tags say. An image without a tag has no label."""
+    for name, tool in TOOLS.items():
+        files = scan.with_suffix(tool.suffix) if format in (None, name) else []
+        files = [file for file in files if re.search(tool.signature, scan.peek(file))]
+        placed = _placed(Layout(scan, DetectionOptions(), scan.image_names), files, tool) if files else {}
+        if any(place.label for place in placed.values()):
+            return name, placed
+        scan.used.difference_update(files)
+    return "", {}
+
+
+def _placed(layout: Layout, files: list[str], tool: Tool) -> dict[str, Placed]:
+    placed: dict[str, Placed] = {}
+    for source in files:
+        try:
+            rows = [(name, split, tags) for name, split, tags in tool.read(layout, source) if name]
+        except (ParseError, ValueError, LookupError) as error:
+            message = f"{source} can't be read as {tool.what} ({fault_in(error)}). Export it again."
+            raise DataError("bad_labels", message, source) from None
+        for name, split, tags in rows:
+            earlier = placed.get(name, Placed())
+            labels = sorted({*map(tidy, tags), earlier.label or ""} - {""})
+            if len(labels) > 1:
+                message = f"{name} has the classes {' and '.join(labels)}, as multi-label data does. It can have one."
+                raise DataError("several_labels", f"{message} Correct it in {source}.", source)
+            placed[name] = Placed(
+                earlier.split or split or split_in(name), "".join(labels) or None, f"An entry of {source}"
+            )
+    return placed
