@@ -48,7 +48,7 @@ def icdar_lines(scan: Scan, name: str) -> list[Line]:
         # ICDAR 2013 quotes each word, which may be a number, after two corners.
         before, quote, word = text.partition('"')
         if quote and len(box := _leading_numbers(number_cells(before, _BOX, "\t;|, "))) == _BOX:
-            lines[-1] = Line(line, box, [word.rpartition('"')[0]])
+            lines[-1] = Line(line, box, [word.rpartition('"')[0].strip('" ')])
     # Rows without numbers above the first outline are titles. A file with no outline may hold only those.
     outlines = list(dropwhile(lambda line: not line.values, lines))
     return outlines or ([] if len(lines) == 1 and _TITLES.match(" ".join(lines[0].words)) else lines)

@@ -57,6 +57,8 @@ def read_paddle(scan: Scan, lists: list[str]) -> dict[str, Page]:
                     message = f"{name} has different outlines in {first} and in {source}. Keep one line for it."
                     raise DataError("conflicting_labels", message, source)
                 splits.add(name, split or split_in(name, scan.wrapper, any_word=True), source)
+    if not found:
+        scan.used.difference_update(lists)
     return {name: Page(source, splits[name], lines) for name, (source, lines) in found.items()}
 
 

@@ -95,6 +95,11 @@ def test_a_damaged_line_of_a_list_costs_only_its_image(tmp_path):
     assert "Line 2" in found(checked, "bad_line")[0].message
 
 
+def test_a_list_that_labels_no_image_is_refused(tmp_path):
+    checked = check_dataset(write(tmp_path, {"b.png": PICTURE, "Label.txt": PAGE["Label.txt"]}), "text_detection")
+    assert refusal(checked, "unread_labels").file == "Label.txt"
+
+
 def test_boxes_with_a_width_and_a_height_are_refused(tmp_path):
     files = {"a.png": PICTURE, "gt_a.txt": '5 5 30 10 "IN"\n60 30 30 10 "OUT"'}
     assert (
