@@ -22,6 +22,7 @@ IMAGE_SUFFIXES = frozenset(
 # Pillow knows more formats, and hands some of them (EPS) to other programs.
 _PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
 _GDAL_NO_DATA = 42113
+_ORIENTATION_HOLDERS = frozenset({"exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"})
 
 
 class TiffPage(NamedTuple):
@@ -110,9 +111,10 @@ def open_image(stream: BinaryIO) -> Image.Image:
 
 def upright(image: Image.Image) -> Image.Image:
     """Turn an image as its EXIF orientation says. Damaged EXIF data does not spoil the pixels."""
-    image.load()
-    with contextlib.suppress(Exception):
-        ImageOps.exif_transpose(image, in_place=True)
+    image.load()  # This turns a TIFF file. Other formats keep their orientation in EXIF or XMP data.
+    if not _ORIENTATION_HOLDERS.isdisjoint(image.info):
+        with contextlib.suppress(Exception):
+            ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
@@ -185,7 +187,7 @@ def _range_by_type(values: np.ndarray) -> tuple[float, float]:
 def to_rgb(image: Image.Image) -> Image.Image:
     """8-bit RGB from any mode. Transparency is laid over white."""
     if image.mode == "F" or image.mode.startswith("I"):
-        values = np.atleast_3d(image)
+        values = np.asarray(image)[..., None]
         image = to_8_bits(values, _range_by_type(values))
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

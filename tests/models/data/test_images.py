@@ -39,12 +39,14 @@ def test_every_common_mode_becomes_the_colour_it_shows(tmp_path, image, suffix, 
     assert load_rgb(path).getpixel((4, 4)) == pytest.approx(colour, abs=3)
 
 
-def test_exif_orientation_turns_the_image(tmp_path):
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "xmp.jpg"])
+def test_exif_orientation_turns_the_image(tmp_path, suffix):
     image = Image.new("RGB", (40, 20))
     image.paste((255, 255, 255), (0, 0, 20, 20))
     (exif := Image.Exif())[0x0112] = 6
-    image.save(tmp_path / "turned.jpg", exif=exif)
-    upright = load_rgb(tmp_path / "turned.jpg")
+    metadata = {"xmp": b'<rdf:Description tiff:Orientation="6"/>'} if "xmp" in suffix else {"exif": exif}
+    image.save(path := tmp_path / f"turned.{suffix}", **metadata)
+    upright = load_rgb(path)
     # Orientation 6 is a quarter turn clockwise, so the left half becomes the top.
     assert upright.size == (20, 40)
     assert upright.getpixel((10, 5))[0] > 250 > 5 > upright.getpixel((10, 35))[0]
