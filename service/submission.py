@@ -11,16 +11,17 @@ from models.core.task import PipelineInfo
 from models.core.validation import suggestion
 from models.tasks import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
 from service.problems import invalid
-from store import aliases, datasets, jobs
+from store import aliases, datasets, evaluations, jobs
 from store.errors import Invalid, NotFound
 from store.handle import Store
 from store.jobs import Job, NewJob
-from store.states import MODEL_HOLDERS, MODEL_MAKERS, SWEEP
+from store.states import MODEL_HOLDERS, MODEL_MAKERS, SWEEP, DatasetStatus
 from store.values import Json
 
 MAX_STEPS = 32
 
 _DATASET_ACTIONS = set(ACTIONS) - set(MODEL_ACTIONS)
+_TRAINING = ("train", "distill", SWEEP)
 _INHERITED = ("priority", "device", "time_limit_seconds", "webhook_url")
 
 
@@ -72,7 +73,8 @@ def plan(store: Store, project_id: int, request: JobIn, dry_run: bool) -> Chain:
         try:
             planner.add(step)
         except SpecError as error:
-            raise invalid(*((prefix + name, fix) for name, fix in error.problems)) from None
+            problems = ((prefix + name, fix.replace("'spec.", f"'{prefix}spec.")) for name, fix in error.problems)
+            raise invalid(*problems) from None
         except Invalid as error:
             raise invalid((prefix + error.field, error.message), code=error.code) from None
     return planner.chain
@@ -106,6 +108,8 @@ class _Planner:
         completed = complete_spec(entry, step.action, step.spec or {}, inherited)
         if baseline_id := completed.spec.get("baseline_id") is not None and self._baseline(completed.spec, entry):
             completed.spec["baseline_id"] = baseline_id
+        if step.action == "evaluate" and dataset_id:
+            self._check_measurable(completed.spec, dataset_id, entry)
         job = NewJob(
             action=step.action,
             pipeline=None if step.action in _DATASET_ACTIONS else entry.name,
@@ -123,6 +127,18 @@ class _Planner:
         jobs.check(self._store, [job])
         self.chain.steps.append(job)
         self.chain.warnings += completed.warnings
+
+    def _check_measurable(self, spec: Json, dataset_id: str, entry: PipelineInfo) -> None:
+        """For a dataset that is still being checked, the store does this when the check ends."""
+        dataset = datasets.get(self._store, self._project_id, dataset_id)
+        classes = dataset.split_classes
+        if classes is None and entry.task.versions.named_classes:
+            classes = dict.fromkeys(dataset.splits, dataset.classes)
+        if dataset.status == DatasetStatus.READY and (fault := evaluations.fault(spec, dataset.splits, classes)):
+            raise SpecError([fault])
+        trained = any(step.action in _TRAINING and step.dataset_id == dataset_id for step in self.chain.steps)
+        if trained and spec["gates"] and spec["split"] == "train":
+            raise SpecError([("spec.split", "A gate never counts what the model was trained on. Use val or test.")])
 
     def _presumed_task(self, step: StepIn, pipeline: str | None) -> str:
         """For a dataset whose task is still to be recognised. The job fails if it turns out to have another."""

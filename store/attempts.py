@@ -116,7 +116,7 @@ class Attempt:
         """End a sweep's step: queue its new trials, and free the slot until more than `ended` trials have ended."""
         with self._ending() as (db, job):
             for trial in () if job.requested else new:
-                lifecycle.create(self.store, db, project_id=job.project_id, chain=[], **asdict(trial))
+                lifecycle.create(self.store, db, {"project_id": job.project_id, "chain": [], **asdict(trial)})
             # After a pause, the trials that weren't queued are proposed again.
             progress = {"fraction": fraction, "stage": None if job.requested else AWAITING_TRIALS, "step": ended}
             lifecycle.interrupt(self.store, db, job, "awaiting_trials", message, crashed=False, progress=progress)

@@ -40,6 +40,7 @@ class DatasetSummary(Record):
     """The dataset that this is a version of."""
     classes: list[str]
     splits: dict[str, int]
+    split_classes: Internal[dict[str, list[str]] | None]
     finding_counts: dict[str, int]
     """By severity."""
     error: Failure | None
@@ -92,7 +93,9 @@ def create(
                 blobs.keep(db, id, Role.UPLOAD, {ARCHIVE: archive})
             # The check's job gets the dataset's id, so that its log lines name the dataset.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
-            lifecycle.create(store, db, id=id, project_id=project_id, dataset_id=id, after_id=base_id, **check)
+            lifecycle.create(
+                store, db, {"id": id, "project_id": project_id, "dataset_id": id, "after_id": base_id, **check}
+            )
             idempotency.remember(db, project_id, "dataset", request_key, id)
         return _describe(store, db, [find(db, project_id, id)])[0]
 

@@ -135,15 +135,17 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], request_key: 
         if id := idempotency.recall(db, project_id, "job", request_key):
             return _get(store, db, project_id, id)
         _check_room(store, db, project_id, len(steps))
-        head = steps[0]
+        head, rows = steps[0], []
         for index, step in enumerate(steps):
             datasets.find(db, project_id, step.dataset_id)
             for other in filter(None, (step.parent_id, step.baseline_id)):
-                find(db, project_id, other)
+                if other not in (row["id"] for row in rows):
+                    find(db, project_id, other)
             links: Json = {"chain": [later.id for later in steps[1:]]}
             if index:
                 links = {"chain": [], "head_id": head.id, "after_id": steps[index - 1].id}
-            lifecycle.create(store, db, project_id=project_id, **asdict(step), **links)
+            rows.append({"project_id": project_id, **asdict(step), **links})
+        lifecycle.create(store, db, *rows)
         idempotency.remember(db, project_id, "job", request_key, head.id)
         return _get(store, db, project_id, head.id)
 

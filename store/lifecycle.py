@@ -1,11 +1,12 @@
 """The job state machine. Every change of status is `move`, inside an exclusive transaction."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from store import blobs, sweeps, webhooks
+from store import blobs, evaluations, sweeps, webhooks
 from store.blobs import Role
 from store.database import NOW, Row
 from store.events import add_event
@@ -17,11 +18,12 @@ from store.values import Json, storable
 _WAITING = jobs.c.status.in_([Status.QUEUED, Status.PAUSED])
 
 
-def create(store: Store, db: sa.Connection, **values: Any) -> None:
-    insert = jobs.insert().values(**values, status=Status.QUEUED, created_at=NOW)
-    job = db.execute(insert.returning(jobs)).one()
-    add_event(db, job.id, Status.QUEUED, "Submitted.")
-    _queue_or_fail(store, db, job)
+def create(store: Store, db: sa.Connection, *steps: Json) -> None:
+    """Make a job, or the jobs of a chain. All exist before any is queued, since the first may wait for a later one."""
+    insert = jobs.insert().values(status=Status.QUEUED, created_at=NOW).returning(jobs)
+    for job in [db.execute(insert.values(**values)).one() for values in steps]:
+        add_event(db, job.id, Status.QUEUED, "Submitted.")
+        _queue_or_fail(store, db, job)
 
 
 def move(
@@ -96,11 +98,11 @@ def blocker(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
             )
         if other.status != Status.SUCCEEDED:
             waiting = waiting or f"Waiting for {other.action} job {id}, which is {other.status}."
-    dataset = db.execute(sa.select(datasets.c.status, datasets.c.error).where(datasets.c.id == job.dataset_id)).one()
-    if dataset.status == DatasetStatus.INVALID:
-        return "dataset_invalid", f"Dataset {job.dataset_id} is invalid: {dataset.error['message']}"
-    if dataset.status == DatasetStatus.CHECKING:
-        waiting = waiting or f"Waiting for the check of dataset {job.dataset_id}."
+    for step in (job, *_later_evaluations(db, job)):
+        code, message = _dataset_blocker(db, step) or (None, None)
+        if code and message:
+            return code, message if step is job else f"Its evaluation, job {step.id}, could never run. {message}"
+        waiting = waiting or message
     return (None, waiting) if waiting else None
 
 
@@ -123,6 +125,26 @@ def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
         models = jobs.c.id.in_([id for id in (job.parent_id, job.baseline_id) if id])
         return set(db.scalars(sa.select(jobs.c.action).where(models))) == {"export"}
     return job.action in ("export", "convert")
+
+
+def _later_evaluations(db: sa.Connection, head: Row) -> Sequence[Row]:
+    """A chain doesn't start until it is known that its gates can be judged."""
+    if not head.chain or head.attempt:
+        return ()
+    later = sa.select(jobs).where(jobs.c.id.in_(head.chain), jobs.c.action == "evaluate", _WAITING)
+    return db.execute(later.order_by(jobs.c.seq)).all()
+
+
+def _dataset_blocker(db: sa.Connection, job: Row) -> tuple[str | None, str] | None:
+    names = ("status", "error", *(("splits", "split_classes") if job.action == "evaluate" else ()))
+    dataset = db.execute(sa.select(*datasets.c[names]).where(datasets.c.id == job.dataset_id)).one()
+    if dataset.status == DatasetStatus.INVALID:
+        return "dataset_invalid", f"Dataset {job.dataset_id} is invalid: {dataset.error['message']}"
+    if dataset.status == DatasetStatus.CHECKING:
+        return None, f"Waiting for the check of dataset {job.dataset_id}."
+    if job.action == "evaluate" and (fault := evaluations.fault(job.spec, dataset.splits, dataset.split_classes)):
+        return "invalid_spec", ": ".join(fault)
+    return None
 
 
 def _base_blocker(db: sa.Connection, id: str) -> tuple[str | None, str] | None:
@@ -160,10 +182,13 @@ def _waiting_for(db: sa.Connection, ended: Row) -> list[Row]:
     mine = jobs.c.project_id == ended.project_id
     if ended.action == CHECK:
         needs = [jobs.c.after_id == ended.id, mine & (jobs.c.dataset_id == ended.dataset_id)]
+        needs.append(jobs.c.id.in_(sa.select(jobs.c.head_id).where(needs[-1], _WAITING).correlate(None)))
     else:
         needs = [jobs.c.after_id == ended.id, mine & (jobs.c.parent_id == ended.id), jobs.c.baseline_id == ended.id]
     if ended.trial is not None:
         needs.append(jobs.c.id == ended.parent_id)
+    if ended.head_id and ended.action == "evaluate":
+        needs.append(jobs.c.id == ended.head_id)
     found = {row.seq: row for need in needs for row in db.execute(sa.select(jobs).where(need, _WAITING))}
     return [found[seq] for seq in sorted(found)]
 

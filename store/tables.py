@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0003"
+SCHEMA_VERSION = "0004"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -116,6 +116,8 @@ datasets = sa.Table(
     _count("revision"),
     sa.Column("classes", Json, nullable=False),
     sa.Column("splits", Json, nullable=False),
+    # The classes that each split has samples of. Null for a dataset that 0.1.0 checked.
+    sa.Column("split_classes", Json),
     sa.Column("findings", Json, nullable=False),
     sa.Column("finding_counts", Json, nullable=False),
     sa.Column("error", Json),

@@ -1,6 +1,5 @@
 """The dataset check: from an unpacked folder to a manifest and findings. It does not import torch."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from models.data.accounting import account_for_files
 from models.data.balance import note_imbalance
 from models.data.deep_images import dataset_range
 from models.data.file_lists import apply_split_tables
-from models.data.manifest import Finding, Manifest, Sample
+from models.data.manifest import Finding, Manifest
 from models.data.scan import MAX_MESSAGE_LENGTH, Reader, Reading, Scan
 from models.data.splits import assign_splits, note_groups
 from models.data.versions import next_version
@@ -62,25 +61,12 @@ def check_dataset(
         if base:
             manifest = next_version(scan, base, reading, settings, kind)
         else:
-            samples = assign_splits(scan, reading, settings)
+            samples = assign_splits(scan, reading, settings, kind)
             manifest = Manifest(task, reading.format, reading.classes, samples, reading.details)
         manifest.pixel_range = dataset_range(scan, manifest)
-        note_groups(scan, manifest.samples, settings.group_by)
+        note_groups(scan, manifest.samples, settings)
     except DataError as error:
         cause = Finding("error", error.code, error.file, error.message[:MAX_MESSAGE_LENGTH])
         return Checked(None, [cause, *(scan.findings() if scan else [])])
-    _note_leaks(scan, manifest.samples, reading.origin)
     note_imbalance(scan, manifest, kind)
     return Checked(manifest, scan.findings(), scan.locate, scan.brought)
-
-
-def _note_leaks(scan: Scan, samples: list[Sample], origin: Callable[[Sample], str]) -> None:
-    trained = defaultdict(list)
-    for sample in samples:
-        if sample.split == "train":
-            trained[origin(sample)].append(sample.key)
-    for sample in samples:
-        if sample.split in ("val", "test") and origin(sample) in trained:
-            twin = trained[origin(sample)][0]
-            message = f"The same file is in train as {twin}, which flatters the {sample.split} score. Remove one."
-            scan.note("warning", "split_leak", sample.key, message)

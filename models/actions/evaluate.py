@@ -1,11 +1,10 @@
 """`evaluate`: scores a model, or its exported file, on labelled data; perhaps beside a baseline, and against gates."""
 
 from functools import partial
-from pathlib import Path
 
 import torch
 
-from models.actions.lineage import trained_on
+from models.actions.lineage import is_among, trained_on
 from models.actions.parent import Parent, open_model
 from models.actions.reports import draw_worst, score_section, write_report
 from models.core.contract import JobRequest, Json, Metrics, Reporter
@@ -29,12 +28,15 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
     spec, dataset = EvaluateSpec.model_validate(request.spec), Dataset(request.dataset)
     split, samples = _samples(spec, dataset, reporter)
     reporter.resolved(request.spec | {"split": split})
+    folders = {"model": request.parent} | ({"baseline": request.baseline} if request.baseline else {})
+    records = {role: trained_on(folder) for role, folder in folders.items()}
+    seen = {role: _seen_in_training(role, hashes, samples, spec, reporter) for role, hashes in records.items()}
+    if spec.gates:
+        samples = _unseen(samples, set().union(*records.values()), split)
     model = open_model(request.parent, request, reporter, dataset)
     config = model.config
     if unknown := [name for name in dataset.manifest.classes if name not in config.classes]:
         reporter.event("unknown_classes", f"The model was not trained on these classes: {listed(unknown)}.", "warning")
-    folders = {"model": request.parent} | ({"baseline": request.baseline} if request.baseline else {})
-    seen = {role: _seen_in_training(role, folder, samples, reporter) for role, folder in folders.items()}
     body: Json = {"runtime": model.runtime, "trained_on": seen}
     if spec.gates or request.baseline:
         baseline = open_model(request.baseline, request, reporter, dataset) if request.baseline else None
@@ -56,7 +58,9 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
 
 
 def _samples(spec: EvaluateSpec, dataset: Dataset, reporter: Reporter) -> tuple[str, list[Sample]]:
-    split = spec.split or ("val" if dataset.split("val") else "all")
+    # val chose the checkpoint, so a gate prefers test.
+    preferred = ("test", "val") if spec.gates else ("val",)
+    split = spec.split or next((name for name in preferred if dataset.split(name)), "all")
     samples = [sample for sample in dataset.split(split) if sample.label is not None]
     if not samples:
         message = f"There are no labelled samples in '{split}'; the dataset has {dataset.manifest.splits()}."
@@ -64,17 +68,26 @@ def _samples(spec: EvaluateSpec, dataset: Dataset, reporter: Reporter) -> tuple[
     others = sum(sample.label is not None for sample in dataset.manifest.samples) - len(samples)
     if others and spec.split is None:
         advice = f"To add the {others} other labelled ones, set split to all."
-        reporter.event("val_only", f"Scoring the {len(samples)} samples of val. {advice}")
+        reporter.event(f"{split}_only", f"Scoring the {len(samples)} samples of {split}. {advice}")
     return split, samples
 
 
-def _seen_in_training(role: str, folder: Path, samples: list[Sample], reporter: Reporter) -> Json:
-    hashes = trained_on(folder)
-    seen = [sample.key for sample in samples if sample.main.sha256 in hashes]
+def _seen_in_training(
+    role: str, hashes: set[str], samples: list[Sample], spec: EvaluateSpec, reporter: Reporter
+) -> Json:
+    seen = [sample.key for sample in samples if is_among(sample, hashes)]
     if seen:
         message = f"The {role}, or one that it came from, was trained on {len(seen)} of the {len(samples)} samples"
-        reporter.event("trained_on", f"{message}, such as {seen[0]}. That flatters its score.", "warning")
+        effect = "They are left out of every score." if spec.gates else "That flatters its score."
+        reporter.event("trained_on", f"{message}, such as {seen[0]}. {effect}", "warning")
     return {"samples": len(seen), "files": seen[:1000], "complete": bool(hashes)}
+
+
+def _unseen(samples: list[Sample], trained: set[str], split: str) -> list[Sample]:
+    if unseen := [sample for sample in samples if not is_among(sample, trained)]:
+        return unseen
+    message = f"The model or its baseline was trained on all {len(samples)} samples of '{split}'"
+    raise JobError("all_trained_on", f"{message}, so no gate can be judged. Choose a split or dataset with others.")
 
 
 def _compare_and_gate(

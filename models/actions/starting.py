@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from models.actions.lineage import is_among
 from models.core.config import ModelConfig
 from models.core.contract import JobRequest, Json, Reporter
 from models.core.errors import JobError, SpecError
@@ -111,7 +112,7 @@ def start_from(parent: Model, config: ModelConfig, network: Network, dataset: Da
     transfer = transfer_weights(parent.network, network)
     before, after = (dict(_flat(each.spec.model_dump(mode="json"))) for each in (parent.config, config))
     samples = dataset.split("train")
-    unseen = sum(sample.main.sha256 not in seen for sample in samples)
+    unseen = sum(not is_among(sample, seen) for sample in samples)
     return {
         "classes_kept": parent.config.classes,
         "classes_added": config.classes[len(parent.config.classes) :],

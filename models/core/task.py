@@ -76,6 +76,8 @@ class MetricSet:
     class_aliases: Mapping[str, str] = field(default_factory=dict)
     """Metrics that have another name for one class: a gate on a class's `map` reads its `ap`."""
     lower_is_better: tuple[str, ...] = ()
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The least and the most that a metric can be, where that is not 0 and 1."""
     further: tuple[str, ...] = ()
     """Other scores in a report, which are shown but can't be gated."""
     titles: Mapping[str, str] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Validates and merges specs, with messages that name the field and the fix."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -54,14 +54,20 @@ def _problem(model: type[BaseModel], detail: ErrorDetails, prefix: str) -> tuple
     path = tuple(part for part in detail["loc"] if isinstance(part, str))
     fields = dict(_fields(model))
     if detail["type"] == "extra_forbidden":
-        siblings = [known[-1] for known in fields if known[:-1] == path[:-1]]
-        elsewhere = [".".join(known) for known in fields if known[-1] == path[-1]]
-        return field, "Unknown key. " + (
-            f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggestion(path[-1], siblings)
-        )
+        return field, f"Unknown key. {_right_key(field.removesuffix(path[-1]), path, fields, prefix)}"
     if detail["type"] == "string_pattern_mismatch" and fields.get(path):
         return field, f"Not a valid name. Expected: {fields[path]}"
     return field, detail["msg"].removeprefix("Value error, ").rstrip(".") + "."
+
+
+def _right_key(section: str, path: tuple[str, ...], known: Collection[tuple[str, ...]], prefix: str) -> str:
+    """Offer the whole path of the same key in another section, or else of a similar key, first in `section`."""
+    siblings = {other[-1]: section + other[-1] for other in known if other[:-1] == path[:-1]}
+    anywhere = {other[-1]: ".".join((prefix, *other)) for other in sorted(known, key=len, reverse=True)}
+    for paths, cutoff in ((anywhere, 1.0), (siblings, 0.6), (anywhere, 0.8)):
+        if near := difflib.get_close_matches(path[-1][:200].lower(), paths, 1, cutoff):
+            return f"Did you mean '{(paths | siblings)[near[0]]}'?"
+    return suggestion(path[-1], siblings)
 
 
 def _fields(model: type[BaseModel], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str | None]]:

@@ -9,6 +9,14 @@ from models.data.scan import Scan
 _IMBALANCE = 10
 
 
+def split_classes(manifest: Manifest, task: Task) -> dict[str, list[str]]:
+    """The classes that each split has samples of. Where no label names a class, each split counts as having all."""
+    found: dict[str, set[str]] = {split: set() for split in manifest.splits()}
+    for sample in manifest.samples:
+        found[sample.split].update(task.classes_of(sample.label))
+    return {split: sorted(names) if any(found.values()) else manifest.classes for split, names in found.items()}
+
+
 def note_imbalance(scan: Scan, manifest: Manifest, task: Task) -> None:
     labels = [sample.label for sample in manifest.samples if sample.split == "train"]
     counts = Counter(name for label in labels for name in task.classes_of(label))

@@ -10,7 +10,7 @@ from PIL import Image
 
 from models.core.contract import DatasetFiles
 from models.data.images import load_rgb
-from models.data.manifest import File, Manifest, Sample
+from models.data.manifest import SCORED, File, Manifest, Sample
 
 Arrays = dict[str, np.ndarray]
 
@@ -31,8 +31,13 @@ class Dataset:
         return scaled
 
     def split(self, name: str) -> list[Sample]:
-        """The samples of one split, or of "all"."""
-        return [sample for sample in self.manifest.samples if name in (sample.split, "all")]
+        """The samples of one split, or of "all".
+
+        A dataset that 0.1.0 checked may have a file of train in val or test too. It then counts as train's alone.
+        """
+        samples = [sample for sample in self.manifest.samples if name in (sample.split, "all")]
+        trained = {sample.identity for sample in self.split("train")} if name in SCORED else None
+        return [sample for sample in samples if sample.identity not in trained] if trained else samples
 
     def all_classes(self, known: list[str]) -> dict[str, int]:
         """The index of each class that a model knows, and then of those that only the dataset has."""

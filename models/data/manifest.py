@@ -4,10 +4,11 @@ A manifest is stored as JSON lines, a header and then one sample a line. Stored 
 fields are only ever added.
 """
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from models.core.errors import JobError
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test", "reference", "unlabelled")
+SCORED = ("val", "test")
 
 
 class Levels(NamedTuple):
@@ -38,6 +40,8 @@ class File:
     frames: int = 0
     """For videos and other sequences, their length; for a cloud, its points."""
     levels: Levels | None = None
+    thumbnail: str = field(default="", compare=False, repr=False)
+    """For input images, as `models.data.thumbnails` makes it. A dataset that 0.1.0 checked has none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +58,13 @@ class Sample:
     @property
     def main(self) -> File:
         return next(iter(self.files.values()))
+
+    @property
+    def identity(self) -> str:
+        """The main file's hash or, for a sequence with roles such as "rgb/0", a hash of all its files."""
+        if "/" not in next(iter(self.files)):
+            return self.main.sha256
+        return hashlib.sha256("".join(file.sha256 for file in self.files.values()).encode()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +100,7 @@ class Manifest:
         header |= {"pixel_range": self.pixel_range} if self.pixel_range else {}
         with path.open("w", encoding="utf-8") as out:
             out.write(json.dumps({"format_version": FORMAT_VERSION, **header}) + "\n")
-            out.writelines(json.dumps(asdict(sample)) + "\n" for sample in self.samples)
+            out.writelines(json.dumps(sample, default=_fields) + "\n" for sample in self.samples)
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -100,6 +111,11 @@ class Manifest:
             if "pixel_range" in header:
                 header["pixel_range"] = tuple(header["pixel_range"])
             return cls(**header, samples=[_sample(json.loads(line)) for line in lines])
+
+
+def _fields(record: File | Sample) -> Json:
+    """Unlike `dataclasses.asdict`, it doesn't copy every label."""
+    return {name: getattr(record, name) for name in record.__slots__}
 
 
 def _sample(row: Json) -> Sample:

@@ -25,6 +25,7 @@ from models.data.documents import load_json, load_yaml
 from models.data.manifest import File, Finding, Manifest, Sample
 from models.data.names import is_clutter, matches, printable, suffix_of
 from models.data.text import ENCODING_ADVICE, decode_name, decode_text, is_utf8
+from models.data.thumbnails import thumbnail
 
 MAX_FINDINGS_OF_A_KIND = 1000
 MAX_MESSAGE_LENGTH = 2000
@@ -218,13 +219,13 @@ class Scan:
         except (ValueError, RecursionError) as error:
             raise DataError(code, f"{name} is not valid {kind} ({error}). Correct it there.", name) from None
 
-    def file(self, name: str, size: tuple[int, int] = (0, 0)) -> File:
+    def file(self, name: str, size: tuple[int, int] = (0, 0), thumbnail: str = "") -> File:
         """Hash a file, so that a sample can refer to it."""
         with self.path(name).open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
             if digest in self._known:
                 self.brought[digest] = self._paths[name]
-            return File(self._paths[name], digest, stream.tell(), *size)
+            return File(self._paths[name], digest, stream.tell(), *size, thumbnail=thumbnail)
 
     def unchanged(self, name: str) -> File | None:
         """The base's record of an image or video with the same content, which then needs no second check."""
@@ -267,7 +268,7 @@ class Scan:
             self._converted[image.mode] += 1
         if image.info.get("animated"):
             self.note("warning", "extra_frames", name, "Only its first frame is used. Save each as a file to use all.")
-        file = self.file(name, image.size)
+        file = self.file(name, image.size, thumbnail(image))
         return replace(file, levels=levels) if levels else file
 
     def _bytes(self, name: str, size: int = -1) -> bytes:

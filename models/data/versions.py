@@ -1,7 +1,8 @@
 """A version of a dataset: its base, with samples added, relabelled, replaced and removed."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from models.core.contract import Json
@@ -23,41 +24,56 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     samples = {sample.key: sample for sample in base.samples}
     counts = Counter({"removed": _remove(samples, options.remove)})
     selves, names = _earlier_selves(samples, reading.samples), {new.key for new in reading.samples}
-    matched = {each.key for found in selves.values() for each in found}
+    matched = {old.key for old in selves.values()}
     unmatched = {key: sample for key, sample in samples.items() if key not in matched}
-    past = base.details.get(_RETIRED, {}) | {each.main.sha256: each.split for each in base.samples if each.label}
-    fresh = []
+    past = base.details.get(_RETIRED, {}) | {each.identity: each.split for each in base.samples if each.label}
+    fresh, relabelled = [], {}
     for new in reading.samples:
-        found, displaced = selves[new.key], unmatched.get(new.key)
-        old = found[0] if found else displaced
-        unchanged = found and (new.label is None or _content(new) == _content(found[0]))
-        counts["unchanged" if unchanged else "relabelled" if found else "replaced" if old else "added"] += 1
+        same, displaced = selves.get(new.key), unmatched.get(new.key)
+        old = same or displaced
+        unchanged = same and (new.label is None or (new.label, _hashes(new)) == (same.label, _hashes(same)))
+        counts["unchanged" if unchanged else "relabelled" if same else "replaced" if old else "added"] += 1
         # An unchanged sample keeps its name, unless the upload gives that to another, as numbered files do.
-        if unchanged and all(each.key == new.key or each.key not in names for each in found):
+        if same and unchanged and (same.key == new.key or same.key not in names):
             continue
         if displaced:
             message = "It replaces the base's file of this name. If both should stay, give it another name."
             scan.note("warning", "sample_replaced", new.key, message)
-        for each in filter(None, (*found, displaced)):
+            counts["removed"] += same is not None
+        for each in filter(None, (same, displaced)):
             if samples.get(each.key) is each:
                 del samples[each.key]
-        if unchanged:
-            samples[new.key] = replace(found[0], key=new.key)
+        if same and unchanged:
+            samples[new.key] = replace(same, key=new.key)
             continue
-        split = old.split if old and old.label else past.get(new.main.sha256)
+        if same and same.label:
+            relabelled[_hashes(same)] = same.label, new
+        split = old.split if old and old.label else past.get(new.identity) or past.get(new.main.sha256)
         if new.label is None or split is None:
             fresh.append(new)
             continue
         if new.split not in ("", split):
             scan.note("info", "split_kept", new.key, f"It stays in {split}, where earlier versions have it.")
         samples[new.key] = replace(new, split=split)
-    placed = assign_splits(scan, replace(reading, samples=fresh), options, settled=list(samples.values()))
+    # A copy of a relabelled file that the upload doesn't name would otherwise keep the wrong label.
+    for copy in unmatched.values():
+        wrong, correct = relabelled.get(_hashes(copy), (None, None))
+        if correct and copy.label == wrong and copy.key not in names:
+            samples[copy.key] = replace(correct, key=copy.key, split=copy.split)
+            counts["relabelled"] += 1
+    placed = assign_splits(scan, replace(reading, samples=fresh), options, task, settled=list(samples.values()))
+    counts["removed"] += len(fresh) - len(placed)
     merged = [*samples.values(), *placed]
     if not merged:
         raise DataError("no_usable_data", "options.remove leaves no sample. Remove fewer.")
+    if (files := len({file for sample in merged for file in sample.files.values()})) > scan.limits.entries and counts[
+        "added"
+    ]:
+        message = f"With its base the version would have {files} files, and a dataset may have {scan.limits.entries}."
+        raise DataError("too_many_entries", f"{message} Add fewer, or remove some with options.remove.")
     told = ", ".join(f"{counts[kind]} {kind}" for kind in ("added", "relabelled", "replaced", "removed", "unchanged"))
     scan.note("info", "version_changes", None, f"Samples: {told}; {len(merged)} in all.")
-    present = {sample.main.sha256 for sample in merged if sample.label}
+    present = {sample.identity for sample in merged if sample.label}
     details = _details(base, reading, scan.rules) | {
         _RETIRED: {key: split for key, split in past.items() if key not in present}
     }
@@ -66,20 +82,28 @@ def next_version(scan: Scan, base: Manifest, reading: Reading, options: DataOpti
     return version
 
 
-def _earlier_selves(samples: dict[str, Sample], uploaded: list[Sample]) -> dict[str, list[Sample]]:
-    """By an uploaded sample's name, those of the base with its content. Each goes to one, first to its namesake."""
-    selves = {
-        new.key: [old] for new in uploaded if (old := samples.get(new.key)) and old.main.sha256 == new.main.sha256
-    }
-    twins = defaultdict(list)
-    for sample in samples.values():
-        if sample.key not in selves:
-            twins[sample.main.sha256].append(sample)
-    return {new.key: selves.get(new.key) or twins.pop(new.main.sha256, []) for new in uploaded}
+def _earlier_selves(samples: dict[str, Sample], uploaded: list[Sample]) -> dict[str, Sample]:
+    """By an uploaded sample's name, the base's sample of the same content. Copies of a file are paired one to one."""
+    clues: tuple[Callable[[Sample], Hashable], ...] = (
+        lambda sample: sample.key,
+        lambda sample: sample.key.rpartition("/")[2],
+        lambda sample: repr(sample.label),
+        lambda sample: None,
+    )
+    wanted = {new.identity for new in uploaded}
+    left, selves = {key: old for key, old in samples.items() if old.identity in wanted}, {}
+    for clue in clues:
+        twins = defaultdict[Hashable, deque[str]](deque)
+        for key, old in left.items():
+            twins[old.identity, clue(old)].append(key)
+        for new in uploaded if left else ():
+            if new.key not in selves and (keys := twins.get((new.identity, clue(new)))):
+                selves[new.key] = left.pop(keys.popleft())
+    return selves
 
 
-def _content(sample: Sample) -> object:
-    return sample.label, [file.sha256 for file in sample.files.values()]
+def _hashes(sample: Sample) -> tuple[str, ...]:
+    return tuple(file.sha256 for file in sample.files.values())
 
 
 def _note_gaps(scan: Scan, base: Manifest, added: list[Sample], version: Manifest, task: Task) -> None:

@@ -126,7 +126,7 @@ def test_following_a_chain_that_fails_exits_with_its_cause(cli, http):
 def test_train_finds_a_faulty_spec_before_it_uploads(cli, http, tmp_path):
     (tmp_path / "a.zip").write_bytes(b"PK")
     assert (
-        "spec.train.epoch: Unknown key. Did you mean 'epochs'?"
+        "spec.train.epoch: Unknown key. Did you mean 'spec.train.epochs'?"
         in cli("train", "a.zip", "-s", "train.epoch=1", code=1).err
     )
     assert "Can't write to" in cli("train", "a.zip", "-o", "a.zip/out", code=1).err

@@ -180,7 +180,7 @@ def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, 
     page.control("then_evaluate").send_keys(Keys.SPACE)
     page.choose("evaluate.split", "all")
     page.type("evaluate.baseline_id", "@production")
-    for number, (limit, value) in enumerate([("max_drop", "1"), ("min", "0.5"), ("max", "-1")]):
+    for number, (limit, value) in enumerate([("max_drop", "1"), ("min", "0.5"), ("max", "0")]):
         page.press("Add gate")
         page.keys("top1")
         page.type(f"evaluate.gates.{number}.{limit}", value)
@@ -198,7 +198,7 @@ def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, 
     assert page.sees("gate failed", STATUS) and page.sees("1 of 2 gates failed.", card("Gates"))
     # A share of 32 can be a tie at three decimals, which a browser rounds up.
     assert page.rows("Against the baseline")[0][2] == f"{client.job(job.chain[0]).metrics['top1'] + 1e-9:.3f}"
-    assert page.sees("trained on 24 of the 32", card("Seen in training"))
+    assert page.sees("trained on 24 of the split's samples, which are left out", card("Seen in training"))
 
 
 def test_worst_pictures_are_shown(page, client, model, tmp_path):

@@ -219,7 +219,7 @@ def test_a_dataset_without_a_task_gets_one_with_its_options_and_so_does_its_vers
         assert (dataset.options["val_fraction"], dataset.options["keep_negatives"]) == (0.3, True)
     error = client.wait_for_dataset(misspelt.id).error
     assert error.code == "bad_options"
-    assert "options.keep_negative: Unknown key. Did you mean 'keep_negatives'?" in error.message
+    assert "options.keep_negative: Unknown key. Did you mean 'options.keep_negatives'?" in error.message
 
 
 def test_a_job_that_presumed_another_task_than_was_recognised_fails(client, yard):

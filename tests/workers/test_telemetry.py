@@ -6,8 +6,30 @@ import sys
 import zipfile
 
 import pytest
+import timm
+from safetensors.torch import save_file
 
+from tests.support.pictures import class_folders
 from tests.support.service import run_cli
+
+# Python runs this at the start of every process. It records each address that is used, and refuses all but loopback.
+WATCHER = """
+import sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host, port = arguments[1][:2]
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        host, port = (*arguments, None)[:2]
+    else:
+        return
+    with open({log!r}, "a") as log:
+        print(host, port, file=log)
+    if host != "127.0.0.1":
+        raise OSError("This test has no network.")
+
+sys.addaudithook(watch)
+"""
 
 
 @pytest.fixture
@@ -35,14 +57,25 @@ def test_doctor_leaves_no_id(user, tmp_path):
     assert files_in(user) == []
 
 
-def test_a_worker_the_demo_and_a_bundles_script_leave_no_id(user, tmp_path):
-    run_cli("demo", "--output", tmp_path, home=tmp_path / "home", offline=True)
+def test_the_main_job_and_a_bundles_script_reach_only_the_service_and_leave_no_id(user, tmp_path, monkeypatch):
+    (site := tmp_path / "site").mkdir()
+    (site / "sitecustomize.py").write_text(WATCHER.format(log=str(log := tmp_path / "addresses")))
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    (folder := tmp_path / "weights" / "timm" / "test_resnet.r160_in1k").mkdir(parents=True)
+    save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
+    arguments = ("--preset", "tiny", "--set", "model.weights=default", "--set", "train.epochs=1", "-o", tmp_path)
+    run_cli(
+        "train", class_folders(tmp_path / "data"), *arguments, home=tmp_path / "home", weights_dir=folder.parents[1]
+    )
     assert files_in(user) == []
+    (service,) = set(log.read_text().splitlines()) - {"127.0.0.1 0"}  # Port 0 is the service's search for a free one.
+    assert service.startswith("127.0.0.1 ")
+    log.unlink()
     with zipfile.ZipFile(tmp_path / "bundle.zip") as bundle:
         bundle.extractall(tmp_path)
     script, sample = tmp_path / "predict.py", tmp_path / (tmp_path / "samples/0/arguments.txt").read_text().strip()
     assert python(script, sample)
-    assert files_in(user) == []
+    assert (files_in(user), log.exists()) == ([], False)
     # Without its switch the script does leave one, so the checks above can fail.
     script.write_text(script.read_text().replace("ORT_DISABLE_TELEMETRY", "NOTHING"))
     python(script, sample)

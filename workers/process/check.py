@@ -14,6 +14,7 @@ from models.core.contract import DataLimits, Json, Progress, Reporter
 from models.core.errors import DataError, SpecError
 from models.core.task import DataOptions
 from models.data.archives import unpack
+from models.data.balance import split_classes
 from models.data.manifest import File, Finding, Manifest
 from models.tasks import TASKS, complete_options
 from workers.layout import CHECKED, Layout, ListedFile, read_listing, write_listing
@@ -55,6 +56,7 @@ def work(payload: Json, reporter: Reporter) -> Json:
     listed = [_best_copy(file, inherited.get(file.sha256), checked, layout) for file in distinct.values()]
     write_listing(layout.listing, listed)
     facts = {"format": manifest.format, "classes": manifest.classes, "splits": manifest.splits()}
+    facts["split_classes"] = split_classes(manifest, TASKS[task])
     return verdict | {"size": sum(file.size for file in listed), **facts}
 
 

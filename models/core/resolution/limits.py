@@ -2,7 +2,7 @@
 
 from models.core.contract import Json
 from models.core.errors import SpecError
-from models.core.job_specs import EvaluateSpec, ExportSpec
+from models.core.job_specs import EvaluateSpec, ExportSpec, Gate
 from models.core.task import PipelineInfo
 from models.core.validation import suggestion
 
@@ -21,3 +21,19 @@ def check_gates(info: PipelineInfo, spec: EvaluateSpec) -> None:
             raise SpecError([(f"spec.gates.{index}.metric", f"{fault} {suggestion(gate.metric, known)}")])
         if gate.max_drop is not None and spec.baseline_id is None:
             raise SpecError([(f"spec.gates.{index}.max_drop", "A drop is from a baseline. Give spec.baseline_id.")])
+        if faults := _limit_faults(gate, *info.metrics.ranges.get(gate.metric, (0, 1))):
+            raise SpecError([(f"spec.gates.{index}.{key}", fix) for key, fix in faults.items()])
+
+
+def _limit_faults(gate: Gate, least: float, most: float) -> dict[str, str]:
+    """By key, the limits that would make a gate pass or fail whatever the model."""
+    faults = {}
+    for key, low, high in (("min", least, most), ("max", least, most), ("max_drop", least - most, most - least)):
+        if (limit := getattr(gate, key)) is not None and not low <= limit <= high:
+            fix = (
+                f"For {limit:g}%, give {limit / 100:g}." if low <= limit / 100 <= high else "Give a limit within that."
+            )
+            faults[key] = f"{gate.metric} runs from {least:g} to {most:g}. {fix}"
+    if not faults and gate.min is not None and gate.max is not None and gate.min > gate.max:
+        faults["min"] = f"No value is at least {gate.min:g} and at most {gate.max:g}. Swap min and max."
+    return faults

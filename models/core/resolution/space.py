@@ -42,7 +42,7 @@ def _checked(info: PipelineInfo, base: Json, key: str, dimension: Json) -> Json:
         try:
             validated(info.spec, with_values(base, {key: value}), "spec")
         except SpecError as error:
-            return error.problems[0][1]
+            return error.problems[0][1].replace("'spec.", "'")  # A space's keys start inside the spec.
         return None
 
     for value in dimension["choices"] or (dimension["low"], dimension["high"]):

@@ -1,5 +1,6 @@
 """What the API knows of text recognition: its options, metrics and pipelines."""
 
+import math
 from collections.abc import Iterator
 
 from models.core.contract import Json
@@ -26,7 +27,13 @@ TASK = Task(
     counted=None,
     versions=VersionRules(named_classes=False, labels_alone=True),
 )
-METRICS = MetricSet(("word_accuracy", "cer"), ("precision", "recall"), lower_is_better=("cer",), titles={"cer": "CER"})
+METRICS = MetricSet(
+    ("word_accuracy", "cer"),
+    ("precision", "recall"),
+    lower_is_better=("cer",),
+    ranges={"cer": (0, math.inf)},
+    titles={"cer": "CER"},
+)
 PIPELINES = (
     PipelineInfo(
         task=TASK,

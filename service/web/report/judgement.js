@@ -51,9 +51,11 @@ export function trainedOn(report) {
   const told = Object.entries(report.trained_on).map(([role, { samples, files, complete }]) => {
     const doubt = complete ? "" : " Its record of training samples is incomplete, so there may be others.";
     if (!samples) return muted(`The ${role} was trained on none of the scored samples.${doubt}`);
-    const count = `${number(samples)} of the ${number(report.samples)} scored samples`;
+    const effect = report.gates?.length
+      ? `${number(samples)} of the split's samples, which are left out of every score`
+      : `${number(samples)} of the ${number(report.samples)} scored samples, which flatters its score`;
     return [
-      notice("warning", `The ${role} was trained on ${count}, which flatters its score.${doubt}`),
+      notice("warning", `The ${role} was trained on ${effect}.${doubt}`),
       folded("Which samples", h("pre", { class: "log", tabindex: 0 }, files.join("\n"))),
     ];
   });

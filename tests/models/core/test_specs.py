@@ -31,8 +31,10 @@ def test_a_request_lies_over_its_preset_and_its_epochs_are_final():
 @pytest.mark.parametrize(
     ("request_", "field", "advice"),
     [
-        ({"train": {"epoch": 3}}, "spec.train.epoch", "Did you mean 'epochs'?"),
-        ({"epochs": 3}, "spec.epochs", "Did you mean 'train.epochs'?"),
+        ({"train": {"epoch": 3}}, "spec.train.epoch", "Did you mean 'spec.train.epochs'?"),
+        ({"epochs": 3}, "spec.epochs", "Did you mean 'spec.train.epochs'?"),
+        ({"epoch": 3}, "spec.epoch", "Did you mean 'spec.train.epochs'?"),
+        ({"train": {"seed": 3}}, "spec.train.seed", "Did you mean 'spec.seed'?"),
         ({"preset": "fats"}, "spec.preset", "Did you mean 'fast'?"),
         ({"train": {"lr": float("nan")}}, "spec.train.lr", "finite"),
         ({"data": {"batch_size": 10**6}}, "spec.data.batch_size", "4096"),
@@ -58,7 +60,7 @@ def test_a_pipeline_must_fit_the_task():
 
 
 def test_an_unknown_dataset_option_gets_the_nearest():
-    with pytest.raises(SpecError, match="Did you mean 'val_fraction'"):
+    with pytest.raises(SpecError, match=r"Did you mean 'options\.val_fraction'"):
         complete_options("classification", None, {"val_fractoin": 0.1})
 
 

@@ -1,13 +1,16 @@
 """Versions of a dataset, and splits that keep groups together."""
 
+import hashlib
 import json
 import shutil
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from models.actions.check import check_dataset
+from models.core.contract import DataLimits
 from models.data import images
 from tests.support.boxes import detection_set, scene
 from tests.support.datasets import generated
@@ -208,11 +211,11 @@ def test_groups_that_the_data_itself_splits_are_reported(tmp_path):
 
 def test_copies_across_splits_and_imbalance_are_reported(tmp_path):
     folder = class_folders(tmp_path / "data", train=1)
-    for number in range(1, 10):
+    for number in range(1, 11):
         save(folder / "train" / "red" / f"{number}.png", blob(COLOURS["red"], f"more{number}"))
     shutil.copy(folder / "train" / "red" / "3.png", folder / "val" / "red" / "copy.png")
     checked = check(folder)
-    assert "in train as train/red/3.png" in message(checked, "split_leak")
+    assert "in val as val/red/copy.png" in message(checked, "split_leak")
     assert message(checked, "class_imbalance").startswith("'red' has 10 training images and 'green' 1")
 
 
@@ -251,3 +254,36 @@ def test_a_lone_folder_says_how_it_was_read(base, tmp_path, folder, codes):
     for number in range(5):
         save(tmp_path / "new" / folder / f"{number}.png", blob((250, 180, 0), number))
     assert [each.code for each in check(tmp_path / "new", base=base).findings if each.severity == "warning"] == codes
+
+
+@pytest.mark.parametrize("uploaded", [["0.png"], ["0.png", "twin.png"], ["x.png", "y.png"]])
+def test_relabelling_identical_files_loses_none(tmp_path, uploaded):
+    red = class_folders(tmp_path / "base") / "train" / "red"
+    shutil.copy(red / "0.png", red / "twin.png")
+    (blue := tmp_path / "new" / "fixed" / "blue").mkdir(parents=True)
+    for name in uploaded:
+        shutil.copy(red / "0.png", blue / name)
+    checked = check(tmp_path / "new", base=ready(tmp_path / "base"))
+    told = "Samples: 0 added, 2 relabelled, 0 replaced, 0 removed, 0 unchanged; 34 in all."
+    assert message(checked, "version_changes") == told
+    digest = hashlib.sha256((red / "0.png").read_bytes()).hexdigest()
+    twins = [(each.label["class"], each.split) for each in checked.manifest.samples if each.main.sha256 == digest]
+    assert twins == [("blue", "train")] * 2
+
+
+@pytest.mark.parametrize(("entries", "code"), [(36, "split_made"), (35, "too_many_entries")])
+def test_the_limit_on_files_counts_the_bases_too(base, tmp_path, entries, code):
+    for number in range(3):
+        save(tmp_path / "new" / "amber" / f"{number}.png", blob((250, 180, 0), number))
+    checked = check_dataset(tmp_path / "new", "classification", limits=DataLimits(entries=entries), base=base)
+    assert (checked.manifest is not None, bool(message(checked, code))) == (entries == 36, True)
+
+
+@pytest.mark.parametrize(("length", "count"), [(60, 1), (24, 300)])
+def test_a_slow_pattern_is_refused_quickly(tmp_path, length, count):
+    for number in range(count):
+        save(tmp_path / "data" / "red" / f"{'a' * length}{number}.png", Image.new("RGB", (8, 8), number))
+    save(tmp_path / "data" / "blue" / "0.png", blob(COLOURS["blue"], 0))
+    began = time.process_time()
+    assert check(tmp_path / "data", group_by="(a|aa)+$").findings[0].code == "bad_pattern"
+    assert time.process_time() - began < 3

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from models.core.errors import Rejected
+from models.core.errors import JobError, Rejected
 from models.core.job_specs import Gate
 from models.data.manifest import Sample
 from models.evaluation.gates import judged
@@ -130,7 +130,7 @@ def test_a_rise_in_an_error_rate_is_a_drop():
     assert (found["passed"], found["drop"]) == (False, 0.5)
 
 
-def test_a_failed_gate_keeps_its_report_and_names_what_an_ancestor_saw(classifier, tmp_path):
+def test_a_failed_gate_keeps_its_report_and_leaves_out_what_an_ancestor_saw(classifier, tmp_path):
     good, folder = classifier, class_folders(tmp_path / "wrong")
     (folder / "train" / "red").rename(folder / "train" / "other")
     (folder / "train" / "blue").rename(folder / "train" / "red")
@@ -145,11 +145,23 @@ def test_a_failed_gate_keeps_its_report_and_names_what_an_ancestor_saw(classifie
         "baseline_id": "good",
         "gates": [{"metric": "top1", "max_drop": 0.05}, {"metric": "recall", "class": "green", "min": 1}],
     }
-    with pytest.raises(Rejected, match=r"1 of 2 gates failed\. .* from 1\.0000 to 0\.4000") as failure:
+    with pytest.raises(Rejected, match=r"1 of 2 gates failed\. .* from 1\.0000 to 0\.3333") as failure:
         yard.run("evaluate", spec, parent=bad, baseline=good.output)
-    assert (failure.value.code, failure.value.metrics) == ("gate_failed", {"top1": 0.4})
+    assert (failure.value.code, failure.value.metrics) == ("gate_failed", {"top1": pytest.approx(3 / 9)})
     report = json.loads((yard.last_output / "report.json").read_text())
     assert report["comparison"]["per_class"]["red"]["recall"]["change"] == {"value": -1, "interval": [-1, -1]}
     assert report["runtime"].startswith("onnxruntime")
     seen = {"samples": 1, "files": ["val/green/seen.png"], "complete": True}
     assert report["trained_on"] == {"model": seen, "baseline": seen}
+    assert report["samples"] == 9
+
+    with pytest.raises(JobError, match="trained on all 23 samples of 'train'"):
+        yard.run("evaluate", spec | {"split": "train"}, parent=bad, baseline=good.output)
+
+    # As 0.1.0 stored it: the first sample of train is in val too. The green samples of val are the test split.
+    samples = yard.checked.manifest.samples
+    samples = [replace(each, split="test") if "val/green" in each.key else each for each in samples]
+    stored = yard.with_manifest(yard.folder("stored"), samples=[*samples, replace(samples[0], key="x", split="val")])
+    for spec, scored in (({}, ("val", 6)), ({"gates": [{"metric": "top1", "min": 1}]}, ("test", 3))):
+        report = stored.run("evaluate", spec, parent=good).report
+        assert (report["split"], report["samples"]) == scored

@@ -3,5 +3,7 @@ from models.tasks.counting.count_regressor import spec
 from models.core.task import MetricSet, PipelineInfo, Task
 
 TASK = Task(package=__package__, formats=("json",), label_classes=lambda label: (), counted=None)
-METRICS = MetricSet(("exact", "mae"), per_class=(), lower_is_better=("mae",), titles={"mae": "MAE"})
+METRICS = MetricSet(
+    ("exact", "mae"), per_class=(), lower_is_better=("mae",), ranges={"mae": (0, float("inf"))}, titles={"mae": "MAE"}
+)
 PIPELINES = (PipelineInfo(task=TASK, settings=spec, summary="The number of objects in an image.", metrics=METRICS),)

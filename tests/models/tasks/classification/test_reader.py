@@ -126,7 +126,7 @@ def test_no_usable_data_is_invalid(tmp_path, texts):
 
 
 def test_leaks_and_imbalance_are_reported(tmp_path):
-    check(tmp_path, [*(f"train/cat/{number}.png" for number in range(10)), "train/dog/1.png", "val/dog/1.png"])
+    check(tmp_path, [*(f"train/cat/{number}.png" for number in range(11)), "train/dog/1.png", "val/dog/1.png"])
     checked = check(tmp_path, [], {"val/cat/copy.png": (tmp_path / "train/cat/3.png").read_bytes()})
     assert sorted(codes(checked)) == ["class_imbalance", "split_leak"]
 
