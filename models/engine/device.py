@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,8 @@ _SHARE_FOR_DATA = 0.35
 """Of a GPU's free memory, the most that one kind of resident data may take."""
 _HOST_BYTES_FOR_DATA = 32 * 2**20
 """A CPU reads anything larger from the disk's cache, so that a job's memory doesn't grow with its dataset."""
+_FLOATS_IN_A_VECTOR = 16
+"""With AVX-512."""
 _SHORT_OF_MEMORY = (
     # PyTorch's CPU allocator, and onnxruntime.
     "can't allocate memory",
@@ -97,6 +100,9 @@ class Device:
         for module in network.modules():
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+            if is_slim_shortcut(module):
+                module.weight.data = module.weight.data.clone(memory_format=torch.contiguous_format)
+                module.register_forward_pre_hook(_plain_layout)
 
     def inputs(self, tensors: Tensors) -> Tensors:
         """A batch on this device, as networks take it: pixels and stored features become float32."""
@@ -116,6 +122,21 @@ class Device:
         for tensor in (tensor for part in moved for tensor in part.values()):
             tensor.record_stream(computing)  # Its memory must not be reused while the step still reads it.
         return moved
+
+
+def is_slim_shortcut(module: nn.Module) -> TypeGuard[nn.Conv2d]:
+    """Whether it is a strided 1x1 convolution on a CPU, with fewer input channels than a vector holds.
+
+    In channels-last and with several threads, oneDNN's kernel for its weight gradient writes beyond a buffer, which
+    corrupts the heap. PyTorch picks that kernel if either the weight or the input is channels-last.
+    """
+    if not isinstance(module, nn.Conv2d) or not module.weight.is_cpu:
+        return False
+    return module.kernel_size == (1, 1) and max(module.stride) > 1 and module.weight.shape[1] < _FLOATS_IN_A_VECTOR
+
+
+def _plain_layout(module: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
+    return inputs[0].clone(memory_format=torch.contiguous_format) if torch.is_grad_enabled() else None
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from models.engine.blocks import parts
-from models.engine.device import is_out_of_memory
+from models.engine.device import is_out_of_memory, is_slim_shortcut
 
 _MOST_COMPILATIONS = 64
 """Of one function. Parts of one class share their `forward`, and a head's part may run on every level of a pyramid."""
@@ -34,7 +34,12 @@ class Fused:
         self._on_failure = on_failure
         self._parts = list(parts(network))
         for part in self._parts:
-            part.forward = partial(self._call, part.forward, torch.compile(part.forward, dynamic=False))
+            # The compiler would put such a layer back into channels-last.
+            slim = any(map(is_slim_shortcut, part.modules()))
+            compiled = torch.compile(
+                part.forward, dynamic=False, options={"layout_optimization": False} if slim else None
+            )
+            part.forward = partial(self._call, part.forward, compiled)
 
     @property
     def active(self) -> bool:

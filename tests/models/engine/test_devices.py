@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -90,3 +92,27 @@ def test_ranks_train_a_network_whose_last_stage_is_never_read(tmp_path):
 )
 def test_every_gpu_library_is_understood_when_it_runs_out_of_memory(message, short):
     assert is_out_of_memory(RuntimeError(message)) == short
+
+
+SLIM_SHORTCUTS = """
+import torch
+from models.engine.device import Device
+
+device = Device("cpu", 2)
+for channels, stride in ((8, (2, 1)), (3, (2, 2)), (15, (2, 2)), (16, (2, 2))):
+    layer = torch.nn.Conv2d(channels, 16, 1, stride).to(memory_format=torch.channels_last)
+    device.adopt(layer)
+    for batch in (8, 7, 3, 8, 7):
+        images = device.inputs({"images": torch.randn(batch, channels, 32, 20)})["images"]
+        layer.zero_grad()
+        (output := layer(images)).sum().backward()
+        sums = images[:, :, :: stride[0], :: stride[1]].sum((0, 2, 3))
+        assert torch.allclose(layer.weight.grad.flatten(1), sums, atol=0.01)
+    print(output.is_contiguous(memory_format=torch.channels_last))
+"""
+
+
+def test_slim_strided_layers_avoid_the_kernel_that_corrupts_the_heap_and_others_stay_channels_last():
+    """In a process of its own, which that kernel would kill on a CPU with AVX-512."""
+    done = subprocess.run([sys.executable, "-c", SLIM_SHORTCUTS], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.split()) == (0, ["False", "False", "False", "True"]), done.stderr
