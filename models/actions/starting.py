@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from models.actions.augmenting import SWITCHED_OFF, keeping_labels
 from models.actions.lineage import is_among
 from models.core.config import ModelConfig
 from models.core.contract import JobRequest, Json, Reporter
@@ -63,6 +64,7 @@ def first_config(
     examples = pipeline.examples(config, dataset)
     for code, message in examples.cautions().items():
         reporter.event(code, message, "warning")
+    config = keeping_labels(examples, asked_for, reporter)
     if choice.to_fit:
         config = fitted(config, dataset, device, asked_for, info.presets["fast"]["train"]["min_steps"])
     return replace(config, spec=with_enough_epochs(config.spec, len(visited(examples, samples))))
@@ -85,6 +87,10 @@ def _inherited(parent: ModelConfig, submitted: Json, overrides: Json) -> object:
     anew = ["data.cached_views", *(f"model.{key}" for key in parent.spec.model.growing)]
     for key in anew + (["train.epochs", "train.validate_every"] if parent.spec.train.min_steps else []):
         values = merged(values, nested(key, value_at(submitted, key)))
+    if overrides.get("preset", parent.spec.preset) != parent.spec.preset:
+        values = merged(values, nested("data.augment", value_at(submitted, "data.augment")))
+    elif SWITCHED_OFF in parent.details:
+        values = merged(values, nested("data.augment", parent.details[SWITCHED_OFF]))
     try:
         spec = validated(type(parent.spec), merged(values, overrides), "spec")
         if any(getattr(spec.data, key, None) != getattr(parent.spec.data, key, None) for key in _CHOOSE_THE_SIZE):

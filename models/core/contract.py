@@ -74,7 +74,7 @@ class JobRequest:
     memory_kills: int = 0
     """How many earlier attempts were killed for using too much memory. Each halves the batch held at once."""
     overrides: Json | None = None
-    """As `complete_spec` gave them, for training from a parent and for the `auto` preset."""
+    """As `complete_spec` gave them, for a training: the settings that the job may not choose itself."""
     baseline: Path | None = None
     """A folder like `parent`, with the model that an evaluation compares with."""
     trial: int | None = None

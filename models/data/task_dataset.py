@@ -13,6 +13,7 @@ from models.core.contract import Json
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, Recipe
+from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import Sample
@@ -90,6 +91,14 @@ class TaskDataset(ABC):
     def cautions(self) -> dict[str, str]:
         """By code, warnings about what the resolved settings will do to the training data."""
         return {}
+
+    def classes_in(self, sample: Sample) -> Iterable[str]:
+        """The classes of a training sample's `patches`, without reading a file."""
+        return ()
+
+    def patches(self, sample: Sample) -> Iterable[Patch]:
+        """What a training sample shows of its classes, to find augmentation that turns one class into another."""
+        return ()
 
     def merge(self, sample: Sample, views: list[Any], outputs: list[Arrays]) -> Arrays:
         """A sample's prediction in its own coordinates, from the final outputs (no batch axis) of its `views`."""

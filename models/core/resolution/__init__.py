@@ -24,7 +24,7 @@ class CompletedSpec:
     model_spec: Json | None = None
     """For an action that makes a model, the defaults of a `train` that starts from it."""
     overrides: Json | None = None
-    """The settings that replace those that a parent's model turns out to have, or that `auto` chooses on a GPU."""
+    """The settings that replace those that a parent's model turns out to have, or that a job would choose itself."""
 
 
 def complete_spec(info: PipelineInfo, action: str, request: Json, parent: Json | None = None) -> CompletedSpec:
@@ -43,23 +43,22 @@ def complete_spec(info: PipelineInfo, action: str, request: Json, parent: Json |
 
 
 def _training(info: PipelineInfo, action: str, request: Json, parent: Json | None) -> CompletedSpec:
-    overrides = None
     if parent is not None and action != "distill":
         overrides = inherited(info, request, parent)
         values = merged(parent, overrides)
+        # Another preset's augmentation is left out, so that the job can tell what the request itself sets.
+        if isinstance(data := overrides.get("data"), dict):
+            overrides = merged(overrides | {"data": {key: data[key] for key in data if key != "augment"}}, request)
     else:
         values = merged(defaults_for(info, request, teacher=parent, distilling=action == "distill"), request)
-        if values["preset"] == "auto":
-            overrides = merged(merged(geometry_of(parent), exact_epochs(request)), request)
+        overrides = merged(merged(geometry_of(parent), exact_epochs(request)), request)
     spec = validated(info.specs[action], values, "spec")
     assert isinstance(spec, Spec)
     frozen = spec.model_dump(mode="json")
     model_spec = _of_the_model(frozen)
     if action == "sweep":
         frozen["sweep"]["space"] = complete_space(info, model_spec, frozen["sweep"]["space"], parent is not None)
-    return CompletedSpec(
-        frozen, _warnings(spec), spec.train.devices, model_spec, overrides and _of_the_model(overrides)
-    )
+    return CompletedSpec(frozen, _warnings(spec), spec.train.devices, model_spec, _of_the_model(overrides))
 
 
 def _of_the_model(spec: Json) -> Json:

@@ -21,8 +21,8 @@ def restyled(images: Tensor, looks: Tensor, recipe: Recipe) -> Tensor:
         images = _grainy(images, look["noise"], look["noise_shift"].long())
     if recipe.colour or recipe.grey:
         images = (images * look["brightness"]).clamp_(0, 255)
-        images = torch.lerp(_grey(images).mean((2, 3), keepdim=True), images, look["contrast"]).clamp_(0, 255)
-        images = torch.lerp(_grey(images), images, look["saturation"]).clamp_(0, 255)
+        images = torch.lerp(luma(images).mean((2, 3), keepdim=True), images, look["contrast"]).clamp_(0, 255)
+        images = torch.lerp(luma(images), images, look["saturation"]).clamp_(0, 255)
     if recipe.erase:
         y, x = ((torch.arange(side, device=images.device) + 0.5) / side for side in images.shape[2:])
         rows = (y[:, None] >= look["erased_top"]) & (y[:, None] < look["erased_bottom"])
@@ -31,7 +31,7 @@ def restyled(images: Tensor, looks: Tensor, recipe: Recipe) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
-def _grey(images: Tensor) -> Tensor:
+def luma(images: Tensor) -> Tensor:
     return (0.299 * images[:, :1]).add_(images[:, 1:2], alpha=0.587).add_(images[:, 2:], alpha=0.114)
 
 

@@ -7,8 +7,10 @@ from models.core.errors import JobError
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane
+from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Dataset
+from models.data.manifest import Sample
 from models.data.task_dataset import TaskDataset
 from models.data.views import ImageDataset
 
@@ -34,3 +36,9 @@ class ClassLabelDataset(TaskDataset):
 
 class ClassificationDataset(ClassLabelDataset, ImageDataset):
     """Images, each with its class."""
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return [sample.label["class"]]
+
+    def patches(self, sample: Sample) -> list[Patch]:
+        return [Patch(sample.label["class"], self.dataset.picture(sample))]

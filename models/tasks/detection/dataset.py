@@ -1,5 +1,6 @@
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
@@ -65,6 +67,13 @@ class DetectionDataset(TiledImageDataset):
         small = {name: sorted(values)[len(values) // 4] for name, values in sides.items()}
         name = min(small, key=small.__getitem__)
         return self.too_small(f"the smaller objects of '{name}'", small[name], LEAST_SIDE)
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return [item["class"] for item in sample.label["objects"]]
+
+    def patches(self, sample: Sample) -> Iterator[Patch]:
+        truth, image = GroundTruth.of(sample), self.dataset.picture(sample)
+        return (Patch.cut(name, image, box) for name, box in zip(truth.classes, truth.boxes.tolist(), strict=True))
 
     def label(self, pane: Pane) -> Parts:
         boxes, labels = self._table(pane.sample)

@@ -1,15 +1,17 @@
 """Pairs as tensors. Each side's lights are stacked from top to bottom, and all images of a pair share one view."""
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+from PIL import ImageChops
 
 from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
@@ -57,6 +59,15 @@ class PairDataset(ImageDataset):
 
     def label(self, pane: Pane) -> Parts:
         return {"defect": np.array(is_defect(pane.sample))}
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return ["defect" if is_defect(sample) else PASS]
+
+    def patches(self, sample: Sample) -> list[Patch]:
+        """Both sides are augmented alike, so what counts is their difference, under whichever light shows most."""
+        size = self.config.spec.data.image_size[::-1]
+        sides = ([self.dataset.image(file).resize(size) for file in self._files(sample, side)] for side in SIDES)
+        return [Patch(self.classes_in(sample)[0], reduce(ImageChops.lighter, map(ImageChops.difference, *sides)))]
 
     def input_key(self, sample: Sample, view: View) -> str:
         hashes = [file.sha256 for side in SIDES for file in self._files(sample, side)]

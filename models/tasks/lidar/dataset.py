@@ -1,12 +1,14 @@
 """Views of point clouds, with objects pasted in from other frames."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from models.core.config import ModelConfig
@@ -14,11 +16,12 @@ from models.core.contract import Json
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import SIDE, Patch
 from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.task_dataset import TaskDataset
-from models.tasks.lidar.boxes import bev_nms, inside, overlaps
+from models.tasks.lidar.boxes import bev_nms, inside, overlaps, rotated
 from models.tasks.lidar.clouds import in_range, in_view, packed, padded_cloud, read_cloud
 from models.tasks.lidar.postprocess import nms
 
@@ -109,6 +112,20 @@ class PointCloudDataset(TaskDataset):
         ahead = transformed(torch.cat([yaws.cos(), yaws.sin(), yaws], 2), batch.matrices)
         centres, sizes = transformed(centres, batch.matrices), sizes * _scales(batch.matrices)
         return batch.labels | {"boxes": torch.cat([centres, sizes, torch.atan2(ahead[..., 1:2], ahead[..., :1])], 2)}
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return [item["class"] for item in sample.label["objects"]]
+
+    def patches(self, sample: Sample) -> Iterator[Patch]:
+        """Each object's heights as seen from above, with its heading upwards, and its place and heading."""
+        cloud = read_cloud(self.dataset.path(sample.main))
+        for item in sample.label["objects"]:
+            x, y, z, length, width, height, yaw = item["box"]
+            points, heights = cloud[inside(cloud, np.array(item["box"]))], np.zeros((SIDE // 4, SIDE // 4), np.uint8)
+            cells = (0.5 - rotated(points[:, :2] - (x, y), -yaw) / (length, width)) * len(heights)
+            rows, columns = cells.astype(int).clip(0, len(heights) - 1).T
+            np.maximum.at(heights, (rows, columns), (159 + 190 * (points[:, 2] - z) / height).astype(np.uint8))
+            yield Patch(item["class"], Image.fromarray(heights), (y, np.sin(yaw)), (np.cos(yaw), length, width, height))
 
     def input_key(self, sample: Sample, view: Scene) -> str:
         return f"{sample.main.sha256} {view} {view.pasted and self.dataset.sha256} {preprocess(self.config)}"

@@ -9,6 +9,7 @@ import numpy as np
 from models.core.contract import Json
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import Patch
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.views import ImageDataset
@@ -24,6 +25,12 @@ class RetrievalDataset(ImageDataset):
 
     def label(self, pane: Pane) -> Parts:
         return {"label": np.array(self.config.class_index[pane.sample.label["class"]])}
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return [sample.label["class"]]
+
+    def patches(self, sample: Sample) -> list[Patch]:
+        return [Patch(sample.label["class"], self.dataset.picture(sample))]
 
     def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         spec, images = self.config.spec, self.config.spec.data.images_per_class

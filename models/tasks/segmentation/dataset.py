@@ -1,12 +1,16 @@
 import hashlib
+from collections.abc import Iterator
 from functools import cached_property
 from statistics import median
 
 import numpy as np
+from PIL import Image
+from scipy import ndimage
 
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import Patch
 from models.data.augmentation.pictures import Picture
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays
@@ -18,6 +22,8 @@ from models.tasks.segmentation.postprocess import nearest, stitched
 
 LEAST_WIDTH = 2
 """Shapes thinner than this many input pixels get a warning. The logits have a stride of about 4."""
+_SIDE_FOR_PATCHES = 512
+_REGIONS_OF_A_CLASS = 4
 
 
 class SegmentationDataset(TiledImageDataset):
@@ -41,6 +47,23 @@ class SegmentationDataset(TiledImageDataset):
         if thinnest is None or scale >= 1:
             return {}
         return self.too_small(f"the shapes of '{thinnest}'", widths[thinnest] * scale, LEAST_WIDTH)
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return list(sample.label["values"].values())
+
+    def patches(self, sample: Sample) -> Iterator[Patch]:
+        """The largest connected regions of each class."""
+        image = self.dataset.picture(sample)
+        image.thumbnail((_SIDE_FOR_PATCHES, _SIDE_FOR_PATCHES), Image.Resampling.BILINEAR)
+        mask = self._mask(sample, (image.height, image.width))
+        for index in np.unique(mask[mask != IGNORED]):
+            regions, _ = ndimage.label(mask == index)
+            areas = np.bincount(regions.ravel())[1:]
+            for region in np.argsort(-areas, kind="stable")[:_REGIONS_OF_A_CLASS]:
+                if areas[region] >= areas.max() / 4:  # Far smaller ones are mostly fragments.
+                    alpha = Image.fromarray(regions == region + 1)
+                    image.putalpha(alpha)
+                    yield Patch.cut(self.config.classes[index], image, alpha.getbbox() or ())
 
     def label(self, pane: Pane) -> Parts:
         sample = pane.sample

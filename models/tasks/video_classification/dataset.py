@@ -15,6 +15,7 @@ from models.core.errors import JobError
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, View
+from models.data.augmentation.patches import SIDE, Patch
 from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
@@ -26,6 +27,7 @@ from models.tasks.video_classification.formats import frame_count
 from models.tasks.video_classification.postprocess import FOLDERS, clip_indices, combined, sliding_windows
 
 _FRAMES_AT_ONCE = 32
+_FRAMES_OF_A_PATCH = 8
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,24 @@ class ClipDataset(ClassLabelDataset):
             mirrored = batch.matrices[:, 0, 0, None, None, None] < 0
             clips["flow"] = torch.stack([torch.where(mirrored, 255 - across, across), down], 1)
         return clips
+
+    def classes_in(self, sample: Sample) -> list[str]:
+        return [sample.label["class"]]
+
+    def patches(self, sample: Sample) -> list[Patch]:
+        """The middle frame, and the path of whatever moves. Without RGB frames, only the mean horizontal flow."""
+        folder = FOLDERS[next(iter(clip_lengths(self.config)))][0]
+        indices = np.linspace(0, video_length(self.config, sample) - 1, _FRAMES_OF_A_PATCH).astype(int).tolist()
+        decoded = {
+            index: image.resize((SIDE, SIDE)) for index, image in pictures(self.dataset, sample, folder, indices)
+        }
+        frames = np.stack([np.asarray(decoded[index].convert("L"), float) for index in indices])
+        if folder != "rgb":
+            return [Patch(sample.label["class"], Image.new("L", (1, 1)), (frames.mean((1, 2)) - 127.5).tolist())]
+        moving = (frames - np.median(frames, 0)) ** 2 + 1e-6
+        path = np.stack([moving.sum(axis) @ np.linspace(-1, 1, SIDE) for axis in (1, 2)]) / moving.sum((1, 2))
+        across, down = path - path.mean(1, keepdims=True)
+        return [Patch(sample.label["class"], decoded[indices[len(indices) // 2]], across.tolist(), down.tolist())]
 
     def merge(self, sample: Sample, views: list[Clip], outputs: list[Arrays]) -> Arrays:
         return combined([view.span for view in views], outputs)

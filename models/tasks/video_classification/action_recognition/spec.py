@@ -19,7 +19,7 @@ class ModelSpec(spec.ModelSpec):
 
 class AugmentSpec(spec.AugmentSpec):
     flip: spec.Fraction = 0.0
-    """The chance of a left-right mirror, which also turns the flow. Leave it 0 if left and right are classes."""
+    """The chance of a left-right mirror, which also turns the flow."""
 
 
 class DataSpec(spec.ImageDataSpec):
