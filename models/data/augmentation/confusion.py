@@ -139,7 +139,8 @@ class _Judge:
         counts = (self._classes.T @ each.float() for each in (after.any(0) & ~before, before & ~after.all(0)))
         worse, better = (each + each.T for each in counts)
         # A sign test by Chernoff's bound, with Bonferroni's correction for the number of classes.
-        chance = torch.exp(-sum(torch.xlogy(each, 2 * each / (worse + better)) for each in (worse, better)))
+        even = (worse + better) / 2
+        chance = torch.exp(-torch.xlogy(worse, worse / even) - torch.xlogy(better, better / even))
         return self._error(scores[:1]).where((worse > better) & (chance < _FALSE_ALARMS / len(self._means)), 1)
 
     def _swapped(self, first: Tensor, second: Tensor) -> Tensor:
