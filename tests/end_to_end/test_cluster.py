@@ -14,7 +14,9 @@ def test_a_folder_becomes_an_onnx_file(postgres, redis_server, pictures, check_m
     folder = shutil.copytree(pictures, tmp_path / "colours")
     (folder / "train/red/cut.png").write_bytes((folder / "train/red/0.png").read_bytes()[:60])
 
-    with Service(tmp_path / "api", **cluster) as api, WorkerProcess(tmp_path / "worker", **cluster) as worker:
+    # Other tests' jobs have one thread, and would not show a thread pool that hangs after a fork.
+    worker = WorkerProcess(tmp_path / "worker", OMP_NUM_THREADS=2, **cluster)
+    with Service(tmp_path / "api", **cluster) as api, worker:
         user = {"home": tmp_path / "user", "url": api.url, "api_key": key}
         ran = run_cli("train", folder, "--preset", "tiny", "-o", tmp_path / "out", "--json", **user)
         result = json.loads(ran.stdout)
