@@ -72,6 +72,7 @@ def list_jobs(
     pipeline: str | None = None,
     dataset_id: str | None = None,
     parent_id: str | None = None,
+    head_id: str | None = None,
     name: str | None = None,
     limit: Limit = 50,
     cursor: Cursor = None,
@@ -79,7 +80,7 @@ def list_jobs(
     """Newest first. Filters match exactly."""
     parent_id = parent_id and aliases.resolve(caller.store, caller.project_id, parent_id)
     filters = {"action": action, "pipeline": pipeline, "dataset_id": dataset_id, "parent_id": parent_id, "name": name}
-    return jobs.page(caller.store, caller.project_id, limit, cursor, status=status, **filters)
+    return jobs.page(caller.store, caller.project_id, limit, cursor, status=status, head_id=head_id, **filters)
 
 
 @router.get("/v1/jobs/{job_id}")

@@ -1,4 +1,4 @@
-"""Workers, limits, probes and metrics."""
+"""The caller's project, workers, limits, probes and metrics."""
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -26,8 +26,18 @@ class Limits(Record):
     max_running_jobs: int | None
 
 
+class Project(Record):
+    name: str
+
+
 class Health(Record):
     status: str = "ok"
+
+
+@router.get("/v1/project")
+def get_project(request: Request) -> Project:
+    """The project that the request's key belongs to, and so the one whose datasets and jobs it reaches."""
+    return Project.model_validate(request.state.project)
 
 
 @router.get("/v1/workers")

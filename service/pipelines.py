@@ -25,6 +25,8 @@ class Pipeline(Record):
     """The first is the primary one, where higher is better."""
     lower_is_better: list[str]
     """Those of the metrics that count errors."""
+    class_scores: list[str]
+    """The keys of a class in a report's `per_class` that are scores, and not counts or thresholds."""
     further_scores: list[str]
     """Other scores in its reports, which no gate can name."""
     titles: dict[str, str]
@@ -61,6 +63,7 @@ def _described(name: str) -> Pipeline:
         formats=list(entry.task.formats),
         metrics=list(entry.metrics.names),
         lower_is_better=list(entry.metrics.lower_is_better),
+        class_scores=list(entry.metrics.per_class),
         further_scores=list(entry.metrics.further),
         titles=dict(entry.metrics.titles),
         actions=list(entry.actions),

@@ -85,9 +85,13 @@ class Job(Record):
     waiting_reason: str | None
     chain: list[str]
     """The jobs that `then` made, in order."""
+    head_id: str | None
+    """For a job that `then` made, the first job of its chain."""
     chain_status: str
     """`succeeded` only when this job and all of its chain have."""
     attempt: int
+    run_seconds: float
+    """The running time of all attempts that have ended, without the time spent queued or paused."""
     progress: Annotated[Progress, _NEVER_NULL]
     metrics: Annotated[dict[str, float | None], _NEVER_NULL]
     error: Failure | None

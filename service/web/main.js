@@ -1,6 +1,6 @@
 // Shows the view that the address's hash names. A view is `async ({id, query, signal}) => nodes`.
 
-import { pipelines } from "./core/api.js";
+import { loadProject, pipelines } from "./core/api.js";
 import { fill, h } from "./core/dom.js";
 import { watchKey } from "./core/key.js";
 import { watchTheme } from "./core/theme.js";
@@ -24,6 +24,7 @@ const ROUTES = [
 ];
 
 const main = document.querySelector("main");
+const projectLabel = document.querySelector("#project");
 let leaving = null;
 
 async function show() {
@@ -41,7 +42,8 @@ async function show() {
   try {
     if (!view) throw new Error("There is no such page.");
     const id = decodeURIComponent(pattern.exec(path)[1] ?? "");
-    await pipelines();
+    const [project] = await Promise.all([loadProject(), pipelines()]);
+    fill(projectLabel, h("small", {}, "Project "), h("strong", {}, project));
     content = await view({ id, query: new URLSearchParams(search), signal });
   } catch (error) {
     content = [heading("This page can't be shown"), notice("error", error.message), button("Try again", show)];
@@ -59,6 +61,10 @@ for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
 addEventListener("hashchange", show);
+addEventListener("projectchange", show);
 watchTheme(document.querySelector("#theme"));
-watchKey(document.querySelector("#forget"), show);
+watchKey(document.querySelector("#forget"), () => {
+  fill(projectLabel);
+  show();
+});
 show();

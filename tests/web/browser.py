@@ -114,6 +114,13 @@ class Page:
     def control(self, name):
         return self.find(f"//*[@name={_quoted(name)}]")
 
+    def value(self, name):
+        return self.control(name).get_property("value")
+
+    def fault(self, name):
+        """The message beside a field that was refused."""
+        return self.texts(f"//*[@name={_quoted(name)}][@aria-invalid]/following-sibling::small[@class='fault']")[0]
+
     def type(self, name, text):
         self.control(name).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, text)
 
@@ -135,6 +142,10 @@ class Page:
 
     def confirm(self):
         self.driver.switch_to.alert.accept()
+
+    def limit_uploads(self, bytes_a_second=-1):
+        """-1 lifts the limit."""
+        self.driver.set_network_conditions(latency=0, download_throughput=-1, upload_throughput=bytes_a_second)
 
     def record_requests(self):
         self.driver.execute_script(_RECORD)

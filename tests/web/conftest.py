@@ -35,6 +35,7 @@ def page(driver, service, client):
     page = Page(driver, service.url)
     yield page
     driver.get("about:blank")
+    page.limit_uploads()
     for job in client.jobs(status="running"):  # A failed test must not keep the only slot.
         client.cancel(job.id)
     assert page.faults() == []

@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from selenium.webdriver.common.keys import Keys
 
 from tests.support.boxes import detection_set
+from tests.support.masks import segmentation_set
 from tests.support.pictures import blob, zipped
+from tests.support.running import ended, in_training, small_spec
 from tests.support.service import Service, run_cli
 from tests.web.browser import Page, card
 
 TINY = {"preset": "tiny", "train": {"epochs": 3}}
 STATUS = "//div[@class='heading']"
+UPLOADS = "//*[@id='uploads']"
+PROJECT = "//*[@id='project']"
 
 
 def finished(client, action, **fields):
@@ -34,6 +39,44 @@ def model(client, colours):
     return finished(client, "train", dataset_id=colours.id, name="<b>first</b>", spec=TINY, then=then)
 
 
+@pytest.fixture(scope="module")
+def masks(client, tmp_path_factory):
+    return client.wait_for_dataset(client.upload_dataset(segmentation_set(tmp_path_factory.mktemp("masks"))).id)
+
+
+@pytest.fixture(scope="module")
+def segmenter(client, masks):
+    """A training with an fp32 export in its chain, which was later exported again as int8."""
+    spec = {"preset": "tiny", "train": {"epochs": 8}}
+    trained = finished(client, "train", dataset_id=masks.id, name="masks", spec=spec, then=[{"action": "export"}])
+    int8 = finished(client, "export", parent_id=trained.id, spec={"precision": "int8", "max_metric_drop": 1})
+    return SimpleNamespace(id=trained.id, fp32=trained.chain[0], int8=int8.id)
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    """A service that needs a key, and the keys of its two projects."""
+    with Service(tmp_path_factory.mktemp("keyed") / "home", cpu_slots=0) as service:
+        made = {name: run_cli("keys", "create", "--project", name, home=service.home) for name in ("team", "other")}
+        yield service, {name: done.stdout.strip() for name, done in made.items()}
+
+
+def download(page, client, folder, job_id, saved_as, within="//body"):
+    """Presses model.onnx, and checks that the saved file is that job's."""
+    page.press("model.onnx", within)
+    page.until((folder / saved_as).exists, "the download")
+    stored = next(each.sha256 for each in client.artifacts(job_id) if each.name == "model.onnx")
+    assert hashlib.sha256((folder / saved_as).read_bytes()).hexdigest() == stored
+
+
+def add_gate(page, metric, **limits):
+    page.control("then_evaluate").send_keys(Keys.SPACE)
+    page.press("Add gate")
+    page.keys(metric)
+    for name, text in limits.items():
+        page.type(f"evaluate.gates.0.{name}", text)
+
+
 def test_the_page_and_its_files_have_a_strict_policy(service):
     for route in ("/", "/web/main.js"):
         headers = httpx.get(service.url + route, trust_env=False).raise_for_status().headers
@@ -52,7 +95,7 @@ def test_a_dropped_archive_shows_its_classes_samples_and_findings_as_text(page, 
     page.press("Options")
     page.type("options.val_fraction", "7")
     page.press("Upload")
-    assert "1" in page.find("//*[@name='options.val_fraction'][@aria-invalid]/following-sibling::small").text
+    assert "1" in page.fault("options.val_fraction")
     page.type("options.val_fraction", "0.3")
     page.press("Upload")
     assert len(page.pictures(card("Samples"))) == 12
@@ -111,7 +154,7 @@ def test_a_job_is_started_watched_paused_resumed_and_cancelled(page, client, col
     page.find("//*[@name='spec.model.backbone'][@placeholder='test_resnet']")
     page.press("Train")
     page.type("spec.train.epochs", "0")
-    assert "1" in page.find("//*[@name='spec.train.epochs'][@aria-invalid]/following-sibling::small").text
+    assert "1" in page.fault("spec.train.epochs")
     page.type("spec.train.epochs", "90000")
     page.press("Data")
     page.type("spec.data.image_size", "32, 48")
@@ -165,10 +208,7 @@ def test_a_finished_model_shows_its_report_proof_and_files(page, service, client
     assert [row[0] for row in page.rows("Precisions")] == ["fp32", "fp16"]
     assert page.sees("Resized by OpenCV") and page.sees("Steps", card("Where the time went"))
     assert page.sees("@production", card("Lineage"))
-    page.press("model.onnx")
-    page.until((downloads / "model.onnx").exists, "the download")
-    stored = next(each.sha256 for each in client.artifacts(model.chain[0]) if each.name == "model.onnx")
-    assert hashlib.sha256((downloads / "model.onnx").read_bytes()).hexdigest() == stored
+    download(page, client, downloads, model.chain[0], f"model-fp16-{model.chain[0][-6:]}.onnx")
     assert page.all("//main//b | //img[@src='x']") == []
 
 
@@ -199,6 +239,11 @@ def test_retraining_sends_only_changes_and_a_failed_gate_is_shown(page, client, 
     # A share of 32 can be a tie at three decimals, which a browser rounds up.
     assert page.rows("Against the baseline")[0][2] == f"{client.job(job.chain[0]).metrics['top1'] + 1e-9:.3f}"
     assert page.sees("trained on 24 of the split's samples, which are left out", card("Seen in training"))
+    # A looser gate that the retrain passes later is no part of its chain.
+    ended(client, client.submit("evaluate", parent_id=job.id, spec={"gates": [{"metric": "top1", "min": 0}]}).id)
+    page.open(f"/jobs/{job.id}")
+    assert page.sees("chain failed", STATUS) and page.sees("@production was not moved")
+    assert page.texts(f"{card('Gates')}/p") == ["1 of 2 gates failed."]
 
 
 def test_worst_pictures_are_shown(page, client, model, tmp_path):
@@ -275,27 +320,221 @@ def test_the_theme_follows_the_system_until_one_is_chosen(page):
     assert is_dark()
 
 
-def test_a_key_is_asked_for_and_is_never_in_an_address(driver, colours, tmp_path):
-    with Service(tmp_path / "home", cpu_slots=0) as service:
-        key = run_cli("keys", "create", "--project", "team", home=service.home).stdout.strip()
-        page = Page(driver, service.url)
-        page.open("/")
-        page.find("//dialog[@open]//*[@id='key']").send_keys("wrong", Keys.ENTER)
-        assert page.sees("unknown or revoked", "//dialog")
-        page.keys(key, Keys.ENTER)
-        page.drop(zipped(colours.folder))
-        page.press("Upload")
-        assert len(page.pictures(card("Samples"))) == 12
-        addresses = driver.execute_script("return performance.getEntries().map(entry => entry.name)")
-        assert any("/samples/" in address for address in addresses)
-        assert not any(key in address for address in addresses)
-        page.press("Jobs")
-        page.sees("No jobs to show.")
-        service.stop()
-        assert page.sees("can't be reached", "//*[@id='offline']")
-        service.start()
-        page.until(lambda: not page.find("//*[@id='offline']").text, "the page to recover")
-        page.press("Forget key")
-        assert page.sees("needs an API key", "//dialog")
-        driver.get("about:blank")
+def test_a_gate_and_other_settings_outlive_a_change_of_pipeline(page, client, tmp_path):
+    dataset = client.wait_for_dataset(client.upload_dataset(detection_set(tmp_path / "boxes")).id)
+    page.open(f"/jobs/new?dataset={dataset.id}")
+    page.choose("spec.preset", "tiny")
+    page.press("Train")
+    page.type("spec.train.devices", "16")  # So that the job never starts.
+    add_gate(page, "map", min="0.2")
+    page.control("then_export").send_keys(Keys.SPACE)
+    page.type("alias", "guarded")
+    page.choose("pipeline", "dino")
+    assert page.control("spec.train.devices").is_displayed()
+    page.record_requests()
+    page.press("Start")
+    client.cancel(page.arrives_at("jobs"))
+    (sent,) = submitted(page)
+    assert (sent["pipeline"], sent["spec"]) == ("dino", {"preset": "tiny", "train": {"devices": 16}})
+    gates = [{"metric": "map", "min": 0.2}]
+    assert sent["then"] == [{"action": "evaluate", "spec": {"gates": gates}, "alias": "guarded"}]
+
+
+def test_a_gate_that_has_lost_its_field_stops_the_job_until_it_is_back_or_discarded(page, model):
+    page.open(f"/jobs/new?action=train&parent={model.id}")
+    add_gate(page, "top1", min="0.9")
+    page.type("alias", "guarded")
+    page.choose("action", "export")
+    page.record_requests()
+    page.press("Start")
+    assert page.sees("evaluate.gates.0.min: 0.9") and page.sees("would be left out") and submitted(page) == []
+    page.choose("action", "train")
+    assert page.value("evaluate.gates.0.min") == "0.9" and page.control("then_evaluate").is_selected()
+    page.choose("action", "export")
+    page.press("Discard these")
+    page.choose("action", "train")
+    assert page.all("//*[@name='evaluate.gates.0.min']") == []
+
+
+def test_the_dataset_outlives_its_model_and_a_choice_that_has_to_change_says_so(page, colours, model, masks):
+    page.open(f"/jobs/new?action=train&parent={model.id}")
+    page.choose("parent_id", "")
+    assert page.value("dataset_id") == colours.id and page.all("//*[@class='changed'][text()]") == []
+    page.choose("dataset_id", masks.id)
+    assert page.sees("Changed, because “classification” doesn't fit", "//*[@name='pipeline']/..")
+
+
+def test_a_refusal_is_beside_its_field_and_text_is_never_cut_down_to_a_number(page, colours):
+    page.open(f"/jobs/new?dataset={colours.id}")
+    for name in ("time_limit_seconds", "priority"):
+        page.type(name, "10m")
+        assert "valid" in page.fault(name) and page.value(name) == "10m"
+        page.type(name, "10")
+    add_gate(page, "top1")
+    assert page.until(lambda: "Give min, max or max_drop" in page.fault("evaluate.gates.0.metric"), "the refusal")
+    page.type("evaluate.gates.0.min", "90")
+    assert page.until(lambda: "give 0.9" in page.fault("evaluate.gates.0.min"), "the refusal")
+    page.type("evaluate.gates.0.min", "0.9")
+    page.type("evaluate.gates.0.class", "zebra")
+    assert page.until(lambda: "no sample of 'zebra'" in page.fault("evaluate.gates.0.class"), "the refusal")
+
+
+def test_an_uploads_options_and_format_outlive_a_change_of_task(page):
+    page.open("/")
+    page.choose("task", "detection")
+    page.choose("format", "yolo")
+    page.press("Options")
+    page.type("options.val_fraction", "0.4")
+    page.choose("task", "classification")
+    assert page.value("options.val_fraction") == "0.4"
+    assert page.sees("Changed, because “yolo” doesn't fit", "//*[@name='format']/..")
+    page.choose("task", "detection")
+    assert page.value("format") == "yolo"
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+def test_a_job_shows_and_controls_its_chain_to_the_end(page, client, model, segmenter, ending):
+    client.set_alias("raced", model.chain[0])
+    last = {"action": "evaluate", "name": "last", "alias": "raced", "spec": {"gates": [{"metric": "top1", "min": 0}]}}
+    job = client.submit("evaluate", parent_id=model.id, spec={"baseline_id": "@raced"}, then=[last])
+    client.pause(job.chain[0])
+    ended(client, job.id)
+    client.set_alias("raced", segmenter.id)
+    page.open(f"/jobs/{job.id}")
+    assert page.sees("chain paused", STATUS) and page.sees("last · 0%", card("Progress"))
+    if ending == "cancelled":
+        page.press("Cancel")
+        page.confirm()
+        assert page.sees("The step last was cancelled.")
+    else:
+        page.press("Resume")
+        assert page.sees("The step last failed: alias_changed")
+    assert page.sees(f"chain {ending}", STATUS) and page.sees("@raced was not moved")
+    page.press("Jobs")
+    assert page.sees(f"chain {ending}", f"//tr[.//a[@href='#/jobs/{job.id}']]")
+    client.delete_alias("raced")
+
+
+def test_each_download_names_its_job_and_precision(page, client, segmenter, downloads):
+    page.open(f"/jobs/{segmenter.id}")
+    for precision, id in (("fp32", segmenter.fp32), ("int8", segmenter.int8)):
+        group = f"{card('Downloads')}/div[p/a[@href='#/jobs/{id}']][p/span='{precision}']"
+        download(page, client, downloads, id, f"model-{precision}-{id[-6:]}.onnx", group)
+    assert [row[0] for row in page.rows("Precisions")] == ["fp32"]
+
+
+def test_a_proof_gives_the_score_of_the_file_that_is_offered(page, client, segmenter):
+    int8, fp32 = (client.job(id).metrics["miou"] for id in (segmenter.int8, segmenter.fp32))
+    page.open(f"/jobs/{segmenter.int8}")
+    found = {check: text for _, check, text in page.rows("Checks")}
+    assert found["mIoU"].startswith(f"{int8:.3f} from the file, {fp32:.3f} from the fp32 graph")
+    assert found["Final predictions"].startswith("The fp32 graph")
+
+
+def test_losses_are_called_losses(page, segmenter):
+    page.open(f"/jobs/{segmenter.id}")
+    captions = page.texts(f"{card('Curves')}//figcaption/span")
+    assert set(captions) == {"Loss", "Cross entropy loss", "IoU loss", "mIoU on val", "Learning rate"}
+
+
+def test_exports_are_compared_with_their_trainings_and_by_scores_alone(page, model, segmenter):
+    page.open(f"/compare?a={segmenter.fp32}&b={segmenter.int8}")
+    assert {row[1] for row in page.rows("Scores by class")} == {"IoU", "Precision", "Recall"}
+    assert ["export.precision", "fp32", "int8"] in page.rows("Settings that differ")
+    page.open(f"/compare?a={segmenter.fp32}&b={model.chain[0]}")
+    assert ["Model made by", "masks", "<b>first</b>"] in page.rows("Overview")
+    assert ["train.epochs", "8", "3"] in page.rows("Settings that differ")
+
+
+def test_a_paused_retrain_is_compared_with_its_parent_and_its_whole_time(page, service, client, model):
+    id = client.submit("train", parent_id=model.id, spec=small_spec()).id
+    in_training(client, id)
+    client.pause(id)
+    first = page.until(lambda: (job := client.job(id)).status == "paused" and job.raw["run_seconds"], "the pause")
+    client.resume(id)
+    whole = ended(client, id).raw["run_seconds"]
+    assert whole >= first + report_of(service, id)["training"]["seconds_of_last_attempt"]
+    page.open(f"/compare?a={model.id}&b={id}")
+    assert ["parent", "\N{EN DASH}", "<b>first</b>"] in page.rows("Settings that differ")
+    minutes, _, seconds = {row[0]: row[2] for row in page.rows("Overview")}["Training time"].rpartition(" min ")
+    shown = 60 * int(minutes or 0) + float(seconds.removesuffix(" s"))
+    assert shown == pytest.approx(whole, abs=0.05 if whole < 10 else 0.5)
+
+
+@pytest.mark.parametrize("ending", ["refused", "invalid"])
+def test_an_upload_shows_its_progress_and_failure_on_other_views(page, client, colours, tmp_path, ending):
+    (tmp_path / "slow.zip").write_bytes(b"No archive." * 100_000)
+    base = client.wait_for_dataset(client.upload_dataset(colours.folder).id)
+    page.open(f"/datasets/{base.id}")
+    page.press("Add, relabel or remove samples")
+    page.control("file").send_keys(str(tmp_path / "slow.zip"))
+    page.limit_uploads(20_000)
+    page.press("Make version")
+    page.press("Jobs")
+    assert page.sees("All jobs") and page.sees("%", UPLOADS)
+    if ending == "refused":
+        client.delete_dataset(base.id)
+    page.limit_uploads()
+    (told,) = page.texts(f"{UPLOADS}//*[@role='alert']")
+    if ending == "refused":
+        assert told.startswith("The upload of slow.zip failed.") and base.id in told
+    else:
+        assert told == next(iter(client.datasets())).error.message
+    page.press("Dismiss")
+    assert page.all(f"{UPLOADS}/li") == []
+
+
+def test_a_key_is_asked_for_and_is_never_in_an_address(driver, colours, keyed):
+    service, keys = keyed
+    page = Page(driver, service.url)
+    page.open("/")
+    page.find("//dialog[@open]//*[@id='key']").send_keys("wrong", Keys.ENTER)
+    assert page.sees("unknown or revoked", "//dialog")
+    page.keys(keys["team"], Keys.ENTER)
+    page.drop(zipped(colours.folder))
+    page.press("Upload")
+    assert len(page.pictures(card("Samples"))) == 12
+    addresses = driver.execute_script("return performance.getEntries().map(entry => entry.name)")
+    assert any("/samples/" in address for address in addresses)
+    assert not any(keys["team"] in address for address in addresses)
+    page.press("Jobs")
+    page.sees("No jobs to show.")
+    service.stop()
+    assert page.sees("can't be reached", "//*[@id='offline']")
+    service.start()
+    page.until(lambda: not page.find("//*[@id='offline']").text, "the page to recover")
+    page.press("Forget key")
+    assert page.sees("needs an API key", "//dialog")
+    driver.get("about:blank")
+    assert page.faults() == []
+
+
+def test_a_tab_names_and_keeps_its_project_and_a_new_key_redraws_it(driver, colours, keyed):
+    def remember(project):
+        page.find("//dialog[@open]//*[@type='checkbox']").send_keys(Keys.SPACE)
+        page.find("//*[@id='key']").send_keys(keys[project], Keys.ENTER)
+        assert page.sees(f"Project {project}", PROJECT)
+
+    service, keys = keyed
+    page, first_tab = Page(driver, service.url), driver.current_window_handle
+    page.open("/")
+    remember("team")
+    driver.switch_to.new_window("tab")
+    page.open("/")
+    assert page.sees("Project team", PROJECT)
+    page.press("Forget key")
+    remember("other")
+    driver.close()
+    driver.switch_to.window(first_tab)
+    page.drop(zipped(colours.folder))
+    page.press("Upload")
+    with service.client(keys["team"]) as team:
+        assert team.dataset(page.arrives_at("datasets")).name
+    page.open("/")
+    assert page.sees("colours", card("All datasets")) and page.sees("Project team", PROJECT)
+    run_cli("keys", "revoke", keys["team"], home=service.home)
+    remember("other")
+    assert page.sees("There are no datasets yet.")
+    page.press("Forget key")
+    driver.get("about:blank")
     assert page.faults() == []

@@ -22,8 +22,23 @@ export function withQuery(address, query = {}) {
   return given.length ? `${address}?${new URLSearchParams(given)}` : address;
 }
 
-/** A successful response. If a key is wanted, the user is asked for one and the request is sent again. */
+let project = null;
+
+/** The name of the key's project. If it is another than before, the window gets a `projectchange` event. */
+export async function loadProject() {
+  const { name } = await call("project");
+  const hasChanged = project !== null && project !== name;
+  project = name;
+  if (hasChanged) dispatchEvent(new Event("projectchange"));
+  return name;
+}
+
+/**
+ * A successful response. If a key is wanted, the user is asked for one and the request is sent again,
+ * but never to another project than the one it was meant for.
+ */
 export async function request(route, { method = "GET", query, json, body, headers, signal } = {}) {
+  const meantFor = project;
   for (;;) {
     const key = currentKey();
     const sent = { ...headers };
@@ -38,6 +53,9 @@ export async function request(route, { method = "GET", query, json, body, header
     if (error.status !== 401 && error.code !== "foreign_host") throw error;
     const hasNewKey = currentKey() && currentKey() !== key;
     if (!hasNewKey && !(await askForKey())) throw error;
+    if (meantFor !== null && route !== "project" && (await loadProject()) !== meantFor) {
+      throw new Error(`Nothing was sent, because the new key is not of the project ${meantFor}.`);
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 // What the page knows about jobs, and how it reads their reports.
 
-import { call, catalogue, path, pipelines, request } from "./api.js";
+import { call, catalogue, find, list, path, pipelines, request } from "./api.js";
 
 export const MODEL_MAKERS = ["train", "prune", "distill", "sweep"];
 export const MODEL_HOLDERS = [...MODEL_MAKERS, "export"];
@@ -10,6 +10,17 @@ export const isFinal = (status) => ["succeeded", "failed", "cancelled"].includes
 export const hasResults = (job) => job.status === "succeeded" || ["gate_failed", "alias_changed"].includes(job.error?.code);
 
 export const isBetter = (metric, change) => catalogue.some((each) => each.lower_is_better.includes(metric)) === change < 0;
+
+/** Whether a key of a report's `per_class` is a score. The others are counts and thresholds. */
+export const isClassScore = (key) => catalogue.some((each) => each.class_scores.includes(key));
+
+/** The jobs that were submitted together with this one, in order, and without any that have been deleted. */
+export async function chainOf(job, signal) {
+  if (!job.head_id && !job.chain.length) return [job];
+  const { items } = await list("jobs", { query: { head_id: job.head_id ?? job.id }, signal });
+  const head = job.head_id ? await find(path`jobs/${job.head_id}`, { signal }) : job;
+  return [head, ...items.toReversed()].filter(Boolean).map((step) => (step.id === job.id ? job : step));
+}
 
 export const artifactRoute = (job, name) => path`jobs/${job.id}/artifacts/${name}`;
 

@@ -1,4 +1,5 @@
 // Keeps the API key, and asks for one.
+// Each tab has its own key. A remembered key is only what a new tab starts with, so no tab changes another's project.
 
 import { h } from "./dom.js";
 
@@ -6,19 +7,19 @@ const STORED = "tuneyard.key";
 let asking = null;
 let forgetButton = null;
 
-export const currentKey = () => sessionStorage.getItem(STORED) ?? localStorage.getItem(STORED);
+export const currentKey = () => sessionStorage.getItem(STORED);
 
-function keep(key, storage) {
-  sessionStorage.removeItem(STORED);
-  localStorage.removeItem(STORED);
-  if (key) storage.setItem(STORED, key);
+function keep(key) {
+  if (key) sessionStorage.setItem(STORED, key);
+  else sessionStorage.removeItem(STORED);
   forgetButton.hidden = !key;
 }
 
 export function watchKey(button, onForgotten) {
   forgetButton = button;
-  button.hidden = !currentKey();
+  keep(currentKey() ?? localStorage.getItem(STORED));
   button.addEventListener("click", () => {
+    localStorage.removeItem(STORED);
     keep(null);
     onForgotten();
   });
@@ -28,6 +29,7 @@ export function watchKey(button, onForgotten) {
 export function askForKey() {
   asking ??= new Promise((resolve) => {
     const wasRefused = currentKey() !== null;
+    if (localStorage.getItem(STORED) === currentKey()) localStorage.removeItem(STORED);
     keep(null);
     const key = h("input", { id: "key", type: "password", required: true, pattern: "\\s*[!-~]+\\s*" });
     const remember = h("input", { type: "checkbox" });
@@ -39,7 +41,8 @@ export function askForKey() {
     };
     const onsubmit = (event) => {
       event.preventDefault();
-      keep(key.value.trim(), remember.checked ? localStorage : sessionStorage);
+      keep(key.value.trim());
+      if (remember.checked) localStorage.setItem(STORED, currentKey());
       finish(true);
     };
     const dialog = h(

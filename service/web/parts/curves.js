@@ -14,12 +14,15 @@ export function curves(runs) {
   const charts = [...names]
     .filter((name) => !BOOKKEEPING.includes(name))
     .sort((a, b) => rank(a) - rank(b))
-    .map((name) => chart(title(name), runs.map((run) => thinned(run.points, name))))
+    .map((name) => chart(caption(name), runs.map((run) => thinned(run.points, name))))
     .filter(Boolean);
   if (!charts.length) return null;
   const legend = runs.map((run, index) => h("li", { class: `series-${index}` }, run.name));
   return [runs.length > 1 && h("ul", { class: "legend" }, legend), h("div", { class: "charts" }, charts)];
 }
+
+/** Every other curve is a term of the loss, even one that is named after the score that it improves. */
+const caption = (name) => (/^val_|^lr$|loss$/.test(name) ? title(name) : `${title(name)} loss`);
 
 function thinned(points, name) {
   const all = points.filter((point) => point.values[name] != null).map((point) => [point.step, point.values[name]]);

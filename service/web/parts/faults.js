@@ -15,7 +15,10 @@ export function showFaults(form, summary, error) {
   fill(summary, notice("error", error.message));
   const controls = [...form.querySelectorAll(".field [name]")];
   for (const { field, message } of error.errors ?? []) {
-    const control = controls.find(({ name }) => `${field}.`.startsWith(`${name}.`));
+    // A fault may be of one item in a control's list, or of a group of controls such as a whole gate.
+    const control =
+      controls.find(({ name }) => `${field}.`.startsWith(`${name}.`)) ??
+      controls.find(({ name }) => /\.\d+$/.test(field) && name.startsWith(`${field}.`));
     if (!control) continue;
     const fault = h("small", { class: "fault", id: newId() }, message);
     control.ariaInvalid = "true";

@@ -2,9 +2,9 @@
 
 import { request } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { bytes } from "../core/format.js";
+import { bytes, jobName, shortId } from "../core/format.js";
 import { artifactRoute } from "../core/jobs.js";
-import { button } from "./widgets.js";
+import { badge, button, jobLink } from "./widgets.js";
 
 const blobUrl = async (route, signal) => URL.createObjectURL(await (await request(route, { signal })).blob());
 
@@ -43,11 +43,20 @@ export async function download(route, name) {
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
 
+/** Every export has a model.onnx, so the list and the saved file both name the job and its precision. */
 export function downloads(job, artifacts) {
+  const precision = job.action === "export" && job.spec.precision;
+  const mark = [precision, shortId(job.id)].filter(Boolean).join("-");
   const row = ({ name, size, sha256 }) => {
-    const attributes = { class: "link", title: `SHA-256 ${sha256}`, "aria-label": `Download ${name}` };
-    const save = button(name, () => download(artifactRoute(job, name), name), attributes);
-    return h("li", {}, save, h("small", {}, bytes(size)));
+    const label = `Download ${name} of ${jobName(job)}${precision ? `, ${precision}` : ""}`;
+    const saved = name.replace(/^[^.]*/, `$&-${mark}`);
+    const attributes = { class: "link", title: `SHA-256 ${sha256}`, "aria-label": label };
+    return h("li", {}, button(name, () => download(artifactRoute(job, name), saved), attributes), h("small", {}, bytes(size)));
   };
-  return h("ul", { class: "rows" }, artifacts.filter(({ name }) => !/^worst_\d+\.jpg$/.test(name)).map(row));
+  return h(
+    "div",
+    {},
+    h("p", { class: "muted" }, "From ", jobLink(job), " ", precision && badge(precision)),
+    h("ul", { class: "rows" }, artifacts.filter(({ name }) => !/^worst_\d+\.jpg$/.test(name)).map(row)),
+  );
 }

@@ -5,8 +5,12 @@ import { fill, h, newId } from "../core/dom.js";
 import { setting, title } from "../core/format.js";
 import { button, field, offer } from "./widgets.js";
 
-/** Controls are named by dotted paths under `name`, as the API's errors are. `hints` suggests values by key. */
-export function schemaForm(schema, name, { hints = {}, omit = [] } = {}) {
+/**
+ * Controls are named by dotted paths under `name`, as the API's errors are. `hints` suggests values by key.
+ * `typed` maps such names to text. The form fills that in, and deletes from the map what it has a place for.
+ */
+export function schemaForm(schema, name, { hints = {}, omit = [], typed = new Map() } = {}) {
+  const typedUnder = (name) => [...typed.keys()].filter((key) => `${key}.`.startsWith(`${name}.`));
   const resolved = (part) => (part.$ref ? { ...schema.$defs[part.$ref.split("/").at(-1)], ...part } : part);
 
   function group(object, name) {
@@ -39,16 +43,22 @@ export function schemaForm(schema, name, { hints = {}, omit = [] } = {}) {
     const choices = only.enum ?? ("const" in only ? [only.const] : only.type === "boolean" ? [true, false] : null);
     const leaf = choices ? choice(choices, about) : text(kinds, about, hints[key]);
     leaf.showDefault(property.default);
+    if (typed.has(name) && (!choices || [...leaf.control.options].some(({ value }) => value === typed.get(name)))) {
+      leaf.control.value = typed.get(name);
+      typed.delete(name);
+    }
     return leaf;
   }
 
   function section(object, { name, key, nullable, help }) {
+    const open = typedUnder(name).length > 0;
     const inner = group(object, name);
     const onchange = () => (inner.element.hidden = off.checked);
-    const off = h("input", { type: "checkbox", name, onchange });
+    const off = h("input", { type: "checkbox", name, value: "null", checked: nullable && typed.delete(name), onchange });
+    onchange();
     const toggle = nullable && h("label", { class: "check" }, off, "Switch off (null)");
     const body = h("div", { class: "stack" }, help && h("small", {}, help), toggle, inner.element);
-    const element = h("details", {}, h("summary", {}, title(key)), body);
+    const element = h("details", { open }, h("summary", {}, title(key)), body);
     return { element, value: () => (off.checked ? null : inner.value()), showDefault: inner.showDefault };
   }
 
@@ -66,8 +76,8 @@ export function schemaForm(schema, name, { hints = {}, omit = [] } = {}) {
       holder.dispatchEvent(new Event("input", { bubbles: true }));
     }
 
-    function add() {
-      const item = group(object, name);
+    function append() {
+      const item = group(object, `${name}.${items.length}`);
       const remove = () => {
         items.splice(items.indexOf(item), 1);
         item.element.remove();
@@ -78,8 +88,17 @@ export function schemaForm(schema, name, { hints = {}, omit = [] } = {}) {
       item.element.append(button(`Remove ${noun}`, remove));
       items.push(item);
       holder.append(item.element);
-      item.element.querySelector("[name]").focus();
+      return item;
+    }
+
+    function add() {
+      append().element.querySelector("[name]").focus();
       changed();
+    }
+
+    for (const key of typedUnder(name)) {
+      const index = parseInt(key.slice(name.length + 1));
+      while (items.length <= index) append();
     }
 
     const adder = button(`Add ${noun}`, add);
@@ -99,6 +118,7 @@ function choice(choices, { name, key, nullable, help }) {
   const select = offer(h("select", { name }), [["", "Default"], ...values.map((one) => [setting(one), setting(one)])]);
   return {
     element: field(title(key), select, help),
+    control: select,
     value: () => values[select.selectedIndex - 1],
     showDefault(value) {
       if (!select.value) fill(select.options[0], value === undefined ? "Default" : `Default (${setting(value)})`);
@@ -113,6 +133,7 @@ function text(kinds, { name, key, nullable, help }, hints) {
   if (suggestions) element.append(suggestions);
   return {
     element,
+    control: input,
     value: () => parsed(input.value.trim(), kinds, nullable),
     showDefault(value) {
       if (!input.value) input.placeholder = value === undefined ? " " : setting(value);
@@ -121,7 +142,7 @@ function text(kinds, { name, key, nullable, help }, hints) {
 }
 
 /** What can't be read is sent as text, for the service to say what is wrong with it. */
-function parsed(typed, kinds, nullable) {
+export function parsed(typed, kinds, nullable) {
   const takes = (...types) => kinds.some((kind) => types.includes(kind.type));
   if (!typed) return undefined;
   if (nullable && typed === "null") return null;

@@ -2,10 +2,11 @@
 
 import { path, pipelines, request, upload } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
-import { bytes, percent, title } from "../core/format.js";
+import { bytes, title } from "../core/format.js";
+import { formDraft } from "./draft.js";
 import { clearFaults, showFaults } from "./faults.js";
-import { schemaForm } from "./schema-form.js";
-import { button, field, folded, offer } from "./widgets.js";
+import { transfer } from "./transfers.js";
+import { field, folded, narrowingField, offer } from "./widgets.js";
 
 export async function uploadForm(base, signal) {
   const tasks = (await pipelines()).filter((pipeline) => pipeline.default);
@@ -13,11 +14,12 @@ export async function uploadForm(base, signal) {
   const task = h("select", { name: "task", onchange: showTask });
   offer(task, [["", "Recognise it"], ...tasks.map((one) => [one.task, title(one.task)])]);
   const name = h("input", { name: "name", placeholder: base?.name ?? "The file's name" });
-  const format = h("select", { name: "format" });
+  const format = narrowingField("Label format", "format");
   const remove = h("textarea", { name: "options.remove", rows: 2, spellcheck: "false" });
   const send = h("button", { class: "primary" }, base ? "Make version" : "Upload");
   const [chosen, optionsHolder] = [h("strong"), h("div")];
-  const [status, faults] = [h("div", { class: "actions" }), h("div", { class: "region" })];
+  const faults = h("div", { class: "region" });
+  const draft = formDraft();
   let options;
 
   function showFile() {
@@ -30,8 +32,8 @@ export async function uploadForm(base, signal) {
     const { formats, dataset_options: schema } = known ?? { ...tasks[0], formats: [] };
     const isShared = (key) => tasks.every((one) => key in one.dataset_options.properties);
     const omit = Object.keys(schema.properties).filter((key) => key === "remove" || !(known || isShared(key)));
-    offer(format, [["", "Recognise it"], ...formats.map((one) => [one, one])]);
-    options = schemaForm(schema, "options", { omit });
+    format.narrow([["", "Recognise it"], ...formats.map((one) => [one, one])]);
+    draft.rebuild((schemaForm) => (options = schemaForm(schema, "options", { omit })));
     const inherited = ([key, option]) => [key, option.per_upload ? option.default : base.options[key]];
     if (base) options.showDefault(Object.fromEntries(Object.entries(schema.properties).map(inherited)));
     fill(optionsHolder, options.element);
@@ -50,10 +52,11 @@ export async function uploadForm(base, signal) {
     if (!file.files.length && !removed.length) {
       throw new Error(base ? "Choose an archive, or name samples to remove." : "Choose an archive first.");
     }
+    draft.check();
     const body = new FormData();
     body.set(...(base ? ["base_id", base.id] : ["task", task.value]));
     body.set("name", name.value.trim());
-    body.set("format", format.value);
+    body.set("format", format.select.value);
     body.set("options", JSON.stringify({ ...options.value(), ...(removed.length && { remove: removed }) }));
     return body;
   }
@@ -63,26 +66,27 @@ export async function uploadForm(base, signal) {
     if (send.ariaDisabled) return;
     send.ariaDisabled = "true";
     clearFaults(form, faults);
-    const stop = new AbortController();
+    const [archive] = file.files;
+    const sending = transfer(archive?.name ?? "a version");
     const warn = (leaving) => leaving.preventDefault();
     addEventListener("beforeunload", warn);
     try {
       const body = fields();
       // A wrong field or key is better found before the archive has been sent.
-      await request("datasets", { method: "POST", query: { dry_run: true }, body });
-      if (file.files.length) body.set("file", file.files[0]);
-      const [meter, told] = [h("progress", { value: 0, "aria-label": "Sent" }), h("small")];
-      fill(status, meter, told, button("Stop", () => stop.abort()));
-      const onProgress = (share) => fill(told, percent((meter.value = share)));
-      const dataset = await upload("datasets", body, onProgress, stop.signal);
+      await request("datasets", { method: "POST", query: { dry_run: true }, body, signal: sending.signal });
+      if (archive) body.set("file", archive);
+      const dataset = await upload("datasets", body, sending.showProgress, sending.signal);
       // The upload outlives its view, but doesn't pull the user back from another.
       if (!signal.aborted) location.hash = path`#/datasets/${dataset.id}`;
+      sending.followCheck(dataset);
     } catch (error) {
-      if (!stop.signal.aborted) showFaults(form, faults, error)?.focus();
+      if (sending.signal.aborted) return;
+      if (signal.aborted) return sending.showFailure(error);
+      sending.remove();
+      showFaults(form, faults, error)?.focus();
     } finally {
       removeEventListener("beforeunload", warn);
       send.ariaDisabled = null;
-      fill(status);
     }
   }
 
@@ -97,11 +101,12 @@ export async function uploadForm(base, signal) {
     "form",
     { class: "stack", onsubmit },
     zone,
-    h("div", { class: "fields" }, !base && field("Task", task), field("Name", name), field("Label format", format)),
+    h("div", { class: "fields" }, !base && field("Task", task), field("Name", name), format.element),
     base && field("Samples to remove", remove, "One name or pattern a line, such as train/cats/*."),
     folded("Options", optionsHolder),
+    draft.element,
     faults,
-    h("div", { class: "actions" }, send, status),
+    send,
   );
   showFile();
   showTask();

@@ -12,9 +12,14 @@ const TONES = new Map([
   ...["running", "checking"].map((status) => [status, "busy"]),
 ]);
 
-export const badge = (status) => h("span", { class: `badge ${TONES.get(status) ?? ""}` }, status);
+export const badge = (status, text = status) => h("span", { class: `badge ${TONES.get(status) ?? ""}` }, text);
 
-export const jobBadge = (job) => badge(job.error?.code === "gate_failed" ? "gate failed" : job.status);
+/** The status of a job alone, whatever becomes of the steps after it. */
+export const stepBadge = (job) => badge(job.error?.code === "gate_failed" ? "gate failed" : job.status);
+
+/** A job is shown as succeeded only once its whole chain has. */
+export const jobBadge = (job) =>
+  job.chain_status === job.status ? stepBadge(job) : badge(job.chain_status, `chain ${job.chain_status}`);
 
 export const jobLink = (job) => h("a", { href: path`#/jobs/${job.id}` }, jobName(job));
 
@@ -86,6 +91,32 @@ export function offer(select, pairs, wanted = select.value) {
   fill(select, pairs.map(([value, text]) => h("option", { value }, text)));
   if (pairs.some(([value]) => value === wanted)) select.value = wanted;
   return select;
+}
+
+/**
+ * A field whose options depend on other fields, and are given by `narrow(pairs, wish)`. While the user's choice is not
+ * among them, the field says that it has changed. The choice comes back once it is offered again.
+ */
+export function narrowingField(label, name, onchange, help) {
+  const note = h("small", { class: "changed", role: "status" });
+  const texts = new Map();
+  let wanted;
+  const select = h("select", { name });
+  select.addEventListener("change", () => {
+    wanted = select.value;
+    fill(note);
+    onchange?.();
+  });
+  function narrow(pairs, wish) {
+    wanted = wish ?? wanted ?? pairs[0][0];
+    for (const [value, text] of pairs) texts.set(value, text);
+    const fits = pairs.some(([value]) => value === wanted);
+    offer(select, pairs, fits ? wanted : select.value);
+    fill(note, !fits && `Changed, because “${texts.get(wanted) ?? wanted}” doesn't fit the other choices.`);
+  }
+  const element = field(label, select, help);
+  select.after(note);
+  return { element, select, narrow };
 }
 
 /** Runs `action` once at a time, and shows its failure in `faults` or else beside the button. */

@@ -4,23 +4,31 @@ import { path } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { anything, interval, number, score, signed, title } from "../core/format.js";
 import { table } from "../parts/table.js";
-import { badge, card, change, facts, folded, muted, notice } from "../parts/widgets.js";
+import { badge, card, change, facts, folded, jobLink, muted, notice } from "../parts/widgets.js";
 
 const LIMITS = { min: "at least", max: "at most", max_drop: "drops by at most" };
 
-export function gates({ gates: all }, source) {
-  if (!all?.length) return null;
+/** One verdict on the gates of several evaluations. Each is `{job, report}`, with no report unless it has run. */
+export function gates(evaluations, shownJob) {
+  const all = evaluations.flatMap(({ job, report }) => (report?.gates ?? []).map((gate) => ({ ...gate, job })));
+  const total = evaluations.flatMap(({ job }) => job.spec.gates ?? []).length;
+  if (!total) return null;
   const failed = all.filter((gate) => !gate.passed).length;
+  const source = ({ job }) => job.id !== shownJob.id && [" From ", jobLink(job), "."];
   const limits = (gate) => Object.keys(LIMITS).filter((key) => key in gate).map((key) => `${LIMITS[key]} ${gate[key]}`);
   const rule = (gate) => `${title(gate.metric)}${"class" in gate ? ` of ${gate.class}` : ""} ${limits(gate).join(", ")}`;
   const columns = [
     { name: "Result", cell: (gate) => badge(gate.passed ? "passed" : "failed") },
-    { name: "Gate", cell: (gate) => [h("div", {}, rule(gate)), h("small", {}, gate.message)] },
+    { name: "Gate", cell: (gate) => [h("div", {}, rule(gate)), h("small", {}, gate.message, source(gate))] },
     { name: "Value", cell: (gate) => score(gate.value), numeric: true },
     { name: "95% interval", cell: (gate) => interval(gate.interval), numeric: true },
   ];
-  const verdict = failed ? `${failed} of ${all.length} gates failed.` : "Every gate passed.";
-  return card("Gates", source, notice(failed ? "bad" : "good", verdict), table("Gates", columns, all));
+  const verdicts = [
+    failed > 0 && notice("bad", `${failed} of ${total} gates failed.`),
+    all.length < total && notice("info", `${total - all.length} of ${total} gates have not been judged.`),
+    all.length === total && !failed && notice("good", "Every gate passed."),
+  ];
+  return card("Gates", verdicts, all.length > 0 && table("Gates", columns, all));
 }
 
 export function baseline({ comparison, baseline: other }) {

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { anything, duration, number, percent, score, setting, title } from "../core/format.js";
 import { table } from "../parts/table.js";
-import { bar, card, change, facts, factsOf, folded } from "../parts/widgets.js";
+import { bar, card, change, facts, factsOf, folded, muted } from "../parts/widgets.js";
 
 const sinceParent = (before, after) =>
   Object.entries(before ?? {}).map(([name, old]) => {
@@ -58,13 +58,14 @@ export function pruning({ pruning: cut, metrics }) {
   );
 }
 
-export function timing(report) {
+export function timing(report, job) {
   const seconds = Object.entries(report.training?.seconds ?? report.seconds ?? {}).sort((a, b) => b[1] - a[1]);
   if (!seconds.length) return null;
   const total = seconds.reduce((sum, [, part]) => sum + part, 0) || 1;
   const { seconds: _, ...rest } = report.training ?? {};
   return card(
     "Where the time went",
+    report.sweep ? muted("In the best trial's last attempt.") : job.attempt > 1 && muted(`In the last of ${job.attempt} attempts.`),
     facts(seconds.map(([name, part]) => [title(name), bar(part / total, duration(part))])),
     report.training && folded("Training details", factsOf(rest)),
   );

@@ -21,7 +21,7 @@ export function proof(report, source) {
       ["Verified on", anything(report.verified_on)],
       ["Batch sizes tried", anything(batches)],
       edges?.length > 0 && ["Edge cases tried", anything(edges)],
-      other && ["On other inputs", `${title(other.metric)} ${score(other.exported)}; trained ${score(other.trained)}`],
+      other && ["On other inputs", `${title(other.metric)} ${score(report.metrics[other.metric])}; trained ${score(other.trained)}`],
       ["Resized by OpenCV", opencv(report)],
       ["SHA-256", h("code", {}, report.model.sha256)],
     ]),
@@ -31,17 +31,26 @@ export function proof(report, source) {
   );
 }
 
-function checks({ parity, reduction, opset, precision }) {
+/** The report's `parity` is always of the fp32 graph. Its `metrics` are those of the file that is offered. */
+function checks({ parity, reduction, opset, precision, metrics }) {
+  const graph = reduction ? "The fp32 graph" : "The file";
   const { final, score: scored } = parity;
   const close = Object.entries(parity.continuous ?? {});
   return [
     ["ONNX checker", `Standard operators of opset ${opset}`],
     ...close.map(([name, { max_abs_error: error, tolerance }]) => [
       ["Tensor ", h("code", {}, name)],
-      `Differs from PyTorch by ${number(error)}; ${number(tolerance)} is allowed`,
+      `${graph} differs from PyTorch by ${number(error)}; ${number(tolerance)} is allowed`,
     ]),
-    final && ["Final predictions", `${number(final.matched)} of ${number(final.total)} match PyTorch's`],
-    scored && [title(scored.metric), `${score(scored.exported)} from the file, ${score(scored.trained)} in training`],
+    final && ["Final predictions", `${graph} matches ${number(final.matched)} of PyTorch's ${number(final.total)}`],
+    scored && [
+      title(scored.metric),
+      [
+        `${score(metrics[scored.metric])} from the file, `,
+        reduction && `${score(scored.exported)} from the fp32 graph, `,
+        `${score(scored.trained)} in training`,
+      ],
+    ],
     reduction && [
       `Cost of ${precision}`,
       `${title(reduction.metric)} drops by ${score(reduction.drop)}; ${reduction.allowed} is allowed`,

@@ -3,7 +3,7 @@
 import { catalogue } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { interval, number, score, title } from "../core/format.js";
-import { artifactRoute } from "../core/jobs.js";
+import { artifactRoute, isClassScore } from "../core/jobs.js";
 import { gallery } from "../parts/files.js";
 import { table } from "../parts/table.js";
 import { card, facts, muted, scoreBar, tiles } from "../parts/widgets.js";
@@ -31,8 +31,7 @@ export function scores(report) {
 function perClass(rows) {
   const keys = [...new Set(rows.flatMap(([, values]) => Object.keys(values)))];
   const column = (key) => {
-    const isCount = key === "support" || rows.some(([, values]) => values[key] > 1);
-    const format = isCount ? number : key === "threshold" ? score : scoreBar;
+    const format = isClassScore(key) ? scoreBar : number;
     const by = ([, values]) => values[key];
     return { name: title(key), cell: (row) => format(by(row)), by, numeric: format !== scoreBar };
   };

@@ -1,16 +1,15 @@
 // Two jobs side by side: scores, classes, curves and the settings that differ.
 
-import { call, find, list, path, withQuery } from "../core/api.js";
+import { call, list, path, withQuery } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { bytes, duration, jobName, moment, number, setting, title } from "../core/format.js";
-import { results } from "../core/jobs.js";
+import { MODEL_MAKERS, isClassScore, isFinal, results } from "../core/jobs.js";
 import { curves } from "../parts/curves.js";
+import { ancestry } from "../parts/lineage.js";
 import { table } from "../parts/table.js";
 import {
   card, change, datasetLink, field, heading, jobBadge, jobLink, muted, notice, offer, scoreBar,
 } from "../parts/widgets.js";
-
-const NOT_SCORES = ["support", "threshold"];
 
 export async function compareView({ query, signal }) {
   const named = ["a", "b"].map((key) => query.get(key) && call(path`jobs/${query.get(key)}`, { signal }));
@@ -22,20 +21,11 @@ export async function compareView({ query, signal }) {
   const outcome = h("div", { class: "region" });
   let turn = 0;
 
-  async function side(job) {
-    const [{ report }, { items: points }, dataset] = await Promise.all([
-      results(job, signal),
-      call(path`jobs/${job.id}/metrics`, { signal }),
-      find(path`datasets/${job.dataset_id}`, { signal }),
-    ]);
-    return { job, report, points, dataset };
-  }
-
   async function draw() {
     const own = ++turn;
     const chosen = pickers.map((picker) => jobs.get(picker.value));
     const content = chosen.every(Boolean)
-      ? await Promise.all(chosen.map(side)).then(comparison, (error) => notice("error", error.message))
+      ? await Promise.all(chosen.map((job) => side(job, signal))).then(comparison, (error) => notice("error", error.message))
       : muted("Choose two jobs.");
     if (own === turn) fill(outcome, content);
   }
@@ -49,6 +39,27 @@ export async function compareView({ query, signal }) {
   const fields = h("div", { class: "fields halves" }, field("Job A", pickers[0]), field("Job B", pickers[1]));
   return [heading("Compare"), card("Jobs", fields), outcome];
 }
+
+/** A job, with the training behind it: the job itself, or the one that made the model which it exported or scored. */
+async function side(job, signal) {
+  const [{ report }, { line }] = await Promise.all([results(job, signal), ancestry(job, signal)]);
+  const at = line.findLastIndex((each) => MODEL_MAKERS.includes(each.job.action));
+  const known = { job, report, dataset: line.at(-1).dataset, later: line.slice(at + 1).map((each) => each.job), points: [] };
+  if (at < 0) return known;
+  const { job: training, dataset: trainedOn } = line[at];
+  const [{ report: made }, { items: points }, { items: children }] = await Promise.all([
+    training === job ? { report } : results(training, signal),
+    call(path`jobs/${training.id}/metrics`, { signal }),
+    training.action === "sweep" ? list("jobs", { query: { parent_id: training.id }, signal }) : { items: [] },
+  ]);
+  const trials = children.filter((child) => child.trial != null);
+  const seconds = [training, ...trials].reduce((sum, each) => sum + each.run_seconds, 0);
+  return { ...known, training, trainedOn, parent: line[at - 1]?.job, parameters: made?.training?.parameters, seconds, points };
+}
+
+const parentLink = ({ training, parent }) => training?.parent_id && (parent ? jobLink(parent) : "A deleted job");
+
+const linkUnlessDeleted = (dataset) => (dataset ? datasetLink(dataset) : "Deleted");
 
 function comparison(sides) {
   const [a, b] = sides;
@@ -82,7 +93,7 @@ const SCORE_COLUMNS = [
 const classRows = (a, b) =>
   [...new Set([...a.keys(), ...b.keys()])].flatMap((name) =>
     Object.keys({ ...a.get(name), ...b.get(name) })
-      .filter((metric) => !NOT_SCORES.includes(metric))
+      .filter(isClassScore)
       .map((metric) => ({ name, metric, a: a.get(name)?.[metric], b: b.get(name)?.[metric] })),
   );
 
@@ -93,10 +104,12 @@ function overview(sides) {
   const rows = [
     ["Job", ({ job }) => [jobLink(job), " ", jobBadge(job)]],
     ["Action", ({ job }) => [job.action, " ", h("small", {}, job.pipeline)]],
-    ["Dataset", ({ dataset }) => (dataset ? datasetLink(dataset) : "Deleted")],
+    ["Dataset", ({ dataset }) => linkUnlessDeleted(dataset)],
     ["Scored on", ({ report }) => report?.split && `${number(report.samples)} samples of ${report.split}`],
-    ["Parameters", ({ report }) => report?.training && number(report.training.parameters)],
-    ["Training time", ({ report }) => report?.training && duration(report.training.seconds_of_last_attempt)],
+    ["Model made by", ({ job, training }) => training !== job && (training ? jobLink(training) : "A deleted job")],
+    ["Its parent", parentLink],
+    ["Parameters", ({ parameters }) => parameters && number(parameters)],
+    ["Training time", ({ training, seconds }) => isFinal(training?.status) && duration(seconds)],
     ["ONNX file", ({ report }) => report?.parity && `${report.precision}, ${bytes(report.model.size)}`],
   ].map(([name, cell]) => [name, ...sides.map(cell)]);
   return pairs("Overview", "Fact", rows.filter(([, a, b]) => a || b));
@@ -107,10 +120,29 @@ const flat = (values, prefix = "") =>
     value?.constructor === Object ? flat(value, `${prefix}${key}.`) : [[prefix + key, value]],
   );
 
+/** All that shaped a side's result, as rows of a name, a value to compare, and what to show for it. */
+function settingsOf(side) {
+  const { job, dataset, training, trainedOn, later } = side;
+  const ofSpec = (one, prefix) => flat(one.resolved_spec ?? one.spec, prefix).map(([key, value]) => [key, setting(value)]);
+  const rows = [
+    ["pipeline", setting(job.pipeline)],
+    training?.parent_id && ["parent", training.parent_id, parentLink(side)],
+    training && ["dataset", training.dataset_id, linkUnlessDeleted(trainedOn)],
+    ...(training ? ofSpec(training) : []),
+    job.dataset_id !== training?.dataset_id && [`${job.action}.dataset`, job.dataset_id, linkUnlessDeleted(dataset)],
+    ...later.flatMap((one) => ofSpec(one, `${one.action}.`)),
+  ];
+  return new Map(rows.filter(Boolean).map(([key, value, shown = value]) => [key, { value, shown }]));
+}
+
 function settings(sides) {
-  const [a, b] = sides.map(({ job }) => new Map(flat(job.resolved_spec ?? job.spec)));
+  const [a, b] = sides.map(settingsOf);
   const rows = [...new Set([...a.keys(), ...b.keys()])]
-    .map((key) => [h("code", {}, key), setting(a.get(key)), setting(b.get(key))])
-    .filter(([, first, second]) => first !== second);
-  return rows.length ? pairs("Settings that differ", "Setting", rows) : muted("The settings are the same.");
+    .filter((key) => a.get(key)?.value !== b.get(key)?.value)
+    .map((key) => [h("code", {}, key), ...[a, b].map((each) => each.get(key)?.shown ?? setting())]);
+  const areKnown = sides.every(({ training }) => training);
+  return [
+    !areKnown && notice("warning", "The job that made a model has been deleted, so its settings can't be compared."),
+    rows.length ? pairs("Settings that differ", "Setting", rows) : areKnown && muted("The settings are the same."),
+  ];
 }

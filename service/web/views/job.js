@@ -2,15 +2,16 @@
 
 import { call, list, path, pipelines, withQuery } from "../core/api.js";
 import { h, region } from "../core/dom.js";
-import { duration, jobName, moment, number, percent, title } from "../core/format.js";
-import { MODEL_HOLDERS, MODEL_MAKERS, hasResults, isFinal, primaryMetrics, results } from "../core/jobs.js";
+import { duration, jobName, moment, title } from "../core/format.js";
+import { MODEL_HOLDERS, MODEL_MAKERS, chainOf, hasResults, isFinal, primaryMetrics, results } from "../core/jobs.js";
 import { live } from "../core/live.js";
 import { activity } from "../parts/activity.js";
+import { outcome, pendingStep, progress, steps } from "../parts/chain.js";
 import { downloads } from "../parts/files.js";
 import { aliasMarks } from "../parts/job-table.js";
 import { ancestry, lineage } from "../parts/lineage.js";
 import {
-  button, card, columns, facts, folded, heading, jobBadge, jobLink, linkButton, muted, notice,
+  button, card, columns, facts, folded, heading, jobBadge, jobLink, linkButton, muted,
 } from "../parts/widgets.js";
 import { baseline, gates, trainedOn } from "../report/judgement.js";
 import { changes, pruning, teacher, timing } from "../report/making.js";
@@ -29,75 +30,90 @@ export async function jobView({ id: idOrAlias, signal }) {
   const faults = h("div", { class: "region" });
   let ended = false;
 
+  async function read() {
+    const job = await call(path`jobs/${id}`, { signal });
+    return [job, await chainOf(job, signal)];
+  }
+
   const control = (verb, attributes) => {
     const act = async () => {
       if (verb === "cancel" && !confirm("Cancel this job? It can't be resumed, and jobs that wait for it fail.")) return;
-      await call(path`jobs/${id}/${verb}`, { method: "POST" });
+      // The chain may have gone on to its next step while the question was open.
+      const step = pendingStep(...(await read()));
+      await call(path`jobs/${step?.id ?? id}/${verb}`, { method: "POST" });
       refresh();
     };
     return button(title(verb), act, attributes, faults);
   };
-  const top = region((job, aliases) => {
-    const controls = [
-      job.status === "paused" ? control("resume", { class: "primary" }) : !job.requested && control("pause"),
-      job.requested !== "cancel" && control("cancel", { class: "danger" }),
+  const top = region((job, pending, aliases) => {
+    const controls = pending && [
+      pending.status === "paused" ? control("resume", { class: "primary" }) : !pending.requested && control("pause"),
+      pending.requested !== "cancel" && control("cancel", { class: "danger" }),
     ];
     const beside = [h("span", { role: "status" }, jobBadge(job)), aliasMarks(job, aliases)];
-    return heading(jobName(job), beside, isFinal(job.status) ? nextSteps(job, actions) : controls);
+    return heading(jobName(job), beside, [controls, nextSteps(job, actions)]);
   });
-  const state = region(progress);
-  const verdicts = region((job, judge) => [
-    reportOf(job) && [gates(reportOf(job)), baseline(reportOf(job))],
-    reportOf(judge) && gates(reportOf(judge), muted("From ", jobLink(judge), ".")),
+  const [failures, state, stepList] = [region(outcome), region(progress), region(steps)];
+  const verdicts = region((job, own) => [
+    gates([job, ...own].map((each) => ({ job: each, report: reportOf(each) })), job),
+    reportOf(job) && baseline(reportOf(job)),
   ]);
   const sweep = region(trials);
   const quality = region((job) => {
     const report = reportOf(job);
     return report && [scores(report), trainedOn(report), confusion(report), worst(report, job, signal)];
   });
-  const making = region((job, exported) => [
+  const making = region((job, own) => [
     reportOf(job) && [changes, teacher, pruning, proof].map((section) => section(reportOf(job))),
-    reportOf(exported) && proof(reportOf(exported), muted("From ", jobLink(exported), ".")),
+    own.filter(reportOf).map((step) => proof(reportOf(step), muted("From ", jobLink(step), `, in ${step.spec.precision}.`))),
   ]);
-  const files = region((job, exported) => {
-    const of = (one) => downloads(one, loaded.get(one.id).artifacts);
-    const more = exported && [muted("From ", jobLink(exported), ":"), of(exported)];
-    return hasResults(job) && card("Downloads", of(job), more);
-  });
+  const files = region(
+    (jobs) => jobs.length > 0 && card("Downloads", jobs.map((job) => downloads(job, loaded.get(job.id).artifacts))),
+  );
   const family = region((job, children, aliases) => lineage(job, earlier, children, aliases, primary));
-  const summary = region((job) => [about(job), reportOf(job) && timing(reportOf(job))]);
+  const summary = region((job) => [about(job), reportOf(job) && timing(reportOf(job), job)]);
   const spec = region((values) => h("pre", { class: "log", tabindex: 0 }, JSON.stringify(values, null, 2)));
 
   const refresh = await live(signal, 1000, async () => {
     // The job is read first, so that nothing from before its end is missed.
-    const job = await call(path`jobs/${id}`, { signal });
+    const [job, chain] = await read();
     const [{ items: children }, { items: aliases }] = await Promise.all([
       list("jobs", { query: { parent_id: id }, signal }),
       call("aliases", { signal }),
       ended || running.refresh(),
     ]);
     ended = isFinal(job.status);
-    const done = children.filter(hasResults);
-    const exported = done.find((child) => child.action === "export");
-    const judge = done.find((child) => child.spec.gates?.length);
-    for (const each of [job, exported, judge]) {
-      if (each && hasResults(each) && !loaded.has(each.id)) loaded.set(each.id, await results(each, signal));
+    const own = stepsOnModel(job, chain);
+    const withFiles = [job, ...children.toReversed().filter((child) => child.action === "export")].filter(hasResults);
+    for (const each of [...withFiles, ...own.filter(hasResults)]) {
+      if (!loaded.has(each.id)) loaded.set(each.id, await results(each, signal));
     }
     // What changes every second is left out, so that only the progress is redrawn.
-    const calm = (one) => one && { ...one, progress: null, waiting_reason: null, chain_status: null };
+    const calm = (one) => one && { ...one, progress: null, waiting_reason: null };
     const isTrial = (child) => child.trial != null;
-    top.show(calm(job), aliases);
-    state.show(job);
-    verdicts.show(calm(job), calm(judge));
+    const pending = pendingStep(job, chain);
+    top.show(calm(job), calm(pending), aliases);
+    state.show(job, pending);
+    for (const part of [failures, stepList]) part.show(calm(job), chain.map(calm));
+    for (const part of [verdicts, making]) part.show(calm(job), own.map(calm));
     if (job.action === "sweep") sweep.show(calm(job), children.filter(isTrial).map(calm), reportOf(job)?.sweep, primary(job));
     for (const part of [quality, summary]) part.show(calm(job));
-    for (const part of [making, files]) part.show(calm(job), calm(exported));
+    files.show(withFiles.map(calm));
     family.show(calm(job), children.filter((child) => !isTrial(child)).map(calm), aliases);
     spec.show(job.resolved_spec ?? job.spec);
-    return ![job.status, job.chain_status, ...children.map((child) => child.status)].every(isFinal);
+    return ![...chain, ...children].every((each) => isFinal(each.status) && isFinal(each.chain_status));
   });
-  const wide = [state, verdicts, sweep, quality, running.charts, making, running.journal];
-  return [top, faults, columns([wide, card("Spec", folded("Every setting", spec))], [files, family, summary])];
+  const wide = [failures, state, verdicts, sweep, quality, running.charts, making, running.journal];
+  return [top, faults, columns([wide, card("Spec", folded("Every setting", spec))], [stepList, files, family, summary])];
+}
+
+/** The steps of the chain that evaluate or export the job's model, or evaluate a file that they exported. */
+function stepsOnModel(job, chain) {
+  const found = [];
+  for (const step of chain.filter(({ action }) => ["evaluate", "export"].includes(action))) {
+    if ([job, ...found].some(({ id }) => id === step.parent_id)) found.push(step);
+  }
+  return found;
 }
 
 function nextSteps(job, actions) {
@@ -114,25 +130,6 @@ function nextSteps(job, actions) {
   ];
 }
 
-function progress(job) {
-  if (isFinal(job.status)) return job.error && notice("error", h("code", {}, job.error.code), " ", job.error.message);
-  const { fraction, stage, step, epoch, eta_seconds: left } = job.progress;
-  const told = [
-    percent(fraction),
-    stage,
-    epoch != null && `epoch ${number(epoch)}`,
-    step != null && job.action !== "sweep" && `step ${number(step)}`,
-    job.status === "running" && left != null && `about ${duration(left)} left`,
-  ];
-  return card(
-    "Progress",
-    h("progress", { value: fraction, "aria-label": "Done" }),
-    muted(told.filter(Boolean).join(" · ")),
-    job.waiting_reason && notice("info", job.waiting_reason),
-    job.requested && notice("info", `The job has been asked to ${job.requested}.`),
-  );
-}
-
 function about(job) {
   const seconds = job.started_at && job.finished_at && (new Date(job.finished_at) - new Date(job.started_at)) / 1000;
   return card(
@@ -147,6 +144,7 @@ function about(job) {
       ["Attempt", job.attempt > 1 && job.attempt],
       ["Created", moment(job.created_at)],
       ["Took", seconds && duration(seconds)],
+      ["Of that, running", seconds && job.attempt > 1 && job.action !== "sweep" ? duration(job.run_seconds) : null],
       ["Id", h("code", {}, job.id)],
     ]),
   );

@@ -4,9 +4,10 @@ import { call, find, list, path, pipelines } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { datasetName, jobName, moment, title } from "../core/format.js";
 import { MODEL_HOLDERS, MODEL_MAKERS } from "../core/jobs.js";
+import { formDraft } from "../parts/draft.js";
 import { clearFaults, showFaults } from "../parts/faults.js";
-import { schemaForm } from "../parts/schema-form.js";
-import { card, field, heading, linkButton, muted, notice, offer } from "../parts/widgets.js";
+import { parsed } from "../parts/schema-form.js";
+import { card, field, heading, linkButton, muted, narrowingField, notice, offer } from "../parts/widgets.js";
 
 const FOLLOWERS = { evaluate: "Evaluate it, and go on only if it passes the gates", export: "Export it to ONNX" };
 const NEEDS_NO_MODEL = ["train", "sweep", "convert"];
@@ -42,18 +43,23 @@ export async function newJobView({ query, signal }) {
     return [heading("Start a job"), card("A job needs a dataset", linkButton("Add a dataset", "#/datasets", "primary"))];
   }
   const byName = (name) => catalogue.find((each) => each.name === name);
-  const [action, parent, dataset, pipeline] = ["action", "parent_id", "dataset_id", "pipeline"].map((name) =>
-    h("select", { name, onchange: () => arrange() }),
-  );
+  const pipelineHelp = h("span");
+  const onchange = () => arrange();
+  const action = h("select", { name: "action", onchange });
+  const parent = narrowingField("Model", "parent_id", onchange, "The one to start from, learn from or work on.");
+  const dataset = narrowingField("Dataset", "dataset_id", onchange);
+  const pipeline = narrowingField("Pipeline", "pipeline", onchange, pipelineHelp);
   const name = h("input", { name: "name", autocomplete: "off" });
   const alias = h("input", { name: "alias", autocomplete: "off" });
   const device = offer(h("select", { name: "device" }), ["auto", "cpu", "cuda"].map((one) => [one, one]));
-  const priority = h("input", { name: "priority", type: "number", placeholder: 0 });
-  const limit = h("input", { name: "time_limit_seconds", type: "number", step: "any", placeholder: "None" });
+  // These take text, because a browser's number field drops what it can't read: "10m" would become 10.
+  const priority = h("input", { name: "priority", placeholder: 0, autocomplete: "off" });
+  const limit = h("input", { name: "time_limit_seconds", placeholder: "None", autocomplete: "off" });
   const start = h("button", { class: "primary" }, "Start");
   const [settings, followers, faults, warnings] = [0, 1, 2, 3].map(() => h("div", { class: "region" }));
-  const pipelineHelp = h("span");
-  let [spec, steps, built, timer, trying, once] = [null, [], null, null, null, null];
+  const draft = formDraft();
+  const ticked = new Map(); // The steps that the user has switched on or off, by action.
+  let [spec, steps, model, built, timer, trying, once] = [null, [], null, null, null, null, null];
 
   /** Each choice narrows those after it. */
   function arrange(wanted = {}) {
@@ -64,22 +70,25 @@ export async function newJobView({ query, signal }) {
     });
     const isOptional = NEEDS_NO_MODEL.includes(action.value);
     const none = ["", isOptional ? "None" : "Choose a model"];
-    offer(parent, [none, ...usable.map(({ value, text }) => [value, text])], wanted.parent);
-    const model = usable.find(({ value }) => value === parent.value)?.job;
+    parent.narrow([none, ...usable.map(({ value, text }) => [value, text])], wanted.parent);
+    const before = model;
+    model = usable.find(({ value }) => value === parent.select.value)?.job;
     const source = model && byName(model.pipeline);
     const fitting = datasets.filter((each) => !source || each.task === source.task);
     const listed = fitting.map((each) => [each.id, `${datasetName(each)} · ${moment(each.created_at)}`]);
-    offer(dataset, source ? [["", "The model's own"], ...listed] : listed, wanted.dataset);
-    const task = source?.task ?? fitting.find((each) => each.id === dataset.value).task;
+    // "The model's own" stays the same dataset when the model is taken away.
+    const same = before && !model && !dataset.select.value ? before.dataset_id : null;
+    dataset.narrow(source ? [["", "The model's own"], ...listed] : listed, wanted.dataset ?? same);
+    const task = source?.task ?? fitting.find((each) => each.id === dataset.select.value).task;
     const able = catalogue.filter((each) => each.task === task);
     const offered = source && action.value !== "distill" ? [source] : able;
-    offer(pipeline, offered.map((each) => [each.name, each.name]), pipeline.value || source?.name);
-    build(byName(pipeline.value));
+    pipeline.narrow(offered.map((each) => [each.name, each.name]), built ? null : source?.name);
+    const chosen = byName(pipeline.select.value);
+    if (built !== `${chosen.name} ${action.value}`) draft.rebuild((schemaForm) => build(chosen, schemaForm));
+    built = `${chosen.name} ${action.value}`;
   }
 
-  function build(chosen) {
-    if (built === `${chosen.name} ${action.value}`) return;
-    built = `${chosen.name} ${action.value}`;
+  function build(chosen, schemaForm) {
     const rivals = models.filter(({ job }) => byName(job.pipeline)?.task === chosen.task);
     const hints = {
       metric: chosen.metrics.map((metric) => [metric, title(metric)]),
@@ -90,12 +99,15 @@ export async function newJobView({ query, signal }) {
     fill(settings, spec.element);
     steps = (MODEL_MAKERS.includes(action.value) ? Object.keys(FOLLOWERS) : []).map((next) => {
       const own = schemaForm(chosen.schemas[next], next, { hints });
-      const fold = h("details", { open: next === "evaluate" }, h("summary", {}, `${title(next)} settings`), own.element);
-      const show = () => (fold.hidden = !box.checked);
-      const isUsual = next === "export" && action.value !== "prune";
-      const box = h("input", { type: "checkbox", name: `then_${next}`, checked: isUsual, onchange: show });
-      show();
-      return { action: next, box, own, element: [h("label", { class: "check" }, box, FOLLOWERS[next]), fold] };
+      const open = next === "evaluate" || steps.some((step) => step.action === next && step.fold.open);
+      const checked = ticked.get(next) ?? (next === "export" && action.value !== "prune");
+      const fold = h("details", { open, hidden: !checked }, h("summary", {}, `${title(next)} settings`), own.element);
+      const box = h("input", { type: "checkbox", name: `then_${next}`, checked });
+      box.addEventListener("change", () => {
+        ticked.set(next, box.checked);
+        fold.hidden = !box.checked;
+      });
+      return { action: next, box, own, fold, element: [h("label", { class: "check" }, box, FOLLOWERS[next]), fold] };
     });
     fill(followers, steps.length > 0 && card("Then", steps.map((step) => step.element)));
   }
@@ -104,13 +116,13 @@ export async function newJobView({ query, signal }) {
 
   function body() {
     const text = (input) => input.value.trim() || undefined;
-    const amount = (input) => (input.value ? Number(input.value) : undefined);
+    const amount = (input) => parsed(input.value.trim(), [{ type: "number" }]);
     const then = chosenSteps().map((step) => ({ action: step.action, spec: step.own.value() }));
     const job = {
       action: action.value,
-      parent_id: text(parent),
-      dataset_id: text(dataset),
-      pipeline: pipeline.value,
+      parent_id: text(parent.select),
+      dataset_id: text(dataset.select),
+      pipeline: pipeline.select.value,
       name: text(name),
       device: device.value,
       priority: amount(priority),
@@ -163,6 +175,7 @@ export async function newJobView({ query, signal }) {
     // Pressing again after a lost reply gives the same job, and not a second one.
     once ??= crypto.getRandomValues(new Uint32Array(4)).join("-");
     try {
+      draft.check();
       const job = await call("jobs", { method: "POST", json: body(), headers: { "Idempotency-Key": once } });
       if (!signal.aborted) location.hash = path`#/jobs/${job.id}`;
     } catch (error) {
@@ -176,15 +189,7 @@ export async function newJobView({ query, signal }) {
   const form = h(
     "form",
     { class: "stack", novalidate: true, oninput, onchange: oninput, onsubmit },
-    card(
-      "What to run",
-      fields(
-        field("Action", action),
-        field("Model", parent, "The one to start from, learn from or work on."),
-        field("Dataset", dataset),
-        field("Pipeline", pipeline, pipelineHelp),
-      ),
-    ),
+    card("What to run", fields(field("Action", action), parent.element, dataset.element, pipeline.element)),
     card("Settings", muted("An empty field shows its default. Only what you fill in is sent."), settings),
     followers,
     card(
@@ -197,7 +202,7 @@ export async function newJobView({ query, signal }) {
         field("Time limit in seconds", limit),
       ),
     ),
-    h("div", { class: "submit" }, start, h("div", { class: "stack" }, faults, warnings)),
+    h("div", { class: "submit" }, start, h("div", { class: "stack" }, draft.element, faults, warnings)),
   );
   const actions = [...new Set(catalogue.flatMap((each) => each.actions))];
   offer(action, actions.map((one) => [one, title(one)]), query.get("action"));
