@@ -139,7 +139,7 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], request_key: 
         if id := idempotency.recall(db, project_id, "job", request_key):
             return _get(store, db, project_id, id)
         _check_room(store, db, project_id, len(steps))
-        head, rows = steps[0], []
+        head, rows = steps[0], list[Json]()
         for index, step in enumerate(steps):
             datasets.find(db, project_id, step.dataset_id)
             for other in filter(None, (step.parent_id, step.baseline_id)):

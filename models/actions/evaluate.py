@@ -60,7 +60,7 @@ def evaluate(request: JobRequest, reporter: Reporter) -> Metrics:
 def _samples(spec: EvaluateSpec, dataset: Dataset, reporter: Reporter) -> tuple[str, list[Sample]]:
     # val chose the checkpoint, so a gate prefers test.
     preferred = ("test", "val") if spec.gates else ("val",)
-    split = spec.split or next((name for name in preferred if dataset.split(name)), "all")
+    split: str = spec.split or next((name for name in preferred if dataset.split(name)), "all")
     samples = [sample for sample in dataset.split(split) if sample.label is not None]
     if not samples:
         message = f"There are no labelled samples in '{split}'; the dataset has {dataset.manifest.splits()}."

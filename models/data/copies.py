@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +20,7 @@ from models.data.thumbnails import (
     turned_alike,
 )
 
-Link = Sequence[int]
+Link = tuple[int, int]
 """The indices of two samples that must share a split."""
 
 _SAME_PIXELS, _SAME_VIEW, _NEXT_FRAME = 0.998, 0.985, 0.93
@@ -98,7 +98,7 @@ class Copies:
     def _by_name(self) -> Iterator[list[int]]:
         """Groups such as 7.jpg and 7_flip.jpg. cat/7.jpg and dog/7_flip.jpg are not one."""
         marked = {source for source, stem in zip(self._sources, self._stems, strict=True) if source != stem}
-        groups = defaultdict(list)
+        groups: dict[Hashable, list[int]] = defaultdict(list)
         for index, source in enumerate(self._sources):
             if source in marked:
                 folders = self._folders[index].split("/")
