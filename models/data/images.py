@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO
 
 from PIL import Image
 
 from models.data import pixels
 from models.data.manifest import Levels
+from models.data.names import suffix_of
 from models.data.pixel_range import choose_range, measure
 
 SUFFIXES = pixels.IMAGE_SUFFIXES
@@ -25,7 +26,7 @@ class UnreadableImage(Exception):
 
 
 def has_image_suffix(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in SUFFIXES
+    return suffix_of(name) in SUFFIXES
 
 
 def decode(path: Path, max_pixels: int | None = None) -> Image.Image:

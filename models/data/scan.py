@@ -1,6 +1,7 @@
 """What a format reader works with: a folder's files, their text and pixels, and a list of findings."""
 
 import hashlib
+import os
 import posixpath
 import shutil
 import stat
@@ -99,7 +100,7 @@ class Scan:
         self._converted: Counter[str] = Counter()
         self._decoded: dict[str, File | None] = {}
         self._entries = 0
-        paths = sorted(self._walk(self._folder, ()))
+        paths = sorted(self._walk("", ()))
         decoded = self._decode_names(paths)
         self.wrapper = PurePosixPath(posixpath.commonpath([posixpath.dirname(path) for path in decoded] or [""]))
         """The folders that hold everything else. Their names may still tell a split or a class."""
@@ -107,7 +108,7 @@ class Scan:
             self.wrapper = version_wrapper(self.wrapper, decoded, base)
         self._paths: dict[str, str] = {}
         for path, readable in zip(paths, decoded, strict=True):
-            name = printable(PurePosixPath(readable).relative_to(self.wrapper).as_posix())
+            name = printable(readable.removeprefix(f"{self.wrapper}/"))
             if self._paths.setdefault(name, path) != path:
                 self.note("warning", "duplicate_name", name, "Two files differ only in how their names are encoded.")
         self._exclude([pattern.replace("\\", "/") for pattern in options.exclude])
@@ -320,32 +321,33 @@ class Scan:
         message = f"{'Read' if name else 'File names were read'} as {self._options.encoding}, giving '{example}'."
         self.note("info", "encoding_used", name, message)
 
-    def _walk(self, folder: Path, above: tuple[Path, ...]) -> Iterator[str]:
-        real = folder.resolve()
+    def _walk(self, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
+        """The paths of the files in the folder `prefix`, which is empty or ends in a slash."""
+        real = (self._folder / prefix).resolve()
         if real in above or len(above) > 64:
-            self._skip(folder, "The folder contains itself, or lies more than 64 levels deep.")
+            self._skip(prefix.rstrip("/"), "The folder contains itself, or lies more than 64 levels deep.")
             return
-        for path in sorted(folder.iterdir()):
-            if is_clutter(path.name):
+        for entry in sorted(os.scandir(real), key=lambda entry: entry.name):
+            if is_clutter(entry.name):
                 continue
             self._entries += 1
             if self._entries > self.limits.entries:
                 raise DataError("too_many_entries", f"The dataset has more than {self.limits.entries} files. Split it.")
-            yield from self._visit(path, (*above, real))
+            yield from self._visit(entry, prefix + entry.name, (*above, real))
 
-    def _visit(self, path: Path, above: tuple[Path, ...]) -> Iterator[str]:
+    def _visit(self, entry: os.DirEntry[str], path: str, above: tuple[Path, ...]) -> Iterator[str]:
         try:
-            if path.is_symlink() and not path.resolve().is_relative_to(self._folder):
+            if entry.is_symlink() and not Path(entry).resolve().is_relative_to(self._folder):
                 self._skip(path, "The link leads out of the dataset's folder. Put the file itself there.")
-            elif stat.S_ISDIR(mode := path.stat().st_mode):
-                yield from self._walk(path, above)
+            elif stat.S_ISDIR(mode := entry.stat().st_mode):
+                yield from self._walk(f"{path}/", above)
             elif stat.S_ISREG(mode):
-                yield path.relative_to(self._folder).as_posix()
+                yield path
         except (OSError, RuntimeError) as error:
             self._skip(path, f"It can't be read: {getattr(error, 'strerror', None) or 'the link loops'}.")
 
-    def _skip(self, path: Path, why: str) -> None:
-        self.note("warning", "unreadable_entry", path.relative_to(self._folder).as_posix(), f"Skipped. {why}")
+    def _skip(self, path: str, why: str) -> None:
+        self.note("warning", "unreadable_entry", path, f"Skipped. {why}")
 
 
 def some_of(names: list[str]) -> str:

@@ -15,10 +15,12 @@ _FLAT = 0.5
 def thumbnail(image: Image.Image) -> str:
     """Of an 8-bit image, in base64. Each pixel is the mean of at most 16x16 of the image's, so size costs nothing."""
     step = max(1, min(16, min(image.size) // _SIDE))
-    image = image.resize((_SIDE * step, _SIDE * step), Image.Resampling.NEAREST)
+    if image.size != (size := (_SIDE * step, _SIDE * step)):
+        image = image.resize(size, Image.Resampling.NEAREST)
     if image.mode != "RGB":
-        image = image.convert("RGBA")  # Pillow warns when a palette with transparency goes straight to RGB.
-    return base64.b64encode(image.reduce(step).convert("RGB").tobytes()).decode()
+        # Pillow warns when a palette with transparency goes straight to RGB.
+        image = image.convert("RGBA").convert("RGB")
+    return base64.b64encode(image.reduce(step).tobytes()).decode()
 
 
 def pixels_of(thumbnails: Sequence[str]) -> np.ndarray:
