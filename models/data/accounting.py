@@ -92,7 +92,12 @@ def _label_files(scan: Scan, names: list[str], samples: list[Sample]) -> dict[st
             ]
             # A list of class names has neither numbers nor file names, and labels nothing by itself.
             has_rows = suffix_of(name) not in (".yaml", ".yml") and re.search(r"(?<![a-z])\d|\.(?:jpe?g|png)\b", head)
-            if mentioned or (has_rows and (_LABEL_WORD.search(name.lower()) or split_of_file(name))):
+            is_failed_export = not head and suffix_of(name) in (".json", ".xml", ".csv")
+            if (
+                mentioned
+                or is_failed_export
+                or (has_rows and (_LABEL_WORD.search(name.lower()) or split_of_file(name)))
+            ):
                 found[name] = mentioned
     return found
 

@@ -51,6 +51,7 @@ def test_documents_and_scripts_are_one_info(tmp_path):
 UNKNOWN_LABELS = {
     "for each image": {name.replace(".png", ".yml"): "kind: cat" for name in PHOTOS},
     "that mentions the images": {"export.jsonl": "\n".join(json.dumps({"ref": name, "is": "cat"}) for name in PHOTOS)},
+    "that an export left empty": {"export.json": ""},
     "in a workbook": {"sheet.xlsx": b"PK"},
     "named like labels": {"ground_truth.json": "[0, 1, 0, 1]"},
     "that names other images": {"train.txt": "a.png cat\nb.png dog"},

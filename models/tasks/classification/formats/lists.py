@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable
 
 from models.core.errors import DataError
@@ -10,13 +11,14 @@ from models.data.names import split_named, split_of_file, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
 from models.data.split_lists import note_unused_list
-from models.data.tables import Row, unquoted
+from models.data.tables import Row, Table, unquoted
+from models.data.values import number
 from models.tasks.classification.formats.folders import Placed, are_classes, refuse_contradictions
 
 _LIST_NAMES = re.compile(r"_?(labels?|annotations?|list|images|classes|gt|ground[ _-]?truth)")
 _LABEL_TITLES = ("label", "class", "classname", "labelname", "category", "target", "choice", "labels", "classid", "y")
 _MOST_CANDIDATES = 200
-_MARKS = dict.fromkeys(("1", "1.0", "1,0", "true"), True) | dict.fromkeys(("0", "0.0", "0,0", "false", ""), False)
+_MARKS: dict[str | float | None, bool] = {1: True, "true": True, 0: False, "false": False, "": False}
 
 
 def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> dict[str, Placed]:
@@ -30,7 +32,7 @@ def place_by_list(scan: Scan, by_folder: dict[str, Placed], required: bool) -> d
             _compare_with_folders(index, name, by_folder)
         elif not _is_class_list(scan, name) and (found := read_file_list(index, name, _LABEL_TITLES)):
             found.table.check_quotes()
-            listed.add(found, split_of_file(name), index.find, _label_reader(found))
+            listed.add(found, split_of_file(name), index.find, _label_reader(index, found))
         elif _is_meant_as_list(name, has_folders) and scan.text(name).strip():
             note_unused_list(scan, name)
     if required and not listed.splits:
@@ -69,7 +71,7 @@ def _is_meant_as_list(name: str, has_folders: bool) -> bool:
     return (is_table and not has_folders) or bool(split_named(stem_of(name)))
 
 
-def _label_reader(found: FileList) -> Callable[[Row], str]:
+def _label_reader(index: FileIndex, found: FileList) -> Callable[[Row], str]:
     """The label is in one column, or each class has a column in which a 1 marks it."""
     table = found.table
     others = table.filled_columns(but=(found.file_column, found.split_column))
@@ -77,25 +79,37 @@ def _label_reader(found: FileList) -> Callable[[Row], str]:
         if table.titles and found.label_column == len(table.titles) - 1 and any(row.cells[len(table.titles) :]):
             message = f"{table.source(row)} has more cells than there are titles, as multi-label data has."
             raise DataError("several_labels", f"{message} Give each image one class, in quotation marks.", table.file)
-    marks = [[_MARKS.get(row[at].casefold()) for at in others] for row in table.rows]
-    is_marked = len(others) > 1 and max(others) < len(table.titles) and not any(None in each for each in marks)
+    rows = [row for row in table.rows if index.find(row[found.file_column], table.file, "")] if len(others) > 1 else []
+    columns = [at for at in others if at < len(table.titles) and table.titles[at] and _holds_marks(rows, at)]
+    marks = [each for row in rows if None not in (each := [_mark(row[at]) for at in columns])]
     # A class may be called `y` or `target`. Its column is then one of several, of which each row marks one.
-    is_one_hot = is_marked and len(marks) > 2 and all(each.count(True) == 1 for each in marks)
-    if not is_one_hot and (found.label_column is not None or len(others) <= 1):
+    is_one_hot = len(columns) > 1 and len(marks) > 2 and all(each.count(True) == 1 for each in marks)
+    if len(others) <= 1 or (found.label_column is not None and not (is_one_hot and found.label_column in columns)):
         column = next(iter(others), None) if found.label_column is None else found.label_column
         return lambda row: unquoted(row[column])
-    if not is_marked:
+    if columns != others and not is_one_hot:
         message = f"{table.file} has several columns that could be the label. Add a title row that calls one `label`."
         raise DataError("ambiguous_list", message, table.file)
+    return lambda row: _marked_class(table, row, columns)
 
-    def marked(row: Row) -> str:
-        names = [table.titles[at] for at in others if _MARKS[row[at].casefold()]]
-        if len(names) > 1:
-            message = (
-                f"{table.source(row)} marks {len(names)} classes, as multi-label data does. An image can have one."
-            )
-            raise DataError("conflicting_labels", message, table.file)
-        # Roboflow has a column for the images that nobody labelled.
-        return "".join(name for name in names if split_named(name) != "unlabelled")
 
-    return marked
+def _mark(cell: str) -> bool | None:
+    """Whether a cell in a class's column marks its row. None if it is neither 1 nor 0."""
+    cell = unicodedata.normalize("NFKC", cell).casefold()
+    return _MARKS.get(cell, _MARKS.get(number(cell)))
+
+
+def _holds_marks(rows: list[Row], column: int) -> bool:
+    cells = [row[column] for row in rows if row[column]]
+    return 2 * sum(_mark(cell) is not None for cell in cells) > len(cells)
+
+
+def _marked_class(table: Table, row: Row, columns: list[int]) -> str:
+    if strays := [row[at] for at in columns if _mark(row[at]) is None]:
+        raise DataError("bad_table", f"{table.source(row)} has '{strays[0]}' for a class. Write 1 or 0.", table.file)
+    names = [table.titles[at] for at in columns if _mark(row[at])]
+    if len(names) > 1:
+        message = f"{table.source(row)} marks {len(names)} classes, as multi-label data does. An image can have one."
+        raise DataError("several_labels", message, table.file)
+    # Roboflow has a column for the images that nobody labelled.
+    return "".join(name for name in names if split_named(name) != "unlabelled")

@@ -107,7 +107,8 @@ def table(titles, *rows):
 @pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE")])
 def test_a_column_for_each_class_may_have_any_title(tmp_path, classes, yes, no):
     rows = [",".join(yes if column == row else no for column in range(3)) for row in range(3)]
-    checked = check(tmp_path, [], table(",".join(["filename", *classes]), *rows))
+    files = table(",".join(["filename", *classes, "note"]), *(f"{row},seen" for row in rows))
+    checked = check(tmp_path, [], files | {"labels.csv": files["labels.csv"] + "\nTotal,1,1,1"})
     assert by_file(checked) == {f"{number}.png": name for number, name in enumerate(classes)}
 
 
