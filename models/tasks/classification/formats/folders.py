@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -143,6 +143,12 @@ def _with_inner_folders(scan: Scan, placed: dict[str, Placed], paths: Folders, l
     tops = {chain[0] for chain in chains.values()}
     classes = {chain[-1] for chain in chains.values()} if chosen == "inner" else tops
     illustrations = set(filter(_ILLUSTRATIONS.fullmatch, tops & classes))
+    if chosen != "inner":  # Among the top folders, `figures` may well be a class like the others.
+        sizes = Counter(parts[0] for parts in below.values())
+        smallest = min((sizes[top] for top in tops - illustrations), default=0)
+        illustrations = {
+            top for top in illustrations if 2 * sizes[top] <= smallest or top.lower() in ("images", "assets")
+        }
     if level == "outer" or len(classes - illustrations) < 2 or set(map(folded, illustrations)) & _known(scan):
         illustrations = set()
     for name, parts in below.items():

@@ -83,11 +83,14 @@ def _label_reader(index: FileIndex, found: FileList) -> Callable[[Row], str]:
     columns = [at for at in others if at < len(table.titles) and table.titles[at] and _holds_marks(rows, at)]
     marks = [each for row in rows if None not in (each := [_mark(row[at]) for at in columns])]
     # A class may be called `y` or `target`. Its column is then one of several, of which each row marks one.
-    is_one_hot = len(columns) > 1 and len(marks) > 2 and all(each.count(True) == 1 for each in marks)
-    if len(others) <= 1 or (found.label_column is not None and not (is_one_hot and found.label_column in columns)):
+    counts = {each.count(True) for each in marks} if len(columns) > 1 and len(marks) > 2 else set()
+    is_one_hot = counts == {1}
+    is_doubtful = counts == {0, 1} and table.column(["label", "class"]) is None and found.label_column in columns
+    is_titled = found.label_column is not None and not (is_one_hot and found.label_column in columns)
+    if len(others) <= 1 or (is_titled and not is_doubtful):
         column = next(iter(others), None) if found.label_column is None else found.label_column
         return lambda row: unquoted(row[column])
-    if columns != others and not is_one_hot:
+    if is_doubtful or (columns != others and not is_one_hot):
         message = f"{table.file} has several columns that could be the label. Add a title row that calls one `label`."
         raise DataError("ambiguous_list", message, table.file)
     return lambda row: _marked_class(table, row, columns)

@@ -13,7 +13,7 @@ from models.data.names import split_in, split_named
 from models.data.scan import Scan
 from models.data.values import tidy
 from models.tasks.classification.formats.folders import Placed
-from models.tasks.detection.formats import cvat, label_studio, voc
+from models.tasks.detection.formats import label_studio, voc
 from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import fault_in
 from models.tasks.detection.task import DetectionOptions
@@ -59,7 +59,7 @@ class Tool(NamedTuple):
 
 TOOLS = {
     "label_studio": Tool("Label Studio's choices", ".json", r'"choices?"\s*:', _choices),
-    "cvat": Tool("CVAT's tags", ".xml", rf"{cvat.SIGNATURE}.*?<tag\s", _tags),
+    "cvat": Tool("CVAT's tags", ".xml", r"(?s)\A(?=.*?<annotations[\s>]).*?<tag\s", _tags),
     "labelme": Tool("LabelMe's flags", ".json", r'(?s)\A(?=.*?"imagePath")(?=.*?"flags"\s*:\s*\{\s*")', _flags),
 }
 

@@ -14,7 +14,7 @@ from models.data.split_lists import ListedSplits
 from models.data.tables import content_lines, unquoted
 from models.tasks.text_detection.formats.lines import IGNORED, Line, Page, as_four_corners
 
-SIGNATURE = r'(?im)^[^\n\[]{1,1000}\[\s*\{\s*["\']+(?:transcription|points|difficult)["\']+\s*:'
+SIGNATURE = r'(?i)\.[a-z]{3,4}[" \t,;|]+\[\s*\{\s*["\']+(?:transcription|points|difficult)["\']+\s*:'
 _LINE = re.compile(r'(.+?)[\s,;|]+("?\[\s*[{\]].*?)[\s,;]*')
 _TOOL_FILES = ("filestate.txt", "cache.cach")
 

@@ -33,7 +33,7 @@ def by_file(checked):
         {"oak/monday": "oak", "oak/tuesday": "oak", "elm/monday": "elm"},
         {"oak": "oak", "oak/old": "oak", "elm": "elm"},
         {"oak": "oak", "elm": "elm", "assets": None},
-        {"image": "image", "text": "text"},
+        {"figure": "figure", "table": "table", "text": "text"},
     ],
 )
 def test_folders_that_only_wrap_or_sort_the_images_are_no_classes(tmp_path, classes):
@@ -142,6 +142,10 @@ def test_several_labels_in_one_cell_are_refused(tmp_path, labels):
 def test_a_class_may_have_several_words(tmp_path, labels, files):
     checked = check(tmp_path, [], table("image,label", *(f'"{label}"' for label in labels)) | files)
     assert list(by_file(checked).values()) == labels
+
+
+def test_a_column_that_may_be_the_label_or_one_class_is_refused(tmp_path):
+    assert refusal(check(tmp_path, [], table("file,x,y", "1,0", "0,1", "0,0")), "ambiguous_list").file == "labels.csv"
 
 
 def test_a_table_that_contradicts_the_class_folders_needs_the_format(tmp_path):
