@@ -21,6 +21,7 @@ from models.tasks import PIPELINES
 from tests.support.jobs import Yard
 
 _SMALL_DETR = {"model": {"encoder_layers": 2, "decoder_layers": 3, "queries": 100}, "data": {"image_size": [128, 160]}}
+_SMALL_TEXT = {"text_height": 14, "size_range": [256, 704], "crop_size": 128, "batch_size": 4}
 
 
 def short(epochs: int, data: Json | None = None, **train: object) -> Json:
@@ -35,8 +36,9 @@ SHORTENED: dict[str, tuple[Json, float]] = {
     "deformable_detr": (short(3) | _SMALL_DETR, 0.01),
     "mal": (short(3, {"image_size": 112}, crf_iterations=10), 0.58),
     "segformer": (short(1, {"image_size": [112, 140], "tile": None, "cached_views": 1}, head_epochs=4), 0.3),
-    "ocdnet": (short(3, {"text_height": 12, "size_range": [256, 448], "crop_size": 128, "batch_size": 4}), 0.1),
-    "ocrnet": (short(1, {"image_size": [16, 64], "batch_size": 16}), 0.0),
+    # Text this small needs a milder shrink, or its cores would be thinner than a cell of the map.
+    "ocdnet": (short(5, _SMALL_TEXT) | {"model": {"shrink_ratio": 0.65}}, 0.1),
+    "ocrnet": (short(3, {"image_size": [16, 112], "batch_size": 16}), 0.0),
     "ml_recog": (short(1, {"image_size": 70}), 0.414),
     "re_identification": (short(2, {"image_size": 48, "batch_size": 32}), 0.2),
     "optical_inspection": (short(1, {"image_size": 64}, head_epochs=2), 0.9),
