@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 from models.core.errors import DataError
 from models.core.task import Task
 from models.data.manifest import Sample
-from models.data.names import split_in, split_of_file, stem_of, suffix_of
+from models.data.names import folders_of, names_a_portion, split_in, split_of_file, stem_of, suffix_of
 from models.data.scan import HEAD_BYTES, Reading, Scan, some_of
 
 _EXTRA_NAME = re.compile(
@@ -21,7 +22,7 @@ _TEXT_LABELS = re.compile(r"\.(?:txt|csv|tsv|lst|json|jsonl|ndjson|geojson|manif
 _BINARY_LABELS = re.compile(r"\.(?:xlsx?|ods|mat|parquet|arrow|tfrecords?|record|pkl|pickle|np[yz]|h5|hdf5|shp|sqlite)")
 _LABEL_WORD = re.compile(r"label|annot|ground.?truth|instances|boxes|(?<![a-z])(?:gts?|anns?)(?![a-z])")
 _LABEL_AFFIX = re.compile(r"^(?:gt|truth|labels?)_|[_.](?:gt|labels?|annotations?)$")
-_OTHER_IMAGES = re.compile(r"\.(?:svg|psd|dng|cr[23]|nef|arw|dcm|jxl|jp2|exr)")
+_OTHER_IMAGES = re.compile(r"\.(?:svg|psd|dng|raw|cr[23]|nef|arw|raf|orf|rw2|dcm|nii|fits|jxl|jp2|exr|hdr|tga|pcx|eps)")
 _ARCHIVES = re.compile(r"\.(?:zip|tar|t?gz|bz2|xz|7z|rar)")
 _FILES_PEEKED = 200
 _LONGEST_CLASS_NAME = 255
@@ -32,9 +33,13 @@ def account_for_files(scan: Scan, reading: Reading, task: Task) -> None:
     in_samples = {file.path for sample in reading.samples for file in sample.files.values()}
     unused = scan.unused(in_samples)
     extras = set(filter(_is_extra, unused))
+    # VOC's ImageSets has lists for its other tasks and for each class, and CVAT lists all images as `default`.
+    has_lists = any("imagesets" in folders_of(name) for name in scan.used if stem_of(name) in ("train", "trainval"))
+    lists = (name for name in unused if "imagesets" in folders_of(name))
+    extras |= {name for name in lists if has_lists or stem_of(name) == "default"}
     labels = _label_files(scan, [name for name in unused if name not in extras], reading.samples)
     _check_class_names(scan, reading.classes)
-    _refuse_unread_labels(labels, reading.samples, task)
+    _refuse_unread_labels(labels, reading, task)
     if task.versions.named_classes:
         _note_lost_classes(scan, reading, task, [name for name in unused if name not in extras and name not in labels])
     groups = defaultdict(list)
@@ -70,7 +75,7 @@ def _label_files(scan: Scan, names: list[str], samples: list[Sample]) -> dict[st
     for sample in samples if names else ():
         for key in {stem_of(sample.key), posixpath.basename(sample.key).casefold()}:
             by_name[key].append(sample)
-    found, peeked = {}, 0
+    found, peeked, has_labels = {}, 0, any(sample.label for sample in samples)
     for name in names:
         if namesakes := by_name.get(stem_of(name)) or by_name.get(_LABEL_AFFIX.sub("", stem_of(name))):
             # Splits often number their files alike, and a reader that reported this file knew whose it is not.
@@ -92,7 +97,10 @@ def _label_files(scan: Scan, names: list[str], samples: list[Sample]) -> dict[st
             ]
             # A list of class names has neither numbers nor file names, and labels nothing by itself.
             has_rows = suffix_of(name) not in (".yaml", ".yml") and re.search(r"(?<![a-z])\d|\.(?:jpe?g|png)\b", head)
-            is_failed_export = not head and suffix_of(name) in (".json", ".xml", ".csv")
+            # An export may be empty, or know the images by other names than they have now.
+            is_failed_export = suffix_of(name) in (".json", ".jsonl", ".xml", ".csv", ".tsv") and (
+                not head or (not has_labels and re.search(r"\.(?:jpe?g|png)\b", head))
+            )
             if (
                 mentioned
                 or is_failed_export
@@ -102,8 +110,11 @@ def _label_files(scan: Scan, names: list[str], samples: list[Sample]) -> dict[st
     return found
 
 
-def _refuse_unread_labels(labels: dict[str, list[Sample]], samples: list[Sample], task: Task) -> None:
+def _refuse_unread_labels(labels: dict[str, list[Sample]], reading: Reading, task: Task) -> None:
     """Without these files nothing has a label, most samples have none, or samples would be learnt as background."""
+    samples = reading.samples
+    if labels and reading.format == "folders" and reading.classes and all(map(names_a_portion, reading.classes)):
+        samples, labels = [replace(sample, label=None) for sample in samples], {name: [] for name in labels}
     labelled = {sample.key for sample in samples if sample.label and [] not in sample.label.values()}
     by_suffix = defaultdict(list)
     for name in labels if samples else ():
@@ -142,9 +153,14 @@ def _note_lost_classes(scan: Scan, reading: Reading, task: Task, unused: list[st
     present = {name for sample in reading.samples for name in task.classes_of(sample.label)}
     folders = {posixpath.dirname(sample.key) for sample in reading.samples}
     above_classes = {posixpath.dirname(folder) for folder in folders if posixpath.basename(folder) in present}
+    # One folder alone is no class, but it is one beside another that holds images in a format that can't be read.
+    is_alone = reading.format == "folders" and not present and len(folders) == 1 and "" not in folders
+    above_classes |= set(map(posixpath.dirname, folders)) if is_alone else set()
     for name in unused:
-        folder = posixpath.dirname(name)
-        is_data = name not in scan.lost_labels and not _TEXT_LABELS.fullmatch(suffix_of(name))
+        folder, suffix = posixpath.dirname(name), suffix_of(name)
+        is_data = name not in scan.lost_labels and not _TEXT_LABELS.fullmatch(suffix)
+        if is_alone:
+            is_data = bool(_OTHER_IMAGES.fullmatch(suffix)) and stem_of(folder) not in ("raw", suffix[1:])
         if is_data and folder and folder not in folders and posixpath.dirname(folder) in above_classes:
             files_of[posixpath.basename(folder)].append(name)
     for lost, names in files_of.items():

@@ -9,6 +9,7 @@ import numpy as np
 
 from models.core.task import Task
 from models.data.manifest import Sample
+from models.data.names import stem_of
 from models.data.scan import Reading
 from models.data.thumbnails import (
     colour_changes,
@@ -34,13 +35,19 @@ _FEW_COPIES = 5
 _CHANGE = (
     r"aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped|lr|ud|[hvxy])?|mirror(?:ed)?|rot(?:ated?|ation)?|blur(?:red)?|nois[ey]"
     r"|bright(?:er|ness)?|dark(?:er)?|contrast|gamma|hsv|jitter|gr[ae]y(?:scale)?|crop(?:ped)?|zoom(?:ed)?|scaled"
+    r"|horizontal(?:ly)?|vertical(?:ly)?|random|gaussian|translated?|elastic|sharp(?:en(?:ed)?)?|saturation|hue|clahe"
     r"|shear(?:ed)?|shift(?:ed)?|resized|orig(?:inal)?|(?:another |\d+(?:st|nd|rd|th) )?copy|kopie|copi[ea]|копия|副本"
 )
 _SUFFIX = re.compile(
     r"(?:[_-](?:jpe?g|png|bmp|tiff?|webp))?\.rf\.[0-9a-z]{6,}$"  # Roboflow's
-    rf"|(?:[ _.(-]{{1,3}}|(?<=\d))(?:{_CHANGE})(?:[ _(-]{{0,2}}(?:[\d.]+|[hvxy]|lr|ud|horizontal|vertical))?\)?$"
+    r"|\.(?:jpe?g|png|bmp|tiff?|webp)(?:_[0-9a-f-]{36})?$"  # Augmentor's, or the suffix of the file that was copied
+    rf"|(?:[ _.(-]{{1,3}}|(?<=\d))(?:{_CHANGE})"
+    r"(?:[ _(-]{0,2}(?:[\d.]+(?:_?deg(?:rees)?|_\d+)?|[hvxy]|lr|ud|left_right|top_bottom))?\)?$"
 )
-_PREFIX = re.compile(rf"^(?:copy of |(?:{_CHANGE})(?:_\d{{1,2}}|\d*)[_-])")
+_PREFIX = re.compile(rf"^(?:copy of |(?:{_CHANGE})(?:_\d+(?=_[a-z])|_\d{{1,2}}|\d*)[_-])")
+_FOLDER_MARK = re.compile(rf"[/ _-](?:{_CHANGE})[_-]?\d*(?=/|$)")
+_ADDITION = re.compile(r"(?<=\d)(?:[_-][a-z]*\d{0,4}| ?\(\d+\))$")
+"""What a script may have added to a numbered name. It marks a copy only if the name without it is a sample's too."""
 
 
 def joined(links: Iterable[Link]) -> list[list[int]]:
@@ -66,10 +73,34 @@ def sharing(values: Iterable[Hashable]) -> list[Link]:
 
 
 def _without_marks(stem: str) -> str:
+    if "_original_" in stem:  # Augmentor puts the folder's name and this before the photo's.
+        stem = re.sub(r".+_original_(?=.+\.\w+_[0-9a-f-]{36}$)", "", stem)
     for mark in (_SUFFIX, _PREFIX):
         while (shorter := mark.sub("", stem, count=1)) not in ("", stem):
             stem = shorter
     return stem
+
+
+def _sources(stems: list[str]) -> list[str]:
+    """For each stem, that of the photo which its name says it is a copy of, or else its own."""
+    plain = list(map(_without_marks, stems))
+    known = set(plain)
+    return [shorter if (shorter := _ADDITION.sub("", stem)) in known else stem for stem in plain]
+
+
+def without_copies(samples: list[Sample], originals: list[Sample]) -> list[Sample]:
+    """The samples that are none of the originals, and no edited copy of one by name or by look."""
+    both = [*originals, *samples]
+    stems = [stem_of(each.key) for each in both]
+    sources = _sources(stems)
+    marked = {source for source, stem in zip(sources, stems, strict=True) if source != stem}
+    links = sharing(each.identity for each in both) + sharing(each if each in marked else None for each in sources)
+    if stills := [index for index, each in enumerate(both) if each.main.thumbnail]:
+        pixels = pixels_of([both[index].main.thumbnail for index in stills])
+        pairs = similar_pairs(turned_alike(normalised(pixels)), _SAME_PIXELS)
+        links += np.array(stills)[pairs[colour_changes(pixels, pairs)[1] <= _SAME_COLOUR]].tolist()
+    copies = {index for group in joined(links) if group[0] < len(originals) for index in group}
+    return [sample for index, sample in enumerate(samples, len(originals)) if index not in copies]
 
 
 class Copies:
@@ -85,15 +116,28 @@ class Copies:
         paths = [sample.key.casefold().rpartition("/") for sample in samples]
         self._folders = [folder for folder, _, _ in paths]
         self._stems = [name.rpartition(".")[0] or name for _, _, name in paths]
-        self._sources = [_without_marks(stem) for stem in self._stems]
+        self._sources = _sources(self._stems)
         self.doubtful: set[int] = set()
-        self.links = [link for group in self._by_name() for link in pairwise(group)]
+        by_name = [link for group in self._by_name() for link in pairwise(group)] + self._by_folder()
+        self.links: list[Link] = []
         # A clip's first frame doesn't stand for the clip.
         stills = [
             index for index, each in enumerate(samples) if each.main.thumbnail and each.identity == each.main.sha256
         ]
         if len(stills) > 1:
             self._link_by_look(sorted(stills, key=self._frame), without_background=False)
+        # Names and looks together may chain up a whole class, as when clips number their frames alike. Val would then
+        # get none of it, so only the names count there.
+        chained = {index for group in joined(by_name + self.links) if self._is_a_class(group) for index in group}
+        self.doubtful.update(link[0] for link in self.links if link[0] in chained)
+        self.links = by_name + [link for link in self.links if link[0] not in chained]
+
+    def _by_folder(self) -> list[Link]:
+        """Links such as that of cat/7.jpg and cat/flipped/7.jpg."""
+        plain = {folder: _FOLDER_MARK.sub("", f"/{folder}").strip("/") for folder in set(self._folders)}
+        if len(set(plain.values())) == len(plain):
+            return []
+        return sharing(zip(map(plain.get, self._folders), self._sources, strict=True))
 
     def _by_name(self) -> Iterator[list[int]]:
         """Groups such as 7.jpg and 7_flip.jpg. cat/7.jpg and dog/7_flip.jpg are not one."""

@@ -1,5 +1,6 @@
 """Tables whose rows each name a data file, such as an image, and may give its label and its split."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,14 +9,13 @@ from dataclasses import dataclass, replace
 from models.core.errors import DataError
 from models.data.images import SUFFIXES, has_image_suffix
 from models.data.manifest import Sample
-from models.data.names import split_named, stem_of
+from models.data.names import split_named, split_of_file, splits_side_by_side, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
-from models.data.split_lists import ListedSplits
+from models.data.split_lists import FILE_TITLES, ListedSplits
 from models.data.tables import SPACES, SPLIT_TITLES, Row, Table, content_lines, plain_title, read_table, unquoted
 
 _NEVER_LISTS = re.compile(r"licen[cs]e|readme|credit|attribution|copyright|submission")
-_FILE_TITLES = ("filename", "file", "image", "img", "path", "imagepath", "filepath", "imagename", "name", "id")
 _IMAGE_END = re.compile(rf"""(?:{"|".join(map(re.escape, SUFFIXES))})["']?(?=\s|$)""", re.IGNORECASE)
 _ROWS_SAMPLED = 100
 Find = Callable[[str, str, str], list[str]]
@@ -43,7 +43,7 @@ def read_file_list(index: FileIndex, name: str, label_titles: Sequence[str], pad
 
     def is_data(cells: list[str]) -> bool:
         # In the header `filename,0,1`, the classes are not the images 0.jpg and 1.jpg.
-        if cells and plain_title(cells[0]) in _FILE_TITLES and not is_file(cells[0]):
+        if cells and plain_title(cells[0]) in FILE_TITLES and not is_file(cells[0]):
             return any(map(has_image_suffix, cells))
         return any(has_image_suffix(cell) or is_file(cell) for cell in cells)
 
@@ -57,7 +57,7 @@ def read_file_list(index: FileIndex, name: str, label_titles: Sequence[str], pad
         return [unquoted(text[:end]), text[end:].strip()]
 
     lines = content_lines(index.scan.peek(name), padding)
-    table = read_table(name, lines, is_data, {*_FILE_TITLES, *label_titles, "split"}, "\t;,| ", path_and_rest)
+    table = read_table(name, lines, is_data, {*FILE_TITLES, *label_titles, "split"}, "\t;,| ", path_and_rest)
     sample = table.rows[:_ROWS_SAMPLED] if table else []
     # A column of whole file names wins over one of row numbers that happen to be the files' stems.
     hits = Counter((has_image_suffix(cell), at) for row in sample for at, cell in enumerate(row.cells) if is_file(cell))
@@ -120,14 +120,51 @@ class ListedLabels:
 
 
 def apply_split_tables(scan: Scan, samples: list[Sample]) -> list[Sample]:
-    """Give samples the splits of any table that the task's reader had no use for, such as a metadata.csv."""
+    """Give samples the splits of any table that the task's reader had no use for, such as a metadata.csv.
+
+    If there are still none, lists and folders that have a split among the words of their names give them.
+    """
     index, listed = FileIndex(scan, [sample.key for sample in samples]), ListedLabels(scan)
+    lists = []
     for name in filter(may_be_list, scan.with_suffix(".csv", ".tsv")):
         found = None if name in scan.tables_used else read_file_list(index, name, ["label", "class"])
         if found and found.split_column is not None:
-            listed.add(found, "", index.find, lambda row: "")
+            lists.append(("", found))
+    has_splits = lists or any(sample.split for sample in samples)
+    for split, found in lists if has_splits else _lists_named_after_splits(index):
+        name, was_used = found.table.file, found.table.file in scan.used
+        listed.add(found, split, index.find, lambda row: "")
+        # Its other columns may be the labels that its samples lack. It then counts as unread.
+        if not was_used and found.table.filled_columns(but=(found.file_column, found.split_column)):
+            named = [sample.label for sample in samples if sample.key in listed.splits]
+            if 2 * sum(not label or [] in label.values() for label in named) > len(named):
+                scan.used.discard(name)
     for sample in samples:
-        if sample.split == "train" and (split := listed.splits.get(sample.key)) in ("val", "test"):
+        if sample.split == "train" and (split := listed.splits.get(sample.key, "")) in ("val", "test"):
             message = f"{listed.sources[sample.key]} puts {sample.key} in {split}, but the layout puts it in train."
             raise DataError("conflicting_splits", f"{message} Move the file, or correct the table.", sample.key)
-    return [replace(sample, split=sample.split or listed.splits.get(sample.key, "")) for sample in samples]
+    splits = listed.splits if has_splits or listed.splits else _splits_by_folder(index.files)
+    return [replace(sample, split=sample.split or splits.get(sample.key, "")) for sample in samples]
+
+
+def _lists_named_after_splits(index: FileIndex) -> list[tuple[str, FileList]]:
+    """Unread lists such as train.csv and pets_val.txt, if there is one for each split and not one for each fold."""
+    unread = (name for name in index.scan.names if name not in index.scan.used and may_be_list(name))
+    lists = [
+        (split, found)
+        for name in unread
+        if (split := split_of_file(posixpath.basename(name))) and (found := read_file_list(index, name, []))
+    ]
+    splits = {split for split, _ in lists}
+    return lists if len(splits) == len(lists) and splits - {"train"} else []
+
+
+def _splits_by_folder(names: list[str]) -> dict[str, str]:
+    """By the outermost folders in which the files differ, such as pets_train and pets_test."""
+    folders = {name.rpartition("/")[0] for name in names}
+    shared = posixpath.commonpath(folders or [""])
+    tops = {folder: folder.removeprefix(shared).lstrip("/").partition("/")[0] for folder in folders}
+    splits = splits_side_by_side(set(tops.values()))
+    if not splits or "unlabelled" in splits.values():
+        return {}
+    return {name: splits[tops[name.rpartition("/")[0]]] for name in names}

@@ -42,6 +42,20 @@ def decode_mask(path: Path, max_pixels: int) -> Image.Image:
         return _decoded(stream, max_pixels)
 
 
+def narrowed_mask(path: Path) -> Image.Image | None:
+    """The numbers of a mask with several channels of 16 bits. None if their top bytes, as `decode` gives, will do."""
+    with path.open("rb") as stream, _naming_damage():
+        if not pixels.is_deep(stream):
+            return None
+        values = pixels.deep_values(stream)
+    numbers = values[..., :3]
+    if numbers.max() < 256:
+        return pixels.to_8_bits(values, (0, 255))
+    if (numbers % 257).any() and (numbers == numbers[..., :1]).all():
+        return Image.fromarray(numbers[..., 0])
+    return None
+
+
 def decode_input(path: Path, max_pixels: int) -> tuple[Image.Image, Levels | None]:
     """`decode_mask` for what a network will see. A deep image comes in 8 bits, scaled by itself, with its levels."""
     with path.open("rb") as stream, _naming_damage():

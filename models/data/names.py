@@ -17,6 +17,7 @@ _SPLIT_WORDS = {
 }
 _SPLITS = {word: split for split, words in _SPLIT_WORDS.items() for word in words}
 _SPLIT_NAME = re.compile(r"(?:(?:seg|img|images?|data)[ _-])?([a-z]+?)(?:[ _-]?(?:\d{4}|set|data|images?|list))?")
+_PORTION = re.compile(r"(?:(?:.*[ _-])?(?:batch|shard|chunk|images)|.*images[ _-]part)[ _-]?\d+", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"^(?!(?:19|20)\d{6})[0-9a-f]{8}(?:-|__)")
 """Label Studio starts an uploaded file's name with eight random hexadecimal digits. A date is no such prefix."""
 
@@ -46,6 +47,17 @@ def split_in(path: str, wrapper: PurePosixPath | None = None, any_word: bool = F
 def split_of_file(path: str, wrapper: PurePosixPath | None = None, any_word: bool = False) -> str:
     """The split of a file that holds or lists many samples: from a word of its name, or else as in `split_in`."""
     return _split_among_words(stem_of(path)) or split_in(path, wrapper, any_word)
+
+
+def splits_side_by_side(folders: set[str]) -> dict[str, str]:
+    """The splits of folders such as train and test1, or xray_train and xray_val. Empty unless each names another."""
+    splits = {folder: _split_among_words(folder.rstrip("0123456789")) or "" for folder in folders}
+    return splits if all(splits.values()) and 1 < len(set(splits.values())) == len(splits) else {}
+
+
+def names_a_portion(folder: str) -> bool:
+    """Whether a folder is only one of the pieces that a large dataset comes in, as images_part_2 is."""
+    return bool(_PORTION.fullmatch(folder.strip()))
 
 
 def _split_among_words(name: str) -> str | None:

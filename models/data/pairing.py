@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 
 from models.core.errors import DataError
 from models.data.images import has_image_suffix
-from models.data.names import as_path, folders_of, split_in, split_named, stem_of
+from models.data.names import as_path, before_upload, folders_of, split_in, split_named, stem_of
 from models.data.scan import Scan
 
 Place = tuple[str, ...]
@@ -128,7 +128,8 @@ class FileIndex:
                     names = names[bisect_left(names, home) : bisect_left(names, f"{home}\U0010ffff")] or names
                     names = _preferring(names, lambda name: bool(split) and split_in(name) == split)
                     return _preferring(names, written.as_posix().__eq__)
-        return []
+        original = before_upload(written.name) if written.is_absolute() else written.name
+        return self.find(original, source, split, home) if original != written.name else []
 
     def find_moved(self, text: str, source: str, split: str) -> list[str]:
         """Like `find`, but the file may since have been moved to another folder or saved in another image format."""

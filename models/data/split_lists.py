@@ -5,9 +5,14 @@ from collections.abc import Collection
 from itertools import chain
 from typing import Self
 
+from models.data.images import has_image_suffix
 from models.data.names import folders_of, split_named, stem_of
 from models.data.pairing import FileIndex
 from models.data.scan import Scan
+from models.data.tables import Row, content_lines, read_table
+
+FILE_TITLES = ("filename", "file", "image", "img", "path", "imagepath", "filepath", "imagename", "name", "id")
+_LIST_AFFIX = re.compile(r"^autosplit_|[_-](?:files|ids|names|split)$")
 
 
 class ListedSplits(dict[str, str]):
@@ -40,7 +45,7 @@ def find_split_lists(scan: Scan, subfolder: str = "", labels: Collection[str] = 
     own: list[tuple[str, str]] = []
     others: list[tuple[str, str]] = []
     for name in scan.with_suffix(".txt"):
-        split = "" if stem_of(name) == "trainval" else split_named(stem_of(name))
+        split = "" if stem_of(name) == "trainval" else split_named(_LIST_AFFIX.sub("", stem_of(name)))
         if split is not None and name not in labels:
             folders = folders_of(name)
             (others if folders[-2:-1] == ["imagesets"] and folders[-1] != subfolder else own).append((name, split))
@@ -59,14 +64,23 @@ def _listed_files(index: FileIndex, source: str, split: str) -> list[str]:
         text = text.strip("\"' ").removesuffix(".txt")
         return index.find_moved(text, source, split) or index.find_moved(index.with_zeros(text), source, split)
 
-    found = {}
-    for number, line in enumerate(index.scan.text(source).split("\n"), 1):
-        if names := find(line := line.strip(" \t\xa0,;")):
-            found[number] = names
-        elif line.strip('"') and not line.startswith("#"):
-            # A second word is a flag or a label file. Three or more words may all be names.
-            words = [find(word) for word in re.split(r"[\s,;]+", line)]
-            found[number] = list(chain(*words)) if len(words) > 2 and all(words) else words[0]
+    def named_by(row: Row) -> list[str]:
+        if names := find(row.text.strip(" \t\xa0,;")):
+            return names
+        # Other cells are a row's number, a flag or a label file. Three or more may all be names.
+        cells = [find(cell) for cell in row.cells if cell]
+        if len(cells) > 2 and all(cells) and not titled:
+            return list(chain(*cells))
+        by_suffix = (names for cell in row.cells if has_image_suffix(cell) and (names := find(cell)))
+        return next(by_suffix, None) or find(row[column or 0])
+
+    lines = [(number, line) for number, line in content_lines(index.scan.text(source)) if line[0] != "#" or find(line)]
+    table = read_table(source, lines, lambda cells: any(map(find, cells)), FILE_TITLES, "\t;,| ")
+    column = table.column(FILE_TITLES) if table else None
+    titled, rows = column is not None, {row.line: row for row in table.rows} if table else {}
+    # Above the first row that names a file, a line that is no header names a missing one.
+    found: dict[int, list[str]] = {number: [] for number, _ in lines if not titled}
+    found |= {number: named_by(row) for number, row in rows.items()}
     noun, missing = index.naming.noun, [number for number, names in found.items() if not names]
     if missing and len(missing) == len(found):
         note_unused_list(index.scan, source, noun)

@@ -9,7 +9,8 @@ import torch
 from models.core.job_specs import Distilling
 from models.core.tensors import Tensors
 from models.data.augmentation.draws import Pane
-from models.data.manifest import Sample
+from models.data.copies import without_copies
+from models.data.manifest import SCORED, Sample
 from models.engine.batches import Batch, Feed, as_augmented
 from models.engine.context import TrainContext
 from models.engine.meter import Meter
@@ -69,12 +70,14 @@ class Distillation(Objective):
         super().__init__(context)
         assert context.pipeline.distiller
         self._distiller = context.pipeline.distiller(teacher.config, context.config, settings)
-        self._teacher, self._settings = teacher, settings
+        self._teacher = teacher
+        scored = [sample for split in SCORED for sample in context.dataset.split(split)]
+        self._unlabelled = without_copies(context.dataset.split("unlabelled"), scored) if settings.unlabelled else []
         teacher.network.eval().requires_grad_(False)
         teacher.examples.recipe = context.examples.recipe
 
     def samples(self) -> list[Sample]:
-        return super().samples() + (self._context.dataset.split("unlabelled") if self._settings.unlabelled else [])
+        return super().samples() + self._unlabelled
 
     def prepare(self, items: list[Item]) -> None:
         self._teacher.cache_features(items, None)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from models.data.manifest import Sample
+from models.data.manifest import SCORED, Sample
 from models.data.samples import note_conflicting_copies
 from models.data.scan import Scan
 
@@ -44,11 +44,26 @@ def why_unscorable(samples: list[Sample]) -> str | None:
 
 def with_queries(scan: Scan, samples: list[Sample]) -> list[Sample]:
     """If there is no val split and most references are of classes that train lacks, make them the queries too."""
+    samples = _without_own_matches(scan, samples)
     references, trained = _classes(samples, "reference"), set(_classes(samples, "train"))
     if _classes(samples, "val") or not trained or 2 * sum(name in trained for name in references) >= len(references):
         return samples
     scan.note("info", "split_made", None, "There are no queries, so each reference is matched with the others.")
     return [replace(sample, split="val") if sample.split == "reference" else sample for sample in samples]
+
+
+def _without_own_matches(scan: Scan, samples: list[Sample]) -> list[Sample]:
+    """A query that is also a reference would find itself, unless its camera rules that match out."""
+    references = {sample.main.sha256: sample.key for sample in samples if sample.split == "reference"}
+    kept = []
+    for sample in samples:
+        twin = references.get(sample.main.sha256)
+        if twin and sample.split in SCORED and sample.label and "camera" not in sample.label:
+            message = f"The same file is the reference {twin}, and would find itself. So this query is left out."
+            scan.note("warning", "split_leak", sample.key, message)
+        else:
+            kept.append(sample)
+    return kept
 
 
 def note_oddities(scan: Scan, samples: list[Sample]) -> None:
@@ -61,12 +76,6 @@ def note_oddities(scan: Scan, samples: list[Sample]) -> None:
             scan.note("warning", "query_without_match", query.key, message)
     queries_last = sorted(filter(lambda sample: sample.label, samples), key=lambda sample: sample.split == "val")
     note_conflicting_copies(scan, queries_last, "class")
-    first: dict[str, Sample] = {}
-    for sample in queries_last:
-        twin = first.setdefault(sample.main.sha256, sample)
-        if (twin.split, sample.split) == ("reference", "val") and "camera" not in sample.label:
-            message = f"The same file is the reference {twin.key}, which flatters the score. Remove one."
-            scan.note("warning", "split_leak", sample.key, message)
     sizes = Counter(_classes(samples, "train")).most_common()
     if sizes and sizes[0][1] >= _IMBALANCE * sizes[-1][1]:
         counts = " and ".join(f"{count} of '{name}'" for name, count in (sizes[0], sizes[-1]))

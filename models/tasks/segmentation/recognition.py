@@ -1,7 +1,10 @@
 """How a dataset is recognised as one for segmentation."""
 
 import re
+from contextlib import suppress
 
+from models.data.images import UnreadableImage, decode
+from models.data.pixels import to_rgb
 from models.data.recognition import Evidence, Listing, Strength
 from models.tasks.detection.recognition import drawn_shapes
 
@@ -10,6 +13,7 @@ _MASK_FOLDER = re.compile(rf"(.*[ _-])?({_MASK_WORDS})|.*annot(ations?)?")
 _IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images?|imgs?|img_dir|jpegimages|frames|rgb|leftimg8bit|photos|inputs?)")
 _MASK_AFFIX = re.compile(rf"[ _.-](gtfine_label(train)?ids|{_MASK_WORDS}|l|m|p)$|^(mask|label|gt)[ _-]?")
 _IMAGE_AFFIX = re.compile(r"[ _.-](image|img|leftimg8bit|rgb|sat)$|^(image|img)[ _-]?")
+_MOST_COLOURS = 64
 
 
 def evidence(files: Listing) -> Evidence | None:
@@ -36,6 +40,21 @@ def evidence(files: Listing) -> Evidence | None:
         for name, path in images
         if path.name == "label.png" and name.removesuffix(path.name) + "img.png" in files.images  # LabelMe's export.
     ]
+    masks = masks or _flat_namesakes(files, in_mask_folder)
     if files.are_many(masks):
         return Evidence(Strength.LABELS, "masks named after its images", masks[0])
     return drawn_shapes(files, boxes=False)
+
+
+def _flat_namesakes(files: Listing, candidates: set[str]) -> list[str]:
+    """Where the pictures' folder has any name, as a class's does, masks show by having few colours and photos many."""
+
+    def is_flat(name: str) -> bool:
+        with suppress(UnreadableImage):
+            return bool(to_rgb(decode(files.scan.path(name), files.scan.limits.image_pixels)).getcolors(_MOST_COLOURS))
+        return False
+
+    photos = {path.stem: name for name, path in files.images.items() if name not in candidates} if candidates else {}
+    masks = sorted(name for name in candidates if files.images[name].stem in photos)
+    are_masks = all(is_flat(name) and not is_flat(photos[files.images[name].stem]) for name in masks[:3])
+    return masks if are_masks else []

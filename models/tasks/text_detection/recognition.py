@@ -19,6 +19,8 @@ def evidence(files: Listing) -> Evidence | None:
         for name in files.ending_in(".txt", ".csv")
         if re.sub(r"^(gt|truth)_", "", files.paths[name].stem) in files.stems or "gt" in files.paths[name].parts
     ]
+    # DOTA's rotated boxes, in labelTxt/, look like outlines with their words.
+    texts = [name for name in texts if "labeltxt" not in files.paths[name].parts]
     if files.are_many(texts) and files.mostly_match(texts, f"{_FOUR_CORNERS}|{_TWO_CORNERS_AND_WORD}"):
         return Evidence(Strength.LABELS, "outlines in a text file for each image", texts[0])
     return None

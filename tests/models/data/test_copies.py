@@ -61,6 +61,8 @@ def assert_whole_photos(folder, name, image, copies):
         ["{}", "{}_aug1", "{}_aug_12", "aug_0_{}", "{}-augmented"],
         ["IMG_{}_orig", "IMG_{}_flip", "IMG_{}_hflip_rot90", "IMG_{}_rotated_-15", "flipped_IMG_{}", "IMG_{}_flip_h"],
         ["part {}", "part {} (copy)", "part {} - Copy (2)", "part {} copy 2", "Copy of part {}", "part {} - Kopie"],
+        ["p{}", "p{}_0", "p{}_v2", "p{} (1)", "p{}_aug_0_4711", "p{}_rotated_30deg", "p{}_horizontal_flip"],
+        ["p{}", "aug_4711_p{}", "a_original_p{}.jpg_d0e1f2a3-1b2c-4d5e-8f90-0123456789ab", "augmented/p{}"],
     ],
 )
 def test_copies_are_known_by_name(tmp_path, names):

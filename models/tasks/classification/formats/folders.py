@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.data.names import split_named
+from models.data.names import names_a_portion, split_named, splits_side_by_side
 from models.data.scan import HEAD_BYTES, Scan
 from models.data.spelling import folded
 from models.tasks.classification.task import ClassFolder
@@ -18,7 +18,7 @@ Folders = dict[str, tuple[str, ...]]
 NAME_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "labels.txt")
 _CONTAINERS = {"images", "image", "img", "imgs", "data", "jpegimages"}
 _OF_OTHER_TASKS = {"masks", "labels", "annotations", "segmentationclass"}
-_ILLUSTRATIONS = re.compile(r"images?|imgs?|assets|docs?|figures?|figs|readme.*", re.IGNORECASE)
+_ILLUSTRATIONS = re.compile(r"images?|imgs?|assets|docs?|figures?|figs|readme.*|no_label", re.IGNORECASE)
 _BATCH = re.compile(
     r"(?:batch|part|set|fold|shard|lot|run|session|day|week|cam|camera|person|subject|clip|video|v)[ _-]?\d+|"
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:19|20)\d\d(?:[ _.-]?\d\d){1,2}|(?:.*[ _-])?data(?:set)?s?",
@@ -44,7 +44,7 @@ class Placed:
 
 def _names_a_batch(folder: str) -> bool:
     """Whether a folder's name says when or in what lot its files were made, and not what they show."""
-    return bool(_BATCH.fullmatch(folder.strip()))
+    return bool(_BATCH.fullmatch(folder.strip())) or names_a_portion(folder)
 
 
 def place_by_folder(scan: Scan, level: ClassFolder, names: list[str] | None = None) -> dict[str, Placed]:
@@ -52,6 +52,8 @@ def place_by_folder(scan: Scan, level: ClassFolder, names: list[str] | None = No
     paths = {name: (scan.wrapper / name).parent.parts for name in names or scan.image_names}
     shared = PurePosixPath(posixpath.commonpath(["/".join(parts) for parts in paths.values()])).parts
     below = {name: parts[len(shared) :] for name, parts in paths.items()}
+    if splits := splits_side_by_side({parts[0] for parts in below.values() if parts}):
+        below = {name: parts and (splits[parts[0]], *parts[1:]) for name, parts in below.items()}
     tops = {parts[0].lower() for parts in below.values() if parts}
     if tops & _OF_OTHER_TASKS and tops <= _OF_OTHER_TASKS | _CONTAINERS:
         message = f"The folders {' and '.join(sorted(tops))} look like images with masks, not like classes."

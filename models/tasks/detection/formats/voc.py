@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import PurePosixPath
 from xml.etree.ElementTree import Element
 
@@ -46,8 +47,7 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
 def parse(scan: Scan, source: str, outer: str) -> Element:
     """An XML file whose root is `outer`, with its tags in lower case."""
     raw = scan.content(source)
-    # The parser itself can't read declared encodings of several bytes a character, such as GBK.
-    text = raw.decode(declared[1].decode()) if (declared := _ENCODING.match(raw)) else scan.text(source)
+    text = _declared_text(raw, declared[1].decode()) if (declared := _ENCODING.match(raw)) else scan.text(source)
     # Tools write paths and class names without escaping them.
     text = _BARE_AMPERSAND.sub(lambda match: match[1] or "&amp;", _DECLARATION.sub("", text, count=1))
     root: Element = fromstring(text.replace("&nbsp;", " "))
@@ -56,6 +56,20 @@ def parse(scan: Scan, source: str, outer: str) -> Element:
     if root.tag != outer:
         raise ValueError(f"its outer element is <{root.tag}>, not <{outer}>")
     return root
+
+
+def _declared_text(raw: bytes, encoding: str) -> str:
+    """Editors save as UTF-8 and leave the declaration as it was.
+
+    Text of one byte a character is hardly ever valid UTF-8 too. Text of two, such as GBK, may be so by chance, but
+    then gives none of the Asian characters that such a file is declared for.
+    """
+    with suppress(UnicodeDecodeError):
+        text = raw.decode()
+        has_one_byte_each = len(bytes(range(161, 255)).decode(encoding, "replace")) == 94
+        if has_one_byte_each or max(text) >= "\u3000":
+            return text
+    return raw.decode(encoding)
 
 
 def _annotation(item: Element, where: str, source: str) -> Annotation:

@@ -5,9 +5,11 @@ of each value in the mask. Values that it leaves out are ignored. `pixels` count
 """
 
 from collections import Counter
+from io import BytesIO
 
 from models.core.contract import Json
 from models.core.errors import DataError
+from models.data.images import narrowed_mask
 from models.data.manifest import File, Sample
 from models.data.samples import rarest
 from models.data.scan import Reading, Scan
@@ -44,10 +46,10 @@ def _read_masks(scan: Scan, format: str | None, options: SegmentationOptions, fo
     if format and format != found and any(pair.mask for pair in pairs):
         raise DataError("wrong_format", f"The files are laid out as {found}, not as {format}. Leave out the format.")
     images = {pair: image for pair in pairs if (image := scan.image(pair.image))}
-    surveys = {}
+    surveys, stored = {}, {}
     for pair, image in images.items():
         if pair.mask and (seen := _survey(scan, pair.mask, pair.image, image)):
-            surveys[pair.mask] = seen
+            surveys[pair.mask], stored[pair.mask] = seen
     if not surveys:
         if any(pair.mask for pair in pairs):
             return Reading(found, [], [])
@@ -61,7 +63,7 @@ def _read_masks(scan: Scan, format: str | None, options: SegmentationOptions, fo
         if pair.mask is None:
             samples.append(Sample(pair.image, {"image": image}))
         elif pair.mask in surveys:
-            files = {"image": image, "mask": scan.file(pair.mask, (image.width, image.height))}
+            files = {"image": image, "mask": scan.file(stored[pair.mask], (image.width, image.height))}
             samples.append(Sample(pair.image, files, meaning.labels[pair.mask], pair.split))
     return _reading(scan, found, samples, meaning)
 
@@ -77,12 +79,16 @@ def _reading(scan: Scan, format: str, samples: list[Sample], meaning: Meaning) -
     return Reading(format, meaning.classes, samples, details, lambda sample: rarest(sample.label["pixels"], pixels))
 
 
-def _survey(scan: Scan, name: str, image_name: str, image: File) -> Survey | None:
+def _survey(scan: Scan, name: str, image_name: str, image: File) -> tuple[Survey, str] | None:
+    """With the name of the file to store as the mask."""
     mask = scan.decode(name)
     if mask is None:
         return None
     if mask.size == (image.width, image.height):
-        return survey(name, mask)
+        if len(mask.getbands()) > 1 and (narrowed := narrowed_mask(scan.path(name))):
+            narrowed.save(content := BytesIO(), "PNG")
+            return survey(name, narrowed), scan.extract(name, "values.png", content.getvalue())
+        return survey(name, mask), name
     turned = mask.size == (image.height, image.width)
     fix = "Turn the mask as the image's EXIF data turns it." if turned else "Save both at one size."
     message = f"The mask is {mask.width}x{mask.height}, but {image_name} is {image.width}x{image.height}. {fix}"

@@ -16,7 +16,7 @@ _MASK_WORDS = (
     "segmentations?|segmentationclass(?:png|aug)?"
 )
 _IMAGE_WORDS = "images?|imgs?|jpegimages|leftimg8bit|photos?|pictures?|frames?|inputs?|rgb"
-_MASK_FOLDER = re.compile(rf"(?:^|[ _.-]|(?<=train)|(?<=val)|(?<=test))(?:{_MASK_WORDS})(?=$|[ _.-])")
+_MASK_FOLDER = re.compile(rf"(?:^|[ _.-]|(?<=train)|(?<=val)|(?<=test)|(?<=default))(?:{_MASK_WORDS})(?=$|[ _.-])")
 _IMAGE_FOLDER = re.compile(rf"(?:^|[ _.-])(?:{_IMAGE_WORDS})(?=$|[ _.-])")
 _MASK_AFFIX = re.compile(
     rf"[ _.-](?:gt(?:fine|coarse)_label(?:train)?ids|{_MASK_WORDS}|l|m|p)$|^(?:{_MASK_WORDS})[ _-]?"
