@@ -20,6 +20,12 @@ from store.values import to_json
 
 Row = sa.Row[Any]
 
+_APPLICATION = "tuneyard"
+_END_FROZEN_SESSIONS = sa.text(
+    """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND application_name = :application
+    AND state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - make_interval(secs => :seconds)"""
+)
 _STATE_LOCK = int.from_bytes(b"tuneyard", "big")
 _SQLITE_WAIT_SECONDS = 60
 
@@ -74,6 +80,7 @@ class Database:
                 "tcp_user_timeout": 30_000,
             }
             options = {name: value for name, value in defaults.items() if name not in url.query}
+            options["application_name"] = _APPLICATION
         # Reads then cost one round trip, and `write` begins its transactions itself.
         self.engine = sa.create_engine(
             url,
@@ -129,6 +136,15 @@ class Database:
             if not self.is_sqlite:
                 db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_STATE_LOCK})")
             yield db
+
+    def end_frozen_sessions(self) -> None:
+        """Free the locks of our processes that froze halfway through sending a batch of statements.
+
+        Postgres counts such a session as active, so none of its timeouts applies.
+        """
+        if not self.is_sqlite:
+            with self.read() as db:
+                db.execute(_END_FROZEN_SESSIONS, {"application": _APPLICATION, "seconds": self._idle_seconds})
 
 
 def _url(settings: Settings) -> sa.URL:

@@ -64,6 +64,7 @@ class Reconciler:
         with self._store.db.read() as db:
             now, found = db.execute(sa.select(NOW, _expired(jobs).exists() | _expired(workers).exists())).one()
         if self._leases.trusted(now) and found:
+            self._store.db.end_frozen_sessions()
             recover_expired(self._store)
 
 

@@ -34,6 +34,11 @@ def test_an_installed_copy_trains_from_a_folder_that_has_its_own_models(package,
     assert next(installed.glob("tuneyard-*/licenses/LICENSE")).read_text() == (ROOT / "LICENSE").read_text()
     assert expected >= {Path("service/web/index.html"), Path("migrations/env.py")}
 
+    if package is git_url:  # It has the very files of the wheel, which is the one that trains.
+        assert run_cli(
+            "--version", home=tmp_path, cwd=tmp_path, command=[environment / "bin/tuneyard"], PYTHONPATH=""
+        ).stdout
+        return
     for name in ("models", "store", "workers"):
         (work / name).mkdir(parents=True)
         (work / name / "__init__.py").write_text("raise RuntimeError('This is the user\\'s own package.')")

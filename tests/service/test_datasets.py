@@ -116,7 +116,7 @@ def test_a_dry_run_checks_the_fields_and_stores_nothing(shared):
         ({"name": "n" * 256}, "invalid_request", "name", "255"),
         ({"options": "{"}, "invalid_json", "options", "Not valid JSON"),
         ({"options": "[]"}, "invalid_request", "options", "JSON object"),
-        ({"options": '{"val_fracton": 0.1}'}, "invalid_request", "options.val_fracton", "'val_fraction'"),
+        ({"options": '{"val_fracton": 0.1}'}, "invalid_request", "options.val_fracton", "'options.val_fraction'"),
         ({"options": '{"remove": ["a.png"]}'}, "invalid_request", "options.remove", "base_id"),
         ({"options": '{"group_by": "(lot"}'}, "invalid_request", "options.group_by", "regular expression"),
         ({"path": "flowers"}, "invalid_request", "file", "either a file or a path"),

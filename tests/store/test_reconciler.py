@@ -1,5 +1,8 @@
 """Taking jobs back from workers that have gone."""
 
+from contextlib import suppress
+
+import psycopg
 import pytest
 
 from store import datasets, jobs, outputs, reconciler, tables
@@ -70,3 +73,23 @@ def test_a_running_reconciler_recovers_jobs_workers_and_space(open_store, projec
         until(lambda: rows(store, tables.workers) == rows(store, tables.blob_chunks) == [], "the clean-up")
     finally:
         upkeep.stop()
+
+
+@pytest.mark.parametrize("settings", ["postgres"], indirect=True)
+def test_a_job_is_taken_from_a_worker_that_froze_halfway_through_a_batch_of_statements(open_store, project, dataset):
+    store, frozen = open_store(lease_seconds=1), open_store(lease_seconds=1)
+    id = submit(store, project, dataset)
+    claim(frozen)
+    with frozen.db.read() as db:
+        connection, upkeep = db.connection.driver_connection, Reconciler(store)
+        upkeep.start()
+        try:
+            with suppress(psycopg.OperationalError), connection.pipeline():
+                connection.execute("BEGIN")
+                connection.execute("SET LOCAL idle_in_transaction_session_timeout = 100")
+                connection.execute("SELECT id FROM jobs WHERE id = %s FOR UPDATE", [id]).fetchone()
+                until(lambda: jobs.get(store, project, id).status == "queued", "the job to be requeued", 30)
+        finally:
+            upkeep.stop()
+            db.invalidate()
+    assert jobs.get(store, project, id).status == "queued"

@@ -48,7 +48,8 @@ def test_each_picture_is_decoded_once_and_the_report_says_where_the_time_went(co
     decoded, load = [], datasets.load_rgb
     monkeypatch.setattr(datasets, "load_rgb", lambda path, scale: decoded.append(path) or load(path, scale))
     done = colours.run("train", {"preset": "tiny"})
-    assert len(decoded) == 33 + len(done.report["worst"])
+    # The 24 training pictures are also looked at once beforehand, to see whether a mirror changes their class.
+    assert len(decoded) == 24 + 33 + len(done.report["worst"])
     training = done.report["training"]
     assert {"setup", "data", "steps", "validation", "saving"} <= {
         name for name, spent in training["seconds"].items() if spent
