@@ -1,4 +1,4 @@
-"""Trains every `accurate` preset on its public dataset, shortened to a few minutes of one core, to see that it learns.
+"""Trains every `accurate` preset on its public dataset, shortened for a CPU, to see that it learns.
 
 python -m benchmarks.accurate DATA [PIPELINE ...] [--threads N] [--whole --device cuda:0]
 

@@ -43,12 +43,12 @@ class Trial:
 
 TRIALS = (
     Trial("classification", "flowers", {"top1": at_least(0.92)}, {"top1": 0.95}, None),
-    Trial("fcos", "bccd-coco", {"map50": at_least(0.80), "map": at_least(0.48)}, {"map50": 0.879, "map": 0.515}, 3),
-    Trial("dino", "bccd-coco", {"map50": at_least(0.65)}, {"map50": 0.765, "map": 0.452}, 20),
-    Trial("deformable_detr", "bccd-coco", {"map50": at_least(0.50)}, {"map50": 0.722, "map": 0.432}, 20),
-    Trial("segformer", "camvid", {"miou": at_least(0.58)}, {"miou": 0.593}, 4),
-    Trial("ocdnet", "sroie-text-detection", {"hmean": at_least(0.75)}, {"hmean": 0.916}, 15),
-    Trial("ocrnet", "sroie-text-recognition", {"word_accuracy": at_least(0.80)}, {"word_accuracy": 0.843}, 15),
+    Trial("fcos", "bccd-coco", {"map50": at_least(0.80), "map": at_least(0.48)}, {"map50": 0.889, "map": 0.510}, 3),
+    Trial("dino", "bccd-coco", {"map50": at_least(0.65)}, {"map50": 0.774, "map": 0.448}, 20),
+    Trial("deformable_detr", "bccd-coco", {"map50": at_least(0.50)}, {"map50": 0.727, "map": 0.439}, 20),
+    Trial("segformer", "camvid", {"miou": at_least(0.58)}, {"miou": 0.595}, 4),
+    Trial("ocdnet", "sroie-text-detection", {"hmean": at_least(0.75)}, {"hmean": 0.918}, 15),
+    Trial("ocrnet", "sroie-text-recognition", {"word_accuracy": at_least(0.80)}, {"word_accuracy": 0.846}, 15),
     Trial(
         "ml_recog",
         "grocery-retrieval",
@@ -58,16 +58,16 @@ TRIALS = (
     ),
     Trial("re_identification", "omniglot-reid", {"rank1": at_least(0.85)}, {"rank1": 0.898}, 15),
     Trial("optical_inspection", "deeppcb-pairs", {"auc": at_least(0.97)}, {"auc": 0.9999}, 15, noise=0.005),
-    Trial("mal", "coco-sample", {"gain_over_box": at_least(0.08)}, {"miou": 0.675}, 15),
-    Trial("action_recognition", "utd-mhad-depth-videos", {"top1": at_least(0.80)}, {"top1": 0.866}, 20),
+    Trial("mal", "coco-sample", {"gain_over_box": at_least(0.08)}, {"miou": 0.672}, 15),
+    Trial("action_recognition", "utd-mhad-depth-videos", {"top1": at_least(0.80)}, {"top1": 0.882}, 20),
     # The noise is one of the 32 val clips.
     Trial("action_recognition", "weizmann-actions", {"top1": at_least(0.85)}, {"top1": 1.0}, 20, noise=1 / 32),
-    Trial("pose_classification", "utd-mhad-skeleton", {"top1": at_least(0.85)}, {"top1": 0.942}, 20),
+    Trial("pose_classification", "utd-mhad-skeleton", {"top1": at_least(0.85)}, {"top1": 0.944}, 20),
     Trial(
         "pointpillars",
         "kitti-lidar",
         {"train_car_ap_bev": at_least(0.70)},
-        {"train_car_ap_bev": 0.870, "ap_bev": 0.354},
+        {"train_car_ap_bev": 0.895, "ap_bev": 0.354},  # The second is the best so far, and above the docs'.
         20,
     ),
 )
