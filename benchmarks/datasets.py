@@ -56,7 +56,7 @@ TRIALS = (
         {"precision_at_1": 0.708},
         15,
     ),
-    Trial("re_identification", "omniglot-reid", {"rank1": at_least(0.85)}, {"rank1": 0.898}, 15),
+    Trial("re_identification", "omniglot-reid", {"rank1": at_least(0.85)}, {"rank1": 0.891}, 15),
     Trial("optical_inspection", "deeppcb-pairs", {"auc": at_least(0.97)}, {"auc": 0.9999}, 15, noise=0.005),
     Trial("mal", "coco-sample", {"gain_over_box": at_least(0.08)}, {"miou": 0.672}, 15),
     Trial("action_recognition", "utd-mhad-depth-videos", {"top1": at_least(0.80)}, {"top1": 0.882}, 20),
