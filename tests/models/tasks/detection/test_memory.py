@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 from tests.support.boxes import detection_set
 
@@ -23,10 +22,10 @@ print(json.dumps(peaks))
 """
 
 
-def test_peak_memory_stays_flat_with_ten_times_the_images(tmp_path):
+def test_peak_memory_stays_flat_with_ten_times_the_images(request, tmp_path):
     folders = [detection_set(tmp_path / str(count), count, count // 4, (32, 24)) for count in (64, 640)]
     command = [sys.executable, "-c", PEAKS, *folders]
-    ran = subprocess.run(command, cwd=Path(__file__).parents[3], stdout=subprocess.PIPE, check=True)
+    ran = subprocess.run(command, cwd=request.config.rootpath, stdout=subprocess.PIPE, check=True)
     small, large = json.loads(ran.stdout)
     # The 720 more images come to 135 MiB as float inputs, and 45 MiB as features.
     assert large - small < 40
