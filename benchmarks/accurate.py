@@ -40,7 +40,7 @@ SHORTENED: dict[str, tuple[Json, float]] = {
     "ocdnet": (short(5, _SMALL_TEXT) | {"model": {"shrink_ratio": 0.65}}, 0.1),
     "ocrnet": (short(3, {"image_size": [16, 112], "batch_size": 16}), 0.0),
     "ml_recog": (short(1, {"image_size": 70}), 0.414),
-    "re_identification": (short(2, {"image_size": 48, "batch_size": 32}), 0.2),
+    "re_identification": (short(6, {"image_size": 48, "batch_size": 32}), 0.2),
     "optical_inspection": (short(1, {"image_size": 64}, head_epochs=2), 0.9),
     "action_recognition": (short(6, {"image_size": 64, "frames": 6, "batch_size": 8}), 0.25),
     "pose_classification": (short(8, {"frames": 24, "batch_size": 32}), 0.2),

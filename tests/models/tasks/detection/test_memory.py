@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -25,7 +26,9 @@ print(json.dumps(peaks))
 def test_peak_memory_stays_flat_with_ten_times_the_images(request, tmp_path):
     folders = [detection_set(tmp_path / str(count), count, count // 4, (32, 24)) for count in (64, 640)]
     command = [sys.executable, "-c", PEAKS, *folders]
-    ran = subprocess.run(command, cwd=request.config.rootpath, stdout=subprocess.PIPE, check=True)
+    # Large blocks then go back to the system once freed, so the peak doesn't depend on how the heap is fragmented.
+    settings = os.environ | {"MALLOC_MMAP_THRESHOLD_": "131072"}
+    ran = subprocess.run(command, cwd=request.config.rootpath, env=settings, stdout=subprocess.PIPE, check=True)
     small, large = json.loads(ran.stdout)
     # The 720 more images come to 135 MiB as float inputs, and 45 MiB as features.
     assert large - small < 40
