@@ -32,6 +32,14 @@ class Interrupted(Exception):
         self.out_of_memory = out_of_memory
 
 
+class NoRoom(Exception):
+    """The worker's disk can't hold what the attempt needs, even with an empty cache. The job is not at fault."""
+
+    def __init__(self, needed: int) -> None:
+        super().__init__(f"The attempt needs {needed} bytes of the worker's disk.")
+        self.needed = needed
+
+
 class Lease:
     """The worker's other threads write what they learn here, and the attempt's thread acts on it in `check`."""
 
