@@ -28,10 +28,9 @@ def supervise(
 
     `handlers` reply to the messages that the process waits on, by kind.
     """
-    memory_kills = memory.kills()
     outcome: wire.Message = ["died"]
     asked = False
-    with closing(Child(server)) as child:
+    with closing(Child(server)) as child, memory.watching(child) as memory_ran_out:
         lease.child = child
         child.send("payload", payload)
         while not child.ended:
@@ -64,7 +63,7 @@ def supervise(
         raise lease.interruption()
     if child.lease_lapsed:
         raise Interrupted("lease_lapsed", "The worker could not renew its lease in time, and so ended the attempt.")
-    raise _crash(outcome, child.status, reports.crash_output(), memory.kills() > memory_kills)
+    raise _crash(outcome, child.status, reports.crash_output(), memory_ran_out())
 
 
 def _crash(outcome: wire.Message, status: int | None, output: str, memory_ran_out: bool) -> Interrupted:

@@ -5,12 +5,28 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from models.core.errors import JobError, LoaderStalled, Stopped
 
 
 def preload():
     pass
+
+
+def hold(shared, private, processes, reporter):
+    """Start processes that share some MiB, as loaders do, and that each fill some more of their own."""
+    kept = [b"x" * (shared << 20)]
+    done, tell = os.pipe()
+    for _ in range(processes):
+        if os.fork() == 0:
+            kept.append(b"y" * (private << 20))
+            os.write(tell, b".")
+            time.sleep(600)
+            os._exit(0)
+        os.read(done, 1)
+    reporter.event("holding", "")
+    return kept
 
 
 def work(payload, reporter):
@@ -25,6 +41,10 @@ def work(payload, reporter):
             while not reporter.should_stop():
                 time.sleep(0.01)
             raise Stopped
+        case "hold":
+            _kept = hold(payload["shared"], payload["private"], payload["processes"], reporter)
+            while not Path(payload["until"]).exists():
+                time.sleep(0.01)
         case "print":
             sys.stdout.buffer.write(payload["text"].encode() * payload["times"] + b"\xff\0")
         case "exit":
