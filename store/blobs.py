@@ -14,9 +14,9 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
-from store.backends import InFolder, Location
+from store.backends import Location
 from store.database import NOW
-from store.errors import CorruptBlob, Misconfigured, NotFound, StoreError, Unavailable
+from store.errors import CorruptBlob, NotFound, StoreError, Unavailable
 from store.handle import Store
 from store.tables import blob_refs as refs
 from store.tables import blobs, loose_blobs
@@ -111,18 +111,6 @@ class Upload(AbstractContextManager["Upload"]):
         chunk = self._cipher.seal(len(self._checksums) // 4, chunk)
         self._checksums += _checksum(chunk)
         self._sink.add(chunk)
-
-
-def check_folder(store: Store) -> None:
-    """Refuse a blob folder that seems not to be mounted: what is written there, no other process could read."""
-    backend = store.backends.for_writing
-    if not isinstance(backend, InFolder) or (backend.folder.is_dir() and any(backend.folder.iterdir())):
-        return
-    with store.db.read() as db:
-        stored = sa.select(blobs.c.id).where(blobs.c.backend == backend.name).limit(1)
-        if sa.inspect(db).has_table(blobs.name) and db.scalar(stored):  # `doctor` may ask before the first migration.
-            advice = "Mount it, or correct TUNEYARD_BLOB_URL. If they are lost for good, put any file in the folder."
-            raise Misconfigured(f"The database lists stored files, but {backend.folder} has none. {advice}")
 
 
 def unknown_keys(store: Store) -> list[str]:

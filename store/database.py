@@ -64,12 +64,13 @@ class Database:
         url = _url(settings)
         self.is_sqlite = url.get_backend_name() == "sqlite"
         self.name = url.render_as_string(hide_password=True).partition("?")[0]
+        self.folder = Path(url.database or "").parent if self.is_sqlite else None
         self._idle_seconds = max(5.0, settings.lease_seconds / 2)
         # SQLite waits for its own lock by polling, with growing pauses. A thread that waits for this one wakes at once.
         self._write_lock = threading.Lock() if self.is_sqlite else nullcontext()
         options: dict[str, Any]
-        if self.is_sqlite:
-            _make_folder(Path(url.database or "").parent)
+        if self.folder:
+            _make_folder(self.folder)
             options = {"timeout": _SQLITE_WAIT_SECONDS, "check_same_thread": False}
         else:
             # Without these, a host that vanishes holds a thread for the quarter of an hour that TCP takes to give up.

@@ -53,6 +53,12 @@ class Unavailable(StoreError):
     code = "unavailable"
 
 
+class StoreMissing(Unavailable):
+    """This process doesn't see the store that holds the blobs: a folder is not mounted, or an address is wrong."""
+
+    code = "store_missing"
+
+
 class StorageFull(StoreError):
     code = "storage_full"
 

@@ -15,7 +15,9 @@ _VACUUM_PAGES = 8192
 
 def collect(store: Store) -> bool:
     """Collect one batch of garbage, and say whether there was any."""
-    return any([_release_files(store), _expire_unreferenced(store), _delete_loose(store), _shrink_sqlite(store)])
+    found = [_release_files(store), _expire_unreferenced(store), _shrink_sqlite(store)]
+    # The database comes first, so that its space is freed even while a folder or bucket is missing.
+    return any(found + [_delete_loose(store, name) for name in sorted(store.backends.names)])
 
 
 def _release_files(store: Store) -> bool:
@@ -53,15 +55,14 @@ def _expire_unreferenced(store: Store) -> bool:
     return bool(ids)
 
 
-def _delete_loose(store: Store) -> bool:
-    due = (loose_blobs.c.delete_at <= NOW, loose_blobs.c.backend.in_(store.backends.names))
+def _delete_loose(store: Store, backend: str) -> bool:
+    due = (loose_blobs.c.delete_at <= NOW, loose_blobs.c.backend == backend)
     with store.db.read() as db:
         rows = db.execute(sa.select(loose_blobs).where(*due).limit(_BATCH)).all()
-    for name in {row.backend for row in rows}:
-        locations = [Location(row.project_id, row.id) for row in rows if row.backend == name]
-        store.backends.named(name).delete(locations)
+    if rows:
+        store.backends.named(backend).delete([Location(row.project_id, row.id) for row in rows])
         with store.db.write() as db:
-            db.execute(loose_blobs.delete().where(loose_blobs.c.id.in_([location.id for location in locations])))
+            db.execute(loose_blobs.delete().where(loose_blobs.c.id.in_([row.id for row in rows])))
     return bool(rows)
 
 

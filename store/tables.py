@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0004"
+SCHEMA_VERSION = "0005"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -81,6 +81,15 @@ loose_blobs = sa.Table(
     _project(),
     sa.Column("backend", sa.Text, nullable=False),
     sa.Column("delete_at", Time, nullable=False, index=True),
+)
+
+# At most one row: the file by which the blob store is recognised, and the address at which it was written.
+blob_store = sa.Table(
+    "blob_store",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("marker", sa.Text, nullable=False),
+    sa.Column("url", sa.Text, nullable=False),
 )
 
 blob_chunks = sa.Table(

@@ -4,14 +4,15 @@ import hashlib
 import random
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import httpx
 import pytest
 
 from store import blobs, outputs, tables
 from store.blobs import CHUNK_BYTES, Role, Upload
-from store.errors import CorruptBlob, Misconfigured, StorageFull, Unavailable
-from tests.support.records import claim, collect_garbage, files_of, go_back, rows, stage, submit, upload_dataset
+from store.errors import CorruptBlob, StorageFull, StoreMissing, Unavailable
+from tests.support.records import claim, collect_garbage, files_of, go_back, rows, stage, submit
 from tests.support.servers import Receiver
 
 CONTENT = random.Random(0).randbytes(2 * CHUNK_BYTES + 1000)
@@ -235,14 +236,16 @@ def test_setting_a_blob_store_later_strands_nothing(open_store, store, project, 
     moved = open_store(blob_url=in_folder.url)
     new = publish(moved, project, dataset, b"new")
     assert (read(moved, old), read(moved, new)) == (b"old", b"new")
-    with pytest.raises(Misconfigured, match="TUNEYARD_BLOB_URL"):
+    with pytest.raises(StoreMissing, match="TUNEYARD_BLOB_URL"):
         read(store, new)
 
 
 @on_sqlite
 def test_a_folder_can_be_copied_to_s3(open_store, project, dataset, in_folder, in_s3):
     blob = publish(open_store(blob_url=in_folder.url), project, dataset, CONTENT)
-    in_s3.overwrite(blob, (in_folder.folder / key(blob)).read_bytes())
+    for file in filter(Path.is_file, in_folder.folder.rglob("*")):
+        address = f"{in_s3.prefix}/{file.relative_to(in_folder.folder)}"
+        httpx.put(address, content=file.read_bytes(), timeout=120, trust_env=False).raise_for_status()
     shutil.rmtree(in_folder.folder)
     assert read(open_store(blob_url=in_s3.url), blob) == CONTENT
 
@@ -261,18 +264,8 @@ def test_an_s3_outage_is_not_taken_for_damage(open_store, project, dataset, in_s
 @on_sqlite
 def test_a_full_folder_is_named_as_such(open_store, project, in_folder):
     with Upload(open_store(blob_url=in_folder.url), project) as upload:
-        [file] = (path for path in in_folder.folder.rglob("*") if path.is_file())
+        [file] = in_folder.folder.glob("*/*/*")
         file.unlink()
         file.symlink_to("/dev/full")
         with pytest.raises(StorageFull, match="add space"):
             upload.write(CONTENT)
-
-
-@on_sqlite
-def test_a_folder_that_is_not_mounted_is_noticed_before_anything_is_written(open_store, project, tmp_path):
-    mounted, unmounted = (open_store(blob_url=str(tmp_path / name)) for name in ("blobs", "elsewhere"))
-    blobs.check_folder(unmounted)  # Nothing is stored yet.
-    upload_dataset(mounted, project)
-    blobs.check_folder(mounted)
-    with pytest.raises(Misconfigured, match="elsewhere has none"):
-        blobs.check_folder(unmounted)

@@ -14,7 +14,7 @@ from models.core.contract import WeightPolicy
 from models.core.errors import JobError
 from models.core.spec import ModelSpec
 from store import blobs, fleet, projects, schema
-from store.backends import Location
+from store.backends import InFolder, InS3, Location
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
@@ -139,21 +139,31 @@ def _broker(store: Store) -> CheckResult:
 
 
 def _blobs(store: Store) -> CheckResult:
-    backend, location, content = (
-        store.backends.for_writing,
-        Location(0, new_id()),
-        b"tuneyard doctor",
-    )  # No project has id 0.
+    backend = store.backends.objects
+    assert backend
+    backend.is_api = False  # Asking must not decide which folder or bucket is the service's.
+    location, content = Location(0, new_id()), b"tuneyard doctor"  # No project has id 0.
     try:
-        blobs.check_folder(store)
+        schema.check(store)
+        backend.probe()
         backend.put_small([(location, content)])
         read = backend.get_small([location])
         backend.delete([location])
     except StoreError as error:
+        if error.code in ("schema_outdated", "store_new"):
+            return _unmarked_blobs(backend)
         return CheckResult("blob store", "error", f"{error.for_operator} Check {PREFIX}BLOB_URL.")
     if read != [content]:
         return CheckResult("blob store", "error", "A file that was just written did not come back unchanged.")
     return CheckResult("blob store", "ok", "A file was written, read and deleted.")
+
+
+def _unmarked_blobs(backend: InFolder | InS3) -> CheckResult:
+    try:
+        check_writable(backend.folder) if isinstance(backend, InFolder) else backend.has("probe")
+    except (OSError, StoreError) as error:
+        return CheckResult("blob store", "error", f"{backend.url} can't be used: {error} Check {PREFIX}BLOB_URL.")
+    return CheckResult("blob store", "ok", f"{backend.url} gets this service's marker when the API next starts.")
 
 
 def _training(settings: Settings) -> Iterator[CheckResult]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from store import blobs, logs, schema
+from store import logs, schema
 from store.errors import Invalid, StoreError, Unavailable
 from store.handle import Store
 from store.reconciler import Reconciler
@@ -63,6 +63,16 @@ def prepare_schema(store: Store, migrate: bool, timeout: float = 0) -> bool:
     return bool(retrying(Unavailable, timeout, log, store.db.name)(schema.migrate if migrate else schema.check, store))
 
 
+def _look_for_blobs(store: Store, is_api: bool) -> None:
+    """The API marks a new blob store here. A process starts even without its store, and works once that is back."""
+    if store.backends.objects:
+        store.backends.objects.is_api = is_api
+    try:
+        store.backends.probe()
+    except StoreError as error:
+        log.warning(error.for_operator)
+
+
 @contextmanager
 def running(
     settings: Settings, *, worker: bool, address: tuple[str, int] | None, database_wait: float = 0
@@ -72,7 +82,7 @@ def running(
         raise TuneyardError(f"Jobs need torch. {INSTALL} To run only the API here, set TUNEYARD_BROKER_URL.")
     with opened(settings) as store, ExitStack() as stack:
         prepare_schema(store, settings.embedded, database_wait)
-        blobs.check_folder(store)
+        _look_for_blobs(store, is_api=address is not None)
         runtime = Runtime(store)
         # The worker comes first, so that its process imports torch while this one imports the API.
         if worker:
