@@ -15,7 +15,7 @@ from service.forms import FILE, Form, read_form
 from service.parameters import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.problems import documented, invalid, too_large
 from service.strict import parse_json
-from store import datasets
+from store import datasets, quotas
 from store.blobs import Upload
 from store.datasets import DatasetSummary
 from store.paging import Page
@@ -71,15 +71,18 @@ async def create_dataset(
 ) -> Dataset | Response:
     """Store an archive, or name a folder, and queue its check. Fields sent before the file are checked before it."""
     check_text("Idempotency-Key", idempotency_key)
-    builder = _DatasetBuilder(caller)
+    length = int(request.headers.get("content-length", 0))
+    builder = _DatasetBuilder(caller, idempotency_key)
     try:
         limit = caller.store.settings.max_json_bytes
+        if length > limit and not dry_run:  # A shorter form may hold no file.
+            await run_in_threadpool(builder.admit, length)
         write = (lambda _: None) if dry_run else builder.write
         form = await read_form(request, _FIELDS, limit, builder.check_early, write)
         if dry_run:
             await run_in_threadpool(builder.check, form.fields)
             return Response(status_code=204)
-        dataset = await run_in_threadpool(builder.create, form, idempotency_key)
+        dataset = await run_in_threadpool(builder.create, form)
     finally:
         with anyio.CancelScope(shield=True):
             await run_in_threadpool(builder.close)
@@ -111,7 +114,7 @@ async def get_dataset(caller: Caller, dataset_id: str, wait: Wait = 0) -> Datase
 
 @router.delete("/v1/datasets/{dataset_id}", status_code=204, responses=documented(409))
 def delete_dataset(caller: Caller, dataset_id: str) -> None:
-    """Delete a dataset that no unfinished job needs. Its versions, and finished jobs with their artifacts, stay."""
+    """Delete a dataset that no alias or unfinished job needs. Its versions and finished jobs stay whole."""
     datasets.delete(caller.store, caller.project_id, dataset_id)
 
 
@@ -125,9 +128,11 @@ async def _with_findings(caller: Caller, dataset: DatasetSummary) -> Dataset:
 class _DatasetBuilder:
     """Makes a dataset from one request's form. The archive goes straight to the blob store, never to a spool file."""
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: Caller, idempotency_key: str | None) -> None:
         self._store = caller.store
         self._project_id = caller.project_id
+        self._admitted = 0
+        self._idempotency_key = idempotency_key
         self._upload: Upload | None = None
 
     def check_early(self, form: Form) -> None:
@@ -137,13 +142,20 @@ class _DatasetBuilder:
         if form.fields.get("task") and not form.fields.get("base_id"):
             self.check(form.fields, whole=False)
 
+    def admit(self, size: int, stored: int = 0) -> None:
+        quotas.admit_upload(self._store, self._project_id, size, stored, self._idempotency_key)
+        self._admitted = size
+
     def write(self, data: bytes) -> None:
         self._upload = self._upload or Upload(self._store, self._project_id)
-        if self._upload.size + len(data) > self._store.settings.max_upload_bytes:
+        size = self._upload.size + len(data)
+        if size > self._store.settings.max_upload_bytes:
             raise too_large(self._store.settings, is_upload=True)
+        if size > self._admitted:  # A body that declares no length is judged as it grows.
+            self.admit(size, self._upload.size)
         self._upload.write(data)
 
-    def create(self, form: Form, idempotency_key: str | None) -> DatasetSummary:
+    def create(self, form: Form) -> DatasetSummary:
         # Browsers send the fields that were left blank, as empty text.
         fields = {name: value for name, value in form.fields.items() if value}
         task, options, base = self.check(fields)
@@ -160,7 +172,7 @@ class _DatasetBuilder:
             name=fields.get("name") or (base and base.name) or source[:MAX_NAME_LENGTH] or None,
             format=fields.get("format"),
             base_id=base.id if base else None,
-            idempotency_key=idempotency_key,
+            idempotency_key=self._idempotency_key,
         )
 
     def close(self) -> None:

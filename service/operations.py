@@ -6,7 +6,7 @@ from fastapi.responses import PlainTextResponse
 from service.context import Caller
 from service.parameters import keyed_router
 from service.problems import Problem, documented
-from store import fleet, schema
+from store import fleet, quotas, schema
 from store.errors import StoreError
 from store.paging import Page
 from store.records import Record
@@ -26,18 +26,14 @@ class Limits(Record):
     max_running_jobs: int | None
 
 
-class Project(Record):
-    name: str
-
-
 class Health(Record):
     status: str = "ok"
 
 
 @router.get("/v1/project")
-def get_project(request: Request) -> Project:
+def get_project(caller: Caller) -> quotas.Usage:
     """The project that the request's key belongs to, and so the one whose datasets and jobs it reaches."""
-    return Project.model_validate(request.state.project)
+    return quotas.usage(caller.store, caller.project_id)
 
 
 @router.get("/v1/workers")

@@ -111,11 +111,24 @@ def moved_since_baseline(db: sa.Connection, job: Row, target: str) -> str | None
     return None if now in (*baselines, target) else now
 
 
-def alias_needing(db: sa.Connection, job: Row) -> str | None:
-    """An alias that needs this job: its own, or that of its export, since training from an export uses this model."""
-    exports = (jobs.c.project_id == job.project_id, jobs.c.parent_id == job.id, jobs.c.action == "export")
-    wanted = (aliases.c.job_id == job.id) | aliases.c.job_id.in_(sa.select(jobs.c.id).where(*exports))
-    return db.scalar(sa.select(aliases.c.name).where(wanted).limit(1))
+def needed_jobs(db: sa.Connection, project_id: int, with_proofs: bool = False) -> dict[str, str]:
+    """By the id of each job that an alias needs, the name of one such alias.
+
+    An alias needs its job and, if that is an export, the job whose model it exported, since training goes on from that.
+    `with_proofs` adds the evaluations of the chain that moved the alias to where it is.
+    """
+    its_moves = sa.select(moves.c.moved_by).where(moves.c.project_id == project_id, moves.c.name == aliases.c.name)
+    mover = its_moves.order_by(moves.c.seq.desc()).limit(1).scalar_subquery()
+    exported = sa.case((jobs.c.action == "export", jobs.c.parent_id))
+    query = sa.select(aliases.c.name, jobs.c.id, exported, mover).join_from(aliases, jobs)
+    needed = {}
+    for name, *ids, mover_id in db.execute(query.where(aliases.c.project_id == project_id)).all():
+        if with_proofs and mover_id:
+            head = db.scalar(sa.select(jobs.c.head_id).where(jobs.c.id == mover_id)) or mover_id
+            chain = (jobs.c.id == head) | (jobs.c.head_id == head)
+            ids += db.scalars(sa.select(jobs.c.id).where(chain, jobs.c.action == "evaluate"))
+        needed |= {id: name for id in ids if id}
+    return needed
 
 
 def _job_of(db: sa.Connection, project_id: int, name: str) -> str | None:

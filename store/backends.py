@@ -28,6 +28,7 @@ from store.values import T, new_id
 # S3 takes 10,000 parts, so this allows an object of 156 GiB.
 _PART_BYTES = 16 * 2**20
 _REQUESTS_AT_ONCE = 16
+_FREE_IN_SQLITE = sa.text("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class Backend(Protocol):
         """Remove these blobs. Missing ones are no error."""
 
     def require_room(self, size: int, reserves: int = 1) -> None:
-        """Raise unless the store is there and, as far as can be known, has room for `size` bytes and the reserves."""
+        """Raise `StorageFull` if the store is known to lack room for `size` bytes and that many reserves."""
 
     def probe(self) -> None:
         """Raise unless the store is there and takes writes."""
@@ -132,9 +133,7 @@ class InDatabase:
             room.require(self._db.folder, size, reserves)
         except StorageFull:
             with self._db.read() as db:
-                free = db.scalar(
-                    sa.text("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
-                )
+                free = db.execute(_FREE_IN_SQLITE).scalar_one()
             room.require(self._db.folder, size, reserves, reusable=free)
 
     def probe(self) -> None:
@@ -320,7 +319,7 @@ class InS3(InObjects):
             self._objects.delete([_key(location) for location in locations])
 
     def require_room(self, size: int, reserves: int = 1) -> None:
-        self._require_marker()
+        """A bucket has no size."""
 
     def probe(self) -> None:
         self._require_marker()

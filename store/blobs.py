@@ -14,6 +14,7 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from store import quotas
 from store.backends import Location
 from store.database import NOW
 from store.errors import CorruptBlob, NotFound, StoreError, Unavailable
@@ -152,6 +153,7 @@ def keep(db: sa.Connection, owner_id: str, role: Role, written: Mapping[str, Blo
     if new:
         _change_loose(db, loose_blobs.delete(), [blob.id for blob in new])
         db.execute(blobs.insert(), [asdict(blob) for blob in new])
+        quotas.record(db, [(blob.project_id, blob.size) for blob in new])
     if copies := [blob.id for blob in loose if ids[blob.sha256] != blob.id]:
         db.execute(loose_blobs.update().where(loose_blobs.c.id.in_(copies)).values(delete_at=0))
     refer(db, owner_id, role, {name: ids[blob.sha256] for name, blob in written.items()})
@@ -161,6 +163,7 @@ def refer(db: sa.Connection, owner_id: str, role: Role, ids: Mapping[str, str]) 
     if ids:
         rows = [{"owner_id": owner_id, "role": role, "name": name, "blob_id": id} for name, id in ids.items()]
         db.execute(refs.insert(), rows)
+        quotas.recount(db, list(ids.values()))
 
 
 def release(
@@ -175,8 +178,10 @@ def release(
     # Locked in order of id, so that two owners who share files can't deadlock.
     affected = sa.select(blobs.c.id).where(blobs.c.id.in_(sa.select(refs.c.blob_id).where(*dropped)))
     affected = affected.order_by(blobs.c.id).with_for_update(key_share=True).correlate(None)
-    db.execute(blobs.update().where(blobs.c.id.in_(affected)).values(review_at=NOW + store.settings.blob_grace_seconds))
-    db.execute(refs.delete().where(*dropped))
+    review = blobs.update().where(blobs.c.id.in_(affected)).values(review_at=NOW + store.settings.blob_grace_seconds)
+    if ids := db.scalars(review.returning(blobs.c.id)).all():
+        db.execute(refs.delete().where(*dropped))
+        quotas.recount(db, ids)
 
 
 def owned(db: sa.Connection, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:

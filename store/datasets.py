@@ -1,13 +1,15 @@
 """What a project can do with its datasets."""
 
+import time
+from contextlib import suppress
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from store import blobs, idempotency, lifecycle, roots
+from store import aliases, blobs, garbage, idempotency, lifecycle, quotas, roots
 from store.blobs import Role, Upload
 from store.database import NOW, Row
-from store.errors import Conflict, Invalid, NotFound
+from store.errors import Conflict, Invalid, NotFound, StoreError
 from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
@@ -84,6 +86,7 @@ def create(
         id = idempotency.recall(db, project_id, "dataset", request_key)
         if id is None:
             id = new_id()
+            quotas.require(store, db, project_id, archive.size if archive else 0)
             if base_id:
                 find(db, project_id, base_id)
             empty: Json = {"classes": [], "splits": {}, "findings": [], "finding_counts": {}}
@@ -126,6 +129,10 @@ def delete(store: Store, project_id: int, id: str) -> None:
         users = (jobs.c.project_id == project_id, jobs.c.dataset_id == id, jobs.c.action != CHECK)
         if user := db.scalar(sa.select(jobs.c.id).where(*users, jobs.c.status.in_(UNFINISHED)).limit(1)):
             raise Conflict(f"Unfinished job {user} needs dataset {id}. Wait for it or cancel it.", "dataset_in_use")
+        needed = aliases.needed_jobs(db, project_id, with_proofs=True)
+        if user := db.scalar(sa.select(jobs.c.id).where(jobs.c.id.in_(needed), jobs.c.dataset_id == id).limit(1)):
+            fault = f"The alias {needed[user]} needs dataset {id}, which its job {user} used."
+            raise Conflict(f"{fault} Move or delete the alias first.", "dataset_in_use")
         checking = (datasets.c.base_id == id, datasets.c.status == DatasetStatus.CHECKING)
         if version := db.scalar(sa.select(datasets.c.id).where(*checking).limit(1)):
             raise Conflict(f"Its version {version} is still being checked. Wait for it or delete it.", "dataset_in_use")
@@ -134,6 +141,11 @@ def delete(store: Store, project_id: int, id: str) -> None:
         lifecycle.release_dataset_files(db, id)
         idempotency.forget(db, id)
         db.execute(datasets.delete().where(datasets.c.id == id))
+    # The quota is free when this returns, unless there are very many files. The collector releases the rest.
+    deadline = time.monotonic() + 1
+    with suppress(StoreError):
+        while time.monotonic() < deadline and garbage.release_files(store, id):
+            pass
 
 
 def find(db: sa.Connection, project_id: int, id: str) -> Row:

@@ -63,6 +63,10 @@ class StorageFull(StoreError):
     code = "storage_full"
 
 
+class QuotaFull(StorageFull):
+    code = "quota_full"
+
+
 class CorruptBlob(StoreError):
     """Stored bytes are missing, or differ from what was written."""
 

@@ -38,6 +38,11 @@ def recall(db: sa.Connection, project_id: int, kind: str, request_key: Idempoten
     return row.resource_id if row else None
 
 
+def is_known(db: sa.Connection, project_id: int, kind: str, key: str | None) -> bool:
+    same = (keys.c.project_id == project_id, keys.c.kind == kind, keys.c.key == key)
+    return key is not None and db.scalar(sa.select(keys.c.key).where(*same)) is not None
+
+
 def remember(db: sa.Connection, project_id: int, kind: str, request_key: Idempotency | None, resource_id: str) -> None:
     if request_key is not None:
         values = {"key": request_key.key, "fingerprint": request_key.fingerprint, "resource_id": resource_id}

@@ -9,7 +9,7 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BeforeValidator
 
-from store import aliases, blobs, datasets, idempotency, lifecycle, sweeps, webhooks
+from store import aliases, blobs, datasets, idempotency, lifecycle, quotas, sweeps, webhooks
 from store.blobs import Role
 from store.database import Row
 from store.errors import Conflict, LimitReached, NotFound
@@ -139,6 +139,7 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], request_key: 
         if id := idempotency.recall(db, project_id, "job", request_key):
             return _get(store, db, project_id, id)
         _check_room(store, db, project_id, len(steps))
+        quotas.require(store, db, project_id)
         head, rows = steps[0], list[Json]()
         for index, step in enumerate(steps):
             datasets.find(db, project_id, step.dataset_id)
@@ -202,7 +203,7 @@ def delete(store: Store, project_id: int, id: str) -> None:
         job = find(db, project_id, id)
         if job.status not in FINAL:
             raise Conflict(f"Job {id} is {job.status}. Cancel it before deleting it.", "job_unfinished")
-        if name := aliases.alias_needing(db, job):
+        if name := aliases.needed_jobs(db, project_id).get(id):
             raise Conflict(f"The alias {name} needs job {id}. Move or delete the alias first.", "job_in_use")
         head_id = job.head_id or id
         children = (jobs.c.project_id == project_id) & (jobs.c.parent_id == id)

@@ -77,7 +77,7 @@ def sample(db: Database, place: Place) -> tuple[int, int]:
 def missing(place: Place) -> StoreMissing:
     error = StoreMissing(
         "The blob store lacks this service's marker file, so its folder is not mounted or its address is wrong. "
-        "Mount it, or correct TUNEYARD_BLOB_URL. If its files are lost for good, run `tuneyard storage adopt`."
+        "Mount it, or correct TUNEYARD_BLOB_URL. If its files are lost for good, see `tuneyard storage adopt`."
     )
     error.__cause__ = FileNotFoundError(f"No marker in {place.url}")  # Only the operator is shown the address.
     return error

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
 
-from store import garbage, lifecycle, webhooks
+from store import garbage, lifecycle, retention, webhooks
 from store.background import PeriodicTask
 from store.database import NOW
 from store.handle import Store
@@ -43,6 +43,7 @@ class Reconciler:
             PeriodicTask("reconciler", self._recover, 1),
             PeriodicTask("webhooks", lambda: self._exhaust(webhooks.deliver_due), 1),
             PeriodicTask("blob collector", lambda: self._exhaust(garbage.collect), 2),
+            PeriodicTask("retention", lambda: self._exhaust(retention.apply), 3600),
         ]
 
     def start(self) -> None:

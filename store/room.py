@@ -12,9 +12,5 @@ def require(folder: Path, size: int, reserves: int, reusable: int = 0) -> None:
     """Refuse `size` more bytes unless they leave that many reserves free. `reusable` is free space inside a file."""
     total, _, free = shutil.disk_usage(folder)
     reserve = min(max(total // 50, 16 * _MIB), 256 * _MIB)
-    room = free + reusable - reserves * reserve
-    if total and size > room:  # Some network file systems report no size at all.
-        raise StorageFull(
-            f"The service's disk has room for only {max(room, 0) / _MIB:,.0f} MiB more. "
-            "Delete datasets or jobs, or add space."
-        )
+    if total and size + reserves * reserve > free + reusable:  # Some network file systems report no size at all.
+        raise StorageFull("The service's disk has too little room for this. Delete datasets or jobs, or add space.")

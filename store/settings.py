@@ -33,7 +33,7 @@ def _split_at(separators: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
-def _bytes(size: Any) -> int:
+def parse_bytes(size: Any) -> int:
     try:
         # Kubernetes writes 20Gi.
         return int(TypeAdapter(ByteSize).validate_python(re.sub("i$", "iB", str(size).strip())))
@@ -44,7 +44,7 @@ def _bytes(size: Any) -> int:
 Names = Annotated[tuple[str, ...], NoDecode, _split_at(",")]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Folders = Annotated[tuple[Path, ...], NoDecode, _split_at("," + os.pathsep)]
-Bytes = Annotated[int, BeforeValidator(_bytes)]
+Bytes = Annotated[int, BeforeValidator(parse_bytes)]
 
 
 def _keys(text: SecretStr | None) -> list[bytes]:
@@ -94,6 +94,8 @@ class Settings(BaseSettings):
     broker_url: Annotated[str, _BROKER] | None = Field(None, repr=False)
     blob_url: Annotated[str, _BLOB_STORE] | None = Field(None, repr=False)
     blob_grace_seconds: float = Field(600, ge=0)
+    quota_bytes: Bytes | None = None
+    retention_days: float | None = Field(None, gt=0)
     encryption_key: SecretStr | None = None
     data_roots: Folders = ()
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0005"
+SCHEMA_VERSION = "0006"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -39,6 +39,18 @@ projects = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("created_at", Time, nullable=False),
+    # Null stands for the operator's default.
+    sa.Column("quota_bytes", sa.BigInteger),
+)
+
+# A project stores the sum of its rows' bytes. Writers add a row rather than change a total, so that none waits for
+# another's lock, and the collector merges the rows.
+storage_ledger = sa.Table(
+    "storage_ledger",
+    metadata,
+    sa.Column("seq", Serial, primary_key=True),
+    _project(),
+    sa.Column("bytes", sa.BigInteger, nullable=False),
 )
 
 api_keys = sa.Table(
@@ -70,6 +82,8 @@ blobs = sa.Table(
     sa.Column("review_at", Time, index=True),
     # Which of the operator's keys it is encrypted with, if any.
     sa.Column("key_id", sa.String(16)),
+    # Whether the storage ledger includes it, as it does while anything refers to it.
+    sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.true()),
     sa.Index(None, "sha256", "project_id"),
 )
 

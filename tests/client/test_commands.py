@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
+from store import projects
 from store.attempts import Report
 from store.handle import Store
 from store.settings import Settings
@@ -170,6 +171,31 @@ def test_a_service_that_cannot_start_says_why(cli, postgres, redis_server, monke
     assert "secret" not in complaint
     monkeypatch.setenv("TUNEYARD_LEASE_SECONDS", "soon")
     assert "TUNEYARD_LEASE_SECONDS" in cli("serve", "--port", 0, code=1).err
+
+
+def test_the_operator_sets_a_quota_and_tries_a_retention_limit(cli, http):
+    job = http.finished_job({"model": bytes(3000)})
+    assert cli("storage", "quota", "default", "2kB", "--json").json[0]["quota_bytes"] == 2000
+    assert http.upload().status_code == 507
+    assert cli("storage", "usage").out.split()[3:] == ["default", "2.9", "KiB", "2.0", "KiB"]
+    assert "such as 500MB" in cli("storage", "quota", "default", "much", code=1).err
+    assert "no project typo" in cli("storage", "quota", "typo", "1GB", code=1).err
+    assert "--days" in cli("storage", "expired", code=1).err
+    first, second = cli("storage", "expired", "--days", 0, "--json").json
+    assert (first["id"], first["bytes"], second["kind"]) == (job, 3000, "dataset")
+    assert "would free 2.9 KiB" in cli("storage", "expired", "--days", 0).err
+    assert http.job(job)["status"] == "succeeded"
+
+
+def test_a_folder_without_the_stored_files_is_adopted_only_as_lost(cli, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("TUNEYARD_BLOB_URL", str(folder := tmp_path / "blobs"))
+    with closing(Store(Settings())) as store:
+        records.upload_dataset(store, projects.ensure(store).id)
+        shutil.rmtree(folder)
+        assert "holds 0 of the 1" in cli("storage", "adopt", code=1).err
+        assert not folder.exists()
+        cli("storage", "adopt", "--lost")
+        store.backends.probe()
 
 
 def faults(ran):

@@ -1,16 +1,12 @@
 """`tuneyard keys ...`. They work on the database itself, so that no request can make a key."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from store import projects
-from store.handle import Store
-from tuneyard.cli.connect import is_remote
 from tuneyard.cli.display import AsJson, note, print_json, print_table
-from tuneyard.local.runtime import load_settings, opened, prepare_schema
+from tuneyard.local.runtime import database
 
 app = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys, with the service's own settings.")
 
@@ -23,7 +19,7 @@ def create(
 ) -> None:
     """Print a new key. It can't be shown again."""
 
-    with _database() as store:
+    with database() as store:
         ends_keyless_use = store.settings.embedded and not projects.has_had_a_key(store)
         secret, key = projects.create_key(store, project, name)
     print_json({**key.model_dump(), "key": secret}) if as_json else print(secret)
@@ -35,7 +31,7 @@ def create(
 def list_keys(project: Annotated[str | None, typer.Option(metavar="NAME")] = None, as_json: AsJson = False) -> None:
     """List keys, with revoked ones."""
 
-    with _database() as store:
+    with database() as store:
         keys = projects.list_keys(store, project)
     if as_json:
         return print_json([key.model_dump() for key in keys])
@@ -49,16 +45,6 @@ def revoke(
 ) -> None:
     """Refuse a key from its next request on. The project's datasets and jobs stay."""
 
-    with _database() as store:
+    with database() as store:
         revoked = projects.revoke_key(store, key.strip())
     print_json(revoked.model_dump()) if as_json else note(f"Revoked {revoked.prefix}… of project {revoked.project}.")
-
-
-@contextmanager
-def _database() -> Iterator[Store]:
-    settings = load_settings()
-    with opened(settings) as store:
-        if is_remote() and settings.database_url is None:
-            note(f"This works on {store.db.name}, which must be the database behind TUNEYARD_URL.")
-        prepare_schema(store, migrate=settings.embedded)
-        yield store

@@ -14,6 +14,8 @@ from store.reconciler import Reconciler
 from store.retries import retrying
 from store.settings import Settings
 from store.settings import load_settings as settings_from_environment
+from tuneyard.cli.connect import is_remote
+from tuneyard.cli.display import note
 from tuneyard.cli.full_install import INSTALL
 from tuneyard.client import Client
 from tuneyard.errors import TuneyardError
@@ -61,6 +63,17 @@ def opened(settings: Settings) -> Iterator[Store]:
 def prepare_schema(store: Store, migrate: bool, timeout: float = 0) -> bool:
     """Check the schema or, with `migrate`, upgrade it and say if it changed. Waits for a database that is starting."""
     return bool(retrying(Unavailable, timeout, log, store.db.name)(schema.migrate if migrate else schema.check, store))
+
+
+@contextmanager
+def database() -> Iterator[Store]:
+    """The store for an operator's command, which works on the database itself and not through the API."""
+    settings = load_settings()
+    with opened(settings) as store:
+        if is_remote() and settings.database_url is None:
+            note(f"This works on {store.db.name}, which must be the database behind TUNEYARD_URL.")
+        prepare_schema(store, migrate=settings.embedded)
+        yield store
 
 
 def _look_for_blobs(store: Store, is_api: bool) -> None:
