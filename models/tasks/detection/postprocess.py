@@ -8,7 +8,7 @@ import numpy as np
 
 from models.data.pixels import open_rgb, stretch
 from models.data.windows import Window, windows
-from models.tasks.detection.boxes import intersection, paired_ious
+from models.tasks.detection.boxes import areas, intersection, paired_ious
 
 DEFAULT_THRESHOLD = 0.3
 SAME_OBJECT_IOU = 0.5
@@ -51,10 +51,8 @@ def _joined(
     near = np.abs(boxes - sources) <= _EDGE * np.tile(sources[:, 2:] - sources[:, :2], 2)
     cut = (near & np.concatenate([sources[:, :2] > 0, sources[:, 2:] < size], 1)).any(1)
     free = np.ones(len(boxes), bool)
-    kept, joined = [], []
-    for first in range(len(boxes)):
-        if not free[first]:
-            continue
+
+    def take_object(first: int) -> list[int]:
         free[first], pieces = False, [first]
         for piece in pieces:  # The list grows in the loop, to follow a large object across several tiles.
             others = np.flatnonzero(free & (labels == labels[first]) & (sources != sources[piece]).any(1))
@@ -63,8 +61,21 @@ def _joined(
             same = others[ious > SAME_OBJECT_IOU]
             free[same] = False
             pieces += same.tolist()
-        whole = min((piece for piece in pieces if not cut[piece]), default=None)
+        return pieces
+
+    kept, joined = [], []
+    for first in range(len(boxes)):
+        if not free[first]:
+            continue
+        pieces = take_object(first)
         around = np.concatenate([boxes[pieces, :2].min(0), boxes[pieces, 2:].max(0)])
+        if cut[pieces].all():
+            others = np.flatnonzero(~cut & (labels == labels[first]))
+            twins = others[_shows_whole(around, sources[pieces], boxes[others], sources[others])]
+            if not free[twins].all():  # The object is listed already, with a better score.
+                continue
+            pieces += take_object(twins[0]) if len(twins) else []
+        whole = min((piece for piece in pieces if not cut[piece]), default=None)
         kept.append(first)
         joined.append(around if whole is None else boxes[whole])
         if len(kept) == most:
@@ -74,6 +85,18 @@ def _joined(
         "scores": found["scores"][kept],
         "labels": labels[kept],
     }
+
+
+def _shows_whole(fragment: np.ndarray, cut_by: np.ndarray, boxes: np.ndarray, tiles: np.ndarray) -> np.ndarray:
+    """Which of the `boxes`, each found in one of `tiles`, show the object of which the tiles `cut_by` saw a fragment.
+
+    A fragment's box is often too imprecise for the IoU. So it is enough that another tile saw most of the fragment,
+    and that half of the fragment, or of what its tile shows of that tile's box, is common to both.
+    """
+    other_tile = (tiles[:, None] != cut_by).any(2).all(1)
+    sees_it = areas(intersection(fragment, tiles)) > areas(fragment) / 2
+    smaller = np.minimum(areas(fragment), areas(intersection(boxes, cut_by[0])))
+    return other_tile & sees_it & (areas(intersection(fragment, boxes)) > smaller / 2) & (smaller > 0)
 
 
 def list_detections(found: dict[str, np.ndarray], meta: dict[str, Any]) -> list[dict[str, Any]]:

@@ -68,6 +68,22 @@ def test_objects_are_found_once_and_whole():
     assert len(merged(parts, outputs, (260, 100), most=2)["boxes"]) == 2
 
 
+@pytest.mark.parametrize("score", [0.9, 0.5], ids=["before its twin", "after it"])
+@pytest.mark.parametrize("cut", [(99, 32, 100, 38), (91, 28, 100, 42)], ids=["too small", "too large"])
+def test_an_imprecise_cut_box_joins_its_whole_twin(cut, score):
+    parts, whole, below = [(0, 0, 100, 100), (80, 0, 180, 100)], (97, 30, 110, 40), (95, 39, 100, 50)
+    outputs = [seen(parts[0], (*cut, score, 0), (*cut, 0.3, 1), (*below, 0.2, 0)), seen(parts[1], (*whole, 0.7, 0))]
+    found = merged(parts, outputs, (180, 100), most=100)
+    np.testing.assert_allclose(found["boxes"], [whole, cut, below], atol=1e-3)
+    assert found["scores"].tolist() == pytest.approx([max(score, 0.7), 0.3, 0.2])
+
+
+def test_a_small_object_on_a_seam_stays_apart_from_the_large_one_around_it():
+    parts, large, small = [(0, 0, 100, 100), (80, 0, 180, 100)], (75, 10, 150, 90), (95, 30, 105, 40)
+    outputs = [seen(part, (*large, 0.9, 0), (*small, 0.8, 0)) for part in parts]
+    np.testing.assert_allclose(merged(parts, outputs, (180, 100), most=100)["boxes"], [large, small], atol=1e-3)
+
+
 def test_boxes_in_the_padding_are_dropped():
     window = (0, 0, 320, 320)
     found = merged([window], [seen(window, (10, 60, 50, 100, 0.9, 0), (10, 90, 50, 130, 0.8, 0))], (320, 80), most=100)
