@@ -8,11 +8,11 @@ import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, fields
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from models.core.config import ModelConfig
 from models.core.contract import Json, Metrics
@@ -75,17 +75,17 @@ class Scores:
     thresholds: dict[str, float] = field(default_factory=dict)
 
 
+@dataclass
 class Evaluator(ABC):
-    """Scores merged predictions, whether PyTorch or onnxruntime made them. It keeps little for each sample."""
+    """Scores merged predictions, whether PyTorch or onnxruntime made them. It keeps little for each sample.
 
-    tallies: tuple[str, ...]
-    """The attributes that `update` adds to: numbers, arrays, lists, counters, and dictionaries of lists."""
-    class_means: tuple[str, ...] = ()
+    A subclass's own fields are what `update` adds to: numbers, arrays, lists, counters, and dictionaries of lists.
+    """
+
+    config: ModelConfig
+    dataset: Dataset
+    class_means: ClassVar[tuple[str, ...]] = ()
     """The metrics that are plain means over the classes."""
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        self.config = config
-        self.dataset = dataset
 
     @abstractmethod
     def update(self, sample: Sample, prediction: Arrays) -> float:
@@ -97,7 +97,7 @@ class Evaluator(ABC):
 
     def absorb(self, other: Self) -> None:
         """Also count the samples that `other` has, which is how they are drawn again for a bootstrap."""
-        for name in self.tallies:
+        for name in (each.name for each in fields(self) if each.name not in ("config", "dataset")):
             mine, theirs = getattr(self, name), getattr(other, name)
             if isinstance(mine, Counter):
                 mine.update(theirs)
@@ -147,6 +147,13 @@ def elementwise(expected: Arrays, actual: Arrays) -> Agreement:
     return Agreement(sum(int(flags.sum()) for flags in close), sum(flags.size for flags in close))
 
 
+class OptionalOutput(NamedTuple):
+    name: str
+    meaning: str
+    compute: Callable[[Tensors], Tensor]
+    """From the tensors of `Network.head`."""
+
+
 @dataclass(frozen=True)
 class Signature:
     """The ONNX file's interface."""
@@ -166,6 +173,8 @@ class Signature:
     """The tensors of `Network.head` that are compared, if some depend on a top-K inside it. None compares all."""
     raw: dict[str, str] = field(default_factory=dict)
     """What the tensors of `Network.head` mean, apart from `logits`. They are the outputs if postprocess is false."""
+    probabilities: OptionalOutput | None = None
+    """What an export's `probabilities` adds, where `ExportLimits` offers that."""
 
 
 @dataclass(frozen=True)

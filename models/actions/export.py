@@ -141,7 +141,7 @@ class _Export:
             return tao_layout(self._config, network, signature)
         if not self._spec.postprocess:
             return layout.unprocessed(network, signature, example)
-        return (layout.with_probabilities if self._spec.probabilities else layout.usual)(network, signature)
+        return layout.usual(network, signature, self._spec.probabilities)
 
     def _score(self, written: Written, span: tuple[float, float], by_opencv: bool = False) -> Scored:
         predictor = onnx_predictor(written.model, self._config, self._dataset, self._request)

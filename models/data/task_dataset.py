@@ -94,7 +94,7 @@ class TaskDataset(ABC):
 
     def classes_in(self, sample: Sample) -> Iterable[str]:
         """The classes of a training sample's `patches`, without reading a file."""
-        return ()
+        return self.config.pipeline.task.classes_of(sample.label)
 
     def patches(self, sample: Sample) -> Iterable[Patch]:
         """What a training sample shows of its classes, to find augmentation that turns one class into another."""
@@ -116,7 +116,7 @@ class TaskDataset(ABC):
         """What the model keeps of the references from the latest pass, in its config's `details`."""
         return {}
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
         """The files that a bundle needs to show a sample, by their names under `folder`, and predict.py's arguments."""
         name = f"{folder}/sample{PurePosixPath(sample.key).suffix.lower()}"
         return {name: self.dataset.path(sample.main)}, [name]

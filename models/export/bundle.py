@@ -60,9 +60,8 @@ def write_bundle(
         for number, (sample, inputs, outputs) in enumerate(samples):
             files, arguments = examples.demonstrate(sample, f"samples/{number}")
             bundle.writestr(f"samples/{number}/arguments.txt", " ".join(arguments) + "\n")
-            for name, content in files.items():
-                source = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-                with source, bundle.open(name, "w", force_zip64=True) as target:
+            for name, file in files.items():
+                with file.open("rb") as source, bundle.open(name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
             for kind, arrays in (("input", inputs), ("output", outputs)):
                 for tensor, values in arrays.items():

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from torch import Tensor
-from torch.nn import functional as F
 
 from models.core.tensors import Tensors
 from models.pipeline import Network, Signature
@@ -38,17 +37,11 @@ class Layout:
         return self.before(inputs) if self.before else inputs
 
 
-def usual(network: Network, signature: Signature) -> Layout:
-    return Layout(signature.inputs, signature.outputs, lambda _, raw: network.decode(raw))
-
-
-def with_probabilities(network: Network, signature: Signature) -> Layout:
-    def emit(_: Tensors, raw: Tensors) -> Tensors:
-        size = signature.preprocess["height"], signature.preprocess["width"]
-        return network.decode(raw) | {"probs": F.interpolate(raw["logits"], size, mode="bilinear").softmax(1)}
-
-    meaning = "The probability of each of `classes` at each input pixel, as [batch, classes, height, width]."
-    return Layout(signature.inputs, signature.outputs | {"probs": meaning}, emit)
+def usual(network: Network, signature: Signature, with_probabilities: bool) -> Layout:
+    if not (extra := signature.probabilities if with_probabilities else None):
+        return Layout(signature.inputs, signature.outputs, lambda _, raw: network.decode(raw))
+    outputs = signature.outputs | {extra.name: extra.meaning}
+    return Layout(signature.inputs, outputs, lambda _, raw: network.decode(raw) | {extra.name: extra.compute(raw)})
 
 
 def unprocessed(network: Network, signature: Signature, example: Tensors) -> Layout:

@@ -1,6 +1,7 @@
 """Writes a model's ONNX files, and proves each against PyTorch."""
 
 import hashlib
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -118,8 +119,7 @@ class Writer:
 
 
 def _fixed(value: onnx.ValueInfoProto, batch: int) -> onnx.ValueInfoProto:
-    copy = onnx.ValueInfoProto()
-    copy.CopyFrom(value)
+    copy = deepcopy(value)
     copy.type.tensor_type.shape.dim[0].dim_value = batch
     return copy
 

@@ -9,10 +9,15 @@ from models.tao.rules import Rule, backbone, clipping, one_of, optimiser, rule, 
 
 _FIXED = "This part of the network has one form here."
 _PER_STEP = "The warm-up is a share of the run."
+_AUGMENTED = "Training crops, mirrors and recolours, as data.augment says."
 
 
 def _step_decay(steps: str, factor: str, epochs: int) -> tuple[Rule, ...]:
     return share_of(steps, "train.decay_at", "train.num_epochs", epochs), to(factor, "train.decay")
+
+
+def _brightness(key: str) -> Rule:
+    return to(key, "data.augment.colour", note="It also sets contrast and saturation.")
 
 
 def _first(value: Any) -> Any:
@@ -30,14 +35,8 @@ _CLASSIFICATION = (
     to("dataset.data.samples_per_gpu", "data.batch_size"),
     to("dataset.data.train.pipeline.RandomResizedCrop.size", "data.image_size"),
     to("dataset.data.train.pipeline.RandomFlip.flip_prob", "data.augment.flip"),
-    to(
-        "dataset.data.train.pipeline.ColorJitter.brightness",
-        "data.augment.colour",
-        note="It also sets contrast and saturation.",
-    ),
-    skip(
-        "dataset.data.train.pipeline* model.train_cfg*", "Training crops, mirrors and recolours, as data.augment says."
-    ),
+    _brightness("dataset.data.train.pipeline.ColorJitter.brightness"),
+    skip("dataset.data.train.pipeline* model.train_cfg*", _AUGMENTED),
     skip("dataset.data.*.pipeline*", "Scoring stretches the whole image to data.image_size, with no crop."),
     to(f"{_TC}.runner.max_epochs", "train.epochs"),
     optimiser(f"{_TC}.optimizer.type"),
@@ -148,7 +147,7 @@ _SEGFORMER = (
     skip("dataset.palette.*.rgb", "Colours come from the dataset, or are chosen."),
     rule("dataset.palette.*", _palette),
     to("dataset.train_dataset.pipeline.augmentation_config.random_flip.prob", "data.augment.flip"),
-    skip("dataset.*.pipeline*", "Training crops, mirrors and recolours, as data.augment says."),
+    skip("dataset.*.pipeline*", _AUGMENTED),
     skip("dataset.repeat_data_times", "The run's length is in steps."),
     rule(
         "train.max_iters",
@@ -167,6 +166,7 @@ _SEGFORMER = (
 )
 
 _TRAINING = "dataset.train_dataset"
+_STEPS = f"{_TRAINING}.args.pre_processes"
 
 
 def _deformable(name: str, spec: Document) -> Json:
@@ -180,11 +180,11 @@ _OCDNET = (
     to(f"{_TRAINING}.loader.batch_size", "data.batch_size"),
     to(f"{_TRAINING}.loader.num_workers", "data.workers"),
     to(f"{_TRAINING}.args.ignore_tags", "options.ignore_tags"),
-    to(f"{_TRAINING}.args.pre_processes.EastRandomCropData.args.size", "data.crop_size", lambda size: size[::-1]),
-    to(f"{_TRAINING}.args.pre_processes.MakeShrinkMap.args.shrink_ratio", "model.shrink_ratio"),
-    to(f"{_TRAINING}.args.pre_processes.IaaAugment.args.Fliplr.args.p", "data.augment.flip"),
+    to(f"{_STEPS}.EastRandomCropData.args.size", "data.crop_size", lambda size: size[::-1]),
+    to(f"{_STEPS}.MakeShrinkMap.args.shrink_ratio", "model.shrink_ratio"),
+    to(f"{_STEPS}.IaaAugment.args.Fliplr.args.p", "data.augment.flip"),
     to(
-        f"{_TRAINING}.args.pre_processes.IaaAugment.args.Affine.args.rotate",
+        f"{_STEPS}.IaaAugment.args.Affine.args.rotate",
         "data.augment.rotate",
         lambda ends: max(map(abs, ends)),
     ),
@@ -276,7 +276,7 @@ _ML_RECOG = (
     *_MATCHING,
     # TAO takes its input_width for the tensor's height.
     size("model", "data.image_size", (224, 224), ("input_width", "input_height")),
-    to("dataset.color_augmentation.brightness", "data.augment.colour", note="It also sets contrast and saturation."),
+    _brightness("dataset.color_augmentation.brightness"),
     skip("dataset.gaussian_blur* dataset.random_rotation", "data.augment has no blur and no rotation."),
     to("train.smooth_loss", "train.loss", lambda smooth: "smooth_triplet" if smooth else "triplet"),
     rule("train.optim.*.base_lr", _two_rates),

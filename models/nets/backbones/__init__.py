@@ -2,8 +2,6 @@
 
 import difflib
 
-import torch
-
 from models.core.errors import JobError
 from models.core.spec import ModelSpec
 from models.nets.backbones.base import Backbone, Family, Output, Request
@@ -28,9 +26,7 @@ def build_backbone(
         raise unavailable(name, "none are published in a form that Tuneyard reads")
     file = source.file(weights) if source and weights else None
     try:
-        backbone = family.build(Request(name, size, output, weights, file, layers))
-        with torch.no_grad():
-            outputs = backbone.eval()(torch.zeros(1, 3, *size))
+        return family.build(Request(name, size, output, weights, file, layers)).measured(size)
     except (MemoryError, JobError):
         raise
     except Exception as error:  # Architectures refuse sizes and weights with every type of exception.
@@ -40,9 +36,6 @@ def build_backbone(
             f"({str(error)[:300]}). Check that model.weights belongs to model.backbone, and try the backbone's usual "
             "data.image_size.",
         ) from error
-    backbone.channels = [tensor.shape[1] for tensor in outputs]
-    backbone.sizes = [tuple(tensor.shape[2:]) for tensor in outputs]
-    return backbone.train()
 
 
 def fit_size(name: str, size: tuple[float, float], requested: bool) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -24,13 +24,21 @@ class Backbone(nn.Module):
     std: Tensor
     channels: list[int]
     sizes: list[tuple[int, ...]]
-    """The height and width of each map. Both lists are measured once the backbone is built."""
+    """The height and width of each map."""
 
     def __init__(self, body: nn.Module, mean: Colour = IMAGENET_MEAN, std: Colour = IMAGENET_STD) -> None:
         super().__init__()
         self.body = body
         self.register_buffer("mean", 255 * torch.tensor(mean, dtype=torch.float32).view(1, -1, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std, dtype=torch.float32).view(1, -1, 1, 1))
+
+    def measured(self, size: tuple[int, int]) -> Self:
+        """Run it once on an input of this size, to set `channels` and `sizes`."""
+        with torch.no_grad():
+            outputs = self.eval()(torch.zeros(1, 3, *size))
+        self.channels = [tensor.shape[1] for tensor in outputs]
+        self.sizes = [tuple(tensor.shape[2:]) for tensor in outputs]
+        return self.train()
 
     def extra_repr(self) -> str:
         """The key of cached features covers this text, and the same layers may give a vector or maps."""

@@ -37,8 +37,5 @@ class ClassLabelDataset(TaskDataset):
 class ClassificationDataset(ClassLabelDataset, ImageDataset):
     """Images, each with its class."""
 
-    def classes_in(self, sample: Sample) -> list[str]:
-        return [sample.label["class"]]
-
     def patches(self, sample: Sample) -> list[Patch]:
         return [Patch(sample.label["class"], self.dataset.picture(sample))]

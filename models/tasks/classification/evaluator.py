@@ -1,9 +1,9 @@
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
-from models.core.config import ModelConfig
 from models.core.contract import Json
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
@@ -11,14 +11,11 @@ from models.pipeline import Evaluator, Scores
 MAX_CLASSES_IN_MATRIX = 1000
 
 
+@dataclass
 class Accuracy(Evaluator):
     """Classes match by name. A sample of a class that the model doesn't know counts as wrong."""
 
-    tallies = ("_pairs",)
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._pairs: Counter[tuple[str, str]] = Counter()
+    _pairs: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         probs, truth = prediction["probs"], sample.label["class"]

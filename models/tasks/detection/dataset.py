@@ -68,9 +68,6 @@ class DetectionDataset(TiledImageDataset):
         name = min(small, key=small.__getitem__)
         return self.too_small(f"the smaller objects of '{name}'", small[name], LEAST_SIDE)
 
-    def classes_in(self, sample: Sample) -> list[str]:
-        return [item["class"] for item in sample.label["objects"]]
-
     def patches(self, sample: Sample) -> Iterator[Patch]:
         truth, image = GroundTruth.of(sample), self.dataset.picture(sample)
         return (Patch.cut(name, image, box) for name, box in zip(truth.classes, truth.boxes.tolist(), strict=True))

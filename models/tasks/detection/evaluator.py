@@ -1,15 +1,14 @@
 """COCO average precision, and the score threshold that suits each class."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from statistics import median
-from typing import Self
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from models.core.config import ModelConfig
 from models.core.contract import Json, Metrics
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import greedy_matches, mean_of_defined, ratio
 from models.pipeline import Evaluator, Scores
@@ -31,24 +30,20 @@ _AVERAGES = {
 }
 
 
+@dataclass
 class AveragePrecision(Evaluator):
     """Classes match by name. Objects of a class that the model doesn't know count as missed."""
 
-    tallies = ("_labels", "_support")
+    _labels: list[Json] = field(default_factory=list)
+    _detections: list[np.ndarray] = field(default_factory=list)
+    _support: Counter[str] = field(default_factory=Counter)
     class_means = ("map", "map50")
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._labels: list[Json] = []
-        self._support: Counter[str] = Counter()
-        self._detections = [np.empty(0, _DETECTION)]
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         truth = GroundTruth.of(sample)
         order = np.argsort(-prediction["scores"], kind="stable")
         found = np.empty(len(order), _DETECTION)
         found["box"], found["score"], found["label"] = (prediction[key][order] for key in ("boxes", "scores", "labels"))
-        found["image"] = len(self._labels)
         found["verdict"] = _verdicts(found["box"], [self.config.classes[label] for label in found["label"]], truth)
         self._labels.append(sample.label)
         self._support.update(truth.classes)
@@ -58,14 +53,9 @@ class AveragePrecision(Evaluator):
         errors = len(truth.classes) - right + np.square(found["score"][found["verdict"] == WRONG]).sum()
         return float(errors / (errors + 2 * right + 1))
 
-    def absorb(self, other: Self) -> None:
-        found = np.concatenate(other._detections)
-        found["image"] += len(self._labels)
-        self._detections.append(found)
-        super().absorb(other)
-
     def compute(self) -> Scores:
-        detections = np.concatenate(self._detections)
+        detections = np.concatenate([np.empty(0, _DETECTION), *self._detections])
+        detections["image"] = np.repeat(np.arange(len(self._labels)), list(map(len, self._detections)))
         names = [*self.config.classes, *sorted(set(self._support) - set(self.config.classes))]
         best = (_best_threshold(detections[detections["label"] == i], self._support[n]) for i, n in enumerate(names))
         measured = {name: value for name, value in zip(names, best, strict=True) if value is not None}

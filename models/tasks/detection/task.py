@@ -1,5 +1,6 @@
 """What the API knows of detection: its options, metrics and pipelines."""
 
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -53,33 +54,17 @@ METRICS = MetricSet(
     further=("map75", "map_small", "map_medium", "map_large"),
     titles={"map": "mAP", "map50": "mAP50", "map75": "mAP75", "ap": "AP", "ap50": "AP50", "ap75": "AP75"},
 )
+_detector = partial(PipelineInfo, task=TASK, metrics=METRICS, can_distill=True)
 _DETR_EXPORT = ExportLimits(opset=GRID_SAMPLE, tao_layout=True)
 PIPELINES = (
-    PipelineInfo(
-        task=TASK,
+    _detector(
         settings=fcos,
         summary="Boxes from an anchor-free dense head.",
-        metrics=METRICS,
         export=ExportLimits(opset=(15, "its NMS")),
         can_prune=True,
-        can_distill=True,
     ),
-    PipelineInfo(
-        task=TASK,
-        settings=dino,
-        summary="Boxes from a transformer that refines proposals.",
-        metrics=METRICS,
-        export=_DETR_EXPORT,
-        can_distill=True,
-    ),
-    PipelineInfo(
-        task=TASK,
-        settings=deformable_detr,
-        summary="Boxes from learned queries.",
-        metrics=METRICS,
-        export=_DETR_EXPORT,
-        can_distill=True,
-    ),
+    _detector(settings=dino, summary="Boxes from a transformer that refines proposals.", export=_DETR_EXPORT),
+    _detector(settings=deformable_detr, summary="Boxes from learned queries.", export=_DETR_EXPORT),
     PipelineInfo(
         task=TASK,
         settings=mal,

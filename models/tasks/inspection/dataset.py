@@ -83,9 +83,9 @@ class PairDataset(ImageDataset):
         turns = np.diff(np.floor(np.arange(len(samples) + 1) * share + rng.random()))
         return np.array([(bad if turn else good).take(1)[0] for turn in turns])
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
         endings = [f"_{light}" for light in self.config.details["lights"]] or [""]
-        files: dict[str, Path | bytes] = {
+        files = {
             f"{folder}/{side}{ending}{PurePosixPath(file.path).suffix.lower()}": self.dataset.path(file)
             for side in SIDES
             for ending, file in zip(endings, self._files(sample, side), strict=True)

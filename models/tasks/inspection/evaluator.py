@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass, field
 from statistics import fmean
 
 import numpy as np
 
-from models.core.config import ModelConfig
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
@@ -15,14 +15,11 @@ from models.tasks.inspection.formats import PASS
 from models.tasks.inspection.postprocess import EVEN_THRESHOLD
 
 
+@dataclass
 class PassFailEvaluator(Evaluator):
     """A trained model is scored at its stored threshold. During training there is none, so it is chosen here."""
 
-    tallies = ("_scores",)
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._scores: dict[str, list[float]] = defaultdict(list)
+    _scores: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         name, score = sample.label["class"], float(prediction["score"])

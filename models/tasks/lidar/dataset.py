@@ -113,9 +113,6 @@ class PointCloudDataset(TaskDataset):
         centres, sizes = transformed(centres, batch.matrices), sizes * _scales(batch.matrices)
         return batch.labels | {"boxes": torch.cat([centres, sizes, torch.atan2(ahead[..., 1:2], ahead[..., :1])], 2)}
 
-    def classes_in(self, sample: Sample) -> list[str]:
-        return [item["class"] for item in sample.label["objects"]]
-
     def patches(self, sample: Sample) -> Iterator[Patch]:
         """Each object's heights as seen from above, with its heading upwards, and its place and heading."""
         cloud = read_cloud(self.dataset.path(sample.main))

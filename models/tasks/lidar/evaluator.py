@@ -1,11 +1,11 @@
 """Average precision of rotated boxes, in bird's-eye view and in 3D."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from models.core.config import ModelConfig
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import greedy_matches, mean_of_defined
 from models.pipeline import Evaluator, Scores
@@ -23,15 +23,12 @@ def average_precision(found: np.ndarray, objects: int) -> float:
     return float(np.append(precision, 0)[np.searchsorted(right / objects, RECALLS - 1e-9)].mean())
 
 
+@dataclass
 class RotatedAveragePrecision(Evaluator):
-    tallies = ("_objects", "_rows")
+    _objects: Counter[str] = field(default_factory=Counter)
+    _rows: dict[str, list[np.ndarray]] = field(default_factory=lambda: defaultdict(list))
+    """By class, a row for each detection: its score, and whether it is a true positive in BEV and in 3D."""
     class_means = _METRICS
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._objects: Counter[str] = Counter()
-        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
-        """By class, a row for each detection: its score, and whether it is a true positive in BEV and in 3D."""
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         objects = sample.label["objects"]

@@ -26,9 +26,6 @@ class RetrievalDataset(ImageDataset):
     def label(self, pane: Pane) -> Parts:
         return {"label": np.array(self.config.class_index[pane.sample.label["class"]])}
 
-    def classes_in(self, sample: Sample) -> list[str]:
-        return [sample.label["class"]]
-
     def patches(self, sample: Sample) -> list[Patch]:
         return [Patch(sample.label["class"], self.dataset.picture(sample))]
 

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from models.core.config import ModelConfig
 from models.core.contract import Json
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.pipeline import Evaluator, Scores
 from models.tasks.retrieval.gallery import Gallery
@@ -35,14 +35,13 @@ _MEASURES: dict[str, Callable[[Outcome], float]] = {
 }
 
 
+@dataclass
 class Ranking(Evaluator):
-    tallies = ("_outcomes", "_skipped")
+    _outcomes: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))
+    _skipped: int = 0
 
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._gallery = Gallery.of(config, dataset)
-        self._outcomes: dict[str, list[Outcome]] = defaultdict(list)
-        self._skipped = 0
+    def __post_init__(self) -> None:
+        self._gallery = Gallery.of(self.config, self.dataset)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         distances, right = self._gallery.judge(sample, prediction["distances"])

@@ -17,8 +17,8 @@ from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.tiling import TiledImageDataset
 from models.data.views import picture_size, whole
-from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
-from models.tasks.segmentation.postprocess import nearest, stitched
+from models.tasks.segmentation.masks import IGNORED, class_map, resized, stored_values
+from models.tasks.segmentation.postprocess import stitched
 
 LEAST_WIDTH = 2
 """Shapes thinner than this many input pixels get a warning. The logits have a stride of about 4."""
@@ -47,9 +47,6 @@ class SegmentationDataset(TiledImageDataset):
         if thinnest is None or scale >= 1:
             return {}
         return self.too_small(f"the shapes of '{thinnest}'", widths[thinnest] * scale, LEAST_WIDTH)
-
-    def classes_in(self, sample: Sample) -> list[str]:
-        return list(sample.label["values"].values())
 
     def patches(self, sample: Sample) -> Iterator[Patch]:
         """The largest connected regions of each class."""
@@ -87,6 +84,5 @@ class SegmentationDataset(TiledImageDataset):
     def _mask(self, sample: Sample, size: tuple[int, int]) -> np.ndarray:
         if sample.label is None:
             return np.full(size, IGNORED, np.int32)
-        numbers = stored_values(self.dataset, sample)
-        rows, columns = (nearest(stored, wanted) for stored, wanted in zip(numbers.shape, size, strict=True))
-        return class_map(numbers[rows][:, columns], sample.label, self.config.class_index).astype(np.int32, order="C")
+        numbers = resized(stored_values(self.dataset, sample), *size)
+        return class_map(numbers, sample.label, self.config.class_index).astype(np.int32, order="C")

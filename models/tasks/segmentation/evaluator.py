@@ -1,10 +1,10 @@
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from models.core.config import ModelConfig
 from models.core.contract import Json
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import mean_of_defined, ratio
 from models.pipeline import Evaluator, Scores
@@ -13,15 +13,15 @@ from models.tasks.segmentation.masks import IGNORED, class_map, stored_values
 MAX_CLASSES_IN_MATRIX = 256
 
 
+@dataclass
 class MeanIoU(Evaluator):
     """Pixels are counted over the whole split, at each image's own size. Classes match by name."""
 
-    tallies = ("_confusion",)
+    _confusion: np.ndarray = field(init=False)
     class_means = ("miou",)
 
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._index = dataset.all_classes(config.classes)
+    def __post_init__(self) -> None:
+        self._index = self.dataset.all_classes(self.config.classes)
         self._confusion = np.zeros((len(self._index),) * 2, np.int64)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:

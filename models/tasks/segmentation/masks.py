@@ -13,6 +13,7 @@ from models.data.dataset import Dataset
 from models.data.drawing import Colour
 from models.data.images import decode
 from models.data.manifest import Sample
+from models.tasks.segmentation.postprocess import nearest
 
 Encoding = Literal["index", "colour", "binary"]
 MAX_VALUES = 4096
@@ -49,14 +50,18 @@ def stored_values(dataset: Dataset, sample: Sample) -> np.ndarray:
     return values(decode(dataset.path(sample.files["mask"])), sample.label["encoding"])
 
 
+def resized(mask: np.ndarray, height: int, width: int) -> np.ndarray:
+    return mask[nearest(mask.shape[0], height)][:, nearest(mask.shape[1], width)]
+
+
 def class_map(numbers: np.ndarray, label: Json, index: Mapping[str, int]) -> np.ndarray:
     """The `index` of the class of each of a sample's `stored_values`, as int16, or IGNORED."""
     classes = np.full(numbers.shape, IGNORED, np.int16)
     if not label["values"]:
         return classes
     known, indices = np.array(sorted((int(value), index[name]) for value, name in label["values"].items())).T
-    nearest = np.searchsorted(known, numbers).clip(max=len(known) - 1)
-    np.copyto(classes, indices.astype(np.int16)[nearest], where=known[nearest] == numbers)
+    places = np.searchsorted(known, numbers).clip(max=len(known) - 1)
+    np.copyto(classes, indices.astype(np.int16)[places], where=known[places] == numbers)
     return classes
 
 

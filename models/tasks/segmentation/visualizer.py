@@ -9,8 +9,8 @@ from models.data.drawing import Colour, grid, tinted, with_legend
 from models.data.images import decode
 from models.data.manifest import Sample
 from models.data.visualizer import DrawContext, Visualizer
-from models.tasks.segmentation.masks import IGNORED, class_map, values
-from models.tasks.segmentation.postprocess import mask_image, nearest, summary
+from models.tasks.segmentation.masks import IGNORED, class_map, resized, values
+from models.tasks.segmentation.postprocess import mask_image, summary
 
 
 def draw_label(sample: Sample, context: DrawContext) -> Image.Image:
@@ -33,7 +33,7 @@ class SegmentationVisualizer(Visualizer):
         """The tinted image at its own size or, `with_label`, beside the ground truth and the wrong pixels."""
         context = self.context(sample, as_panel=with_label)
         picture, palette = context.image(sample.main), _palette(context)
-        predicted = _resized(prediction["mask"], picture)
+        predicted = resized(prediction["mask"], picture.height, picture.width)
         if not with_label:
             return tinted(picture, predicted, palette)
         truth = _labelled_mask(sample, context, picture)
@@ -51,11 +51,7 @@ class SegmentationVisualizer(Visualizer):
 
 def _labelled_mask(sample: Sample, context: DrawContext, picture: Image.Image) -> np.ndarray:
     stored = values(decode(context.locate(sample.files["mask"])), sample.label["encoding"])
-    return class_map(_resized(stored, picture), sample.label, context.classes)
-
-
-def _resized(mask: np.ndarray, picture: Image.Image) -> np.ndarray:
-    return mask[np.ix_(nearest(mask.shape[0], picture.height), nearest(mask.shape[1], picture.width))]
+    return class_map(resized(stored, picture.height, picture.width), sample.label, context.classes)
 
 
 def _palette(context: DrawContext) -> list[Colour]:

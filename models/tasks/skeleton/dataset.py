@@ -97,7 +97,7 @@ class SkeletonDataset(ClassLabelDataset):
     def input_key(self, sample: Sample, view: View) -> str:
         return f"{sample.main.sha256} {view} {preprocess(self.config)}"
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
         return {f"{folder}/sample.npy": self.dataset.path(sample.main)}, [f"{folder}/sample.npy"]
 
     def edge_cases(self, sample: Sample) -> dict[str, Arrays]:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
 
-from models.core.config import ModelConfig
 from models.core.contract import Metrics
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import greedy_matches, ratio
 from models.pipeline import Evaluator, Scores
@@ -18,12 +18,9 @@ from models.tasks.text_detection.postprocess import detections
 _HALF = 0.5
 
 
+@dataclass
 class Hmean(Evaluator):
-    tallies = ("_counts",)
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._counts: Counter[str] = Counter(matched=0, detected=0, labelled=0)
+    _counts: Counter[str] = field(default_factory=lambda: Counter(matched=0, detected=0, labelled=0))
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         regions = sample.label["regions"]

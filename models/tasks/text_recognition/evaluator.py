@@ -1,10 +1,10 @@
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from rapidfuzz.distance import Levenshtein
 
-from models.core.config import ModelConfig
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
@@ -13,17 +13,15 @@ from models.tasks.text_recognition.postprocess import decode_text
 _CONFUSIONS_KEPT = 20
 
 
+@dataclass
 class WordAccuracy(Evaluator):
     """Exact, case-sensitive matches, and `cer`: all edits over all labelled characters."""
 
-    tallies = ("_words", "_right", "_labelled", "_read", "_edits")
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._words = self._right = 0
-        self._labelled: Counter[str] = Counter()
-        self._read: Counter[str] = Counter()
-        self._edits: Counter[tuple[str, str]] = Counter()
+    _words: int = 0
+    _right: int = 0
+    _labelled: Counter[str] = field(default_factory=Counter)
+    _read: Counter[str] = field(default_factory=Counter)
+    _edits: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         truth = sample.label["text"]

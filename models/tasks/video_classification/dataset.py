@@ -107,9 +107,6 @@ class ClipDataset(ClassLabelDataset):
             clips["flow"] = torch.stack([torch.where(mirrored, 255 - across, across), down], 1)
         return clips
 
-    def classes_in(self, sample: Sample) -> list[str]:
-        return [sample.label["class"]]
-
     def patches(self, sample: Sample) -> list[Patch]:
         """The middle frame, and the path of whatever moves. Without RGB frames, only the mean horizontal flow."""
         folder = FOLDERS[next(iter(clip_lengths(self.config)))][0]
@@ -128,7 +125,7 @@ class ClipDataset(ClassLabelDataset):
     def merge(self, sample: Sample, views: list[Clip], outputs: list[Arrays]) -> Arrays:
         return combined([view.span for view in views], outputs)
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
         if "video" in sample.files:
             return super().demonstrate(sample, folder)
         files = sample.files.items()

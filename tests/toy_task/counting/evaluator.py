@@ -1,16 +1,14 @@
-from models.core.config import ModelConfig
-from models.data.dataset import Arrays, Dataset
+from dataclasses import dataclass, field
+
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.evaluation.metrics import ratio
 from models.pipeline import Evaluator, Scores
 
 
+@dataclass
 class CountErrors(Evaluator):
-    tallies = ("errors",)
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self.errors: list[int] = []
+    errors: list[int] = field(default_factory=list)
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         self.errors.append(abs(round(prediction["count"].item()) - sample.label["count"]))

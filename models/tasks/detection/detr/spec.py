@@ -56,7 +56,7 @@ _STEPS = {"weight_decay": 1e-4, "clip_norm": 0.1}
 _CROPS = {"min_area": 0.5, "stretch": 1.2, "margin": 0.1, "scale": 0.3, "mosaic": 0.5}
 _MILD_CROPS = {"min_area": 0.5, "stretch": 1.2, "margin": 0.05, "colour": 0.1}
 
-_PRESETS: dict[str, Json] = {
+PRESETS: dict[str, Json] = {
     "fast": {
         "model": {
             "frozen": True,
@@ -111,11 +111,3 @@ ON_GPU: Json = {
     "data": {"batch_size": 32, "size_range": [224, 644], "augment": {"scale": 0.2, "mosaic": 0.5}},
     "train": {"epochs": 50, "min_steps": 1000},
 }
-
-
-def presets(**changes: Json) -> dict[str, Json]:
-    """The shared presets, with one pipeline's changes to their sections."""
-    return {
-        name: {section: values | changes.get(name, {}).get(section, {}) for section, values in preset.items()}
-        for name, preset in _PRESETS.items()
-    }

@@ -1,6 +1,8 @@
 from pydantic import Field
 
+from models.core.contract import Json
 from models.core.spec import Fraction
+from models.core.validation import merged
 from models.tasks.detection.detr import spec as shared
 
 
@@ -17,14 +19,15 @@ class Spec(shared.Spec):
     train: TrainSpec = Field(default_factory=TrainSpec)
 
 
-PRESETS = shared.presets(
-    fast={"train": {"denoising_pairs": 25}},
-    accurate={
+_CHANGES: Json = {
+    "fast": {"train": {"denoising_pairs": 25}},
+    "accurate": {
         "model": {"queries": 900, "feedforward": 2048},
         "train": {"epochs": 12, "min_steps": 5000, "lr": 1e-4, "decay_at": [11 / 12]},
     },
-    edge={"train": {"denoising_pairs": 50}},
-    tiny={"train": {"denoising_pairs": 8}},
-)
+    "edge": {"train": {"denoising_pairs": 50}},
+    "tiny": {"train": {"denoising_pairs": 8}},
+}
+PRESETS = merged(shared.PRESETS, _CHANGES)
 
 ON_GPU = shared.ON_GPU

@@ -98,7 +98,7 @@ class BoxCropDataset(ImageDataset):
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
         return {"masks": np.stack([output["masks"] for output in outputs])[: len(objects_of(sample))]}
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path | bytes], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
         files, arguments = super().demonstrate(sample, folder)
         for view in self.views(sample):
             assert isinstance(view, Crop)

@@ -1,13 +1,13 @@
 """Mask IoU: for each object, then averaged within each class, then over the classes."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from models.core.config import ModelConfig
-from models.data.dataset import Arrays, Dataset
+from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.pipeline import Evaluator, Scores
 from models.tasks.detection.mal.dataset import masks_of
@@ -25,16 +25,13 @@ class _Scored(NamedTuple):
     """What filling the box would score."""
 
 
+@dataclass
 class MaskIoU(Evaluator):
     """Objects without a usable mask are counted, not scored. Crowds are neither."""
 
-    tallies = ("_scored", "_without_mask")
+    _scored: list[_Scored] = field(default_factory=list)
+    _without_mask: int = 0
     class_means = ("miou",)
-
-    def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
-        super().__init__(config, dataset)
-        self._scored: list[_Scored] = []
-        self._without_mask = 0
 
     def update(self, sample: Sample, prediction: Arrays) -> float:
         ious = []

@@ -2,6 +2,8 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+from torch.nn import functional as F
+
 from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.core.spec import MOST_VIEWS, Tile
@@ -12,7 +14,7 @@ from models.data.tiling import seen_size, tiled_preprocess, tiling
 from models.data.views import IMAGES_INPUT, typical_size, with_aspect
 from models.data.windows import windows
 from models.nets.backbones import fit_size
-from models.pipeline import Pipeline, Signature
+from models.pipeline import OptionalOutput, Pipeline, Signature
 from models.tasks.segmentation.dataset import SegmentationDataset
 from models.tasks.segmentation.evaluator import MeanIoU
 from models.tasks.segmentation.segformer.distiller import PixelDistiller
@@ -91,6 +93,11 @@ def signature(config: ModelConfig) -> Signature:
         preprocess=tiled_preprocess(config),
         postprocess="models.tasks.segmentation.postprocess",
         min_agreement=0.999,
+        probabilities=OptionalOutput(
+            "probs",
+            "The probability of each of `classes` at each input pixel, as [batch, classes, height, width].",
+            lambda raw: F.interpolate(raw["logits"], config.spec.data.image_size, mode="bilinear").softmax(1),
+        ),
     )
 
 

@@ -1,6 +1,5 @@
 """Backbones made for lines of text, which downsample the height much more than the width."""
 
-import torch
 from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
 from torchvision.ops import Conv2dNormActivation as ConvBlock
@@ -58,8 +57,4 @@ def text_backbone(spec: ModelSpec, size: tuple[int, int], source: WeightSource |
         return build_backbone(spec, size, "maps", source)
     if source and spec.weights:
         raise unavailable(spec.backbone, "none are published")
-    backbone = Backbone(_OneMap(_FullContrast(), *_OWN[spec.backbone]()), (0.5,) * 3, (0.5,) * 3)
-    with torch.no_grad():
-        _, channels, *sides = backbone.eval()(torch.zeros(1, 3, *size))[0].shape
-    backbone.channels, backbone.sizes = [channels], [tuple(sides)]
-    return backbone.train()
+    return Backbone(_OneMap(_FullContrast(), *_OWN[spec.backbone]()), (0.5,) * 3, (0.5,) * 3).measured(size)
