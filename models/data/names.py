@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
+CONTAINERS = {"images", "image", "img", "imgs", "data", "jpegimages"}
+"""Folders whose names only say that they hold the pictures."""
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "__pycache__"}
 _SPLIT_WORDS = {
     "train": ("train", "training"),

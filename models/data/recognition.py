@@ -5,12 +5,11 @@ from enum import IntEnum
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from models.data.names import split_named
+from models.data.names import CONTAINERS, split_named
 from models.data.scan import Scan
 
 _FILES_PEEKED = 20
 _BYTES_PEEKED = 2**20
-_CONTAINERS = ("images", "image", "img", "imgs", "data", "jpegimages")
 
 
 class Strength(IntEnum):
@@ -48,7 +47,7 @@ class Listing:
 
     def own_folders(self, name: str) -> list[str]:
         """A file's folders, without splits and folders such as images/."""
-        return [part for part in self.paths[name].parts[:-1] if part not in _CONTAINERS and not split_named(part)]
+        return [part for part in self.paths[name].parts[:-1] if part not in CONTAINERS and not split_named(part)]
 
     def are_many(self, labels: list[str]) -> bool:
         """A few stray files don't count, but many images may be negatives that have no label file."""

@@ -4,11 +4,11 @@ import re
 from collections import Counter
 
 from models.data.recognition import Evidence, Listing, Strength, a_few
+from models.tasks.text_recognition.formats.alphabet import is_character_list
 
 _LIST_NAME = re.compile(r"gt|truth|label|annot|list|train|val|test|word|text")
 _IMAGE_AND_REST = re.compile(r"^.{1,300}?\.(?:jpe?g|png|bmp|tiff?|webp|gif)\"?[\t,;| ]+(.+)", re.I | re.M)
 _TEXT_TITLE = r'\A.*\b(text|transcript(ion)?|words?)"?([\t,;|]|$)'
-_ALPHABET = re.compile(r"(char(acter)?s?([ _-]?(list|set|dict))?|alphabet)(\.txt|\.csv)?")
 
 
 def evidence(files: Listing) -> Evidence | None:
@@ -25,7 +25,7 @@ def evidence(files: Listing) -> Evidence | None:
     # A list of classes looks the same. But a class has many images, where most words are seen once.
     texts = Counter(row.strip() for found in rows.values() for row in found if not _is_more_than_a_text(row))
     varied = 2 * list(texts.values()).count(1) > len(texts) and 2 * texts.total() > sum(map(len, rows.values()))
-    has_alphabet = any(_ALPHABET.fullmatch(path.name) for path in files.paths.values())
+    has_alphabet = any(map(is_character_list, files.paths))
     if varied or has_alphabet or files.matching(list(rows), _TEXT_TITLE):
         return Evidence(Strength.LAYOUT, "a list of its images' texts", min(rows))
     return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.data.names import names_a_portion, split_named, splits_side_by_side
+from models.data.names import CONTAINERS, names_a_portion, split_named, splits_side_by_side
 from models.data.scan import HEAD_BYTES, Scan
 from models.data.spelling import folded
 from models.tasks.classification.task import ClassFolder
@@ -16,7 +16,6 @@ Folders = dict[str, tuple[str, ...]]
 """Each image's folders, outermost first."""
 
 NAME_FILES = ("classes.txt", "class_names.txt", "classnames.txt", "labels.txt")
-_CONTAINERS = {"images", "image", "img", "imgs", "data", "jpegimages"}
 _OF_OTHER_TASKS = {"masks", "labels", "annotations", "segmentationclass"}
 _ILLUSTRATIONS = re.compile(r"images?|imgs?|assets|docs?|figures?|figs|readme.*|no_label", re.IGNORECASE)
 _BATCH = re.compile(
@@ -55,7 +54,7 @@ def place_by_folder(scan: Scan, level: ClassFolder, names: list[str] | None = No
     if splits := splits_side_by_side({parts[0] for parts in below.values() if parts}):
         below = {name: parts and (splits[parts[0]], *parts[1:]) for name, parts in below.items()}
     tops = {parts[0].lower() for parts in below.values() if parts}
-    if tops & _OF_OTHER_TASKS and tops <= _OF_OTHER_TASKS | _CONTAINERS:
+    if tops & _OF_OTHER_TASKS and tops <= _OF_OTHER_TASKS | CONTAINERS:
         message = f"The folders {' and '.join(sorted(tops))} look like images with masks, not like classes."
         raise DataError("wrong_task", f"{message} Upload the dataset with the task segmentation.")
     if (depth := _only_class(scan, shared, set(below.values()))) is not None:
@@ -107,12 +106,12 @@ def _only_class(scan: Scan, shared: tuple[str, ...], below: set[tuple[str, ...]]
     if not scan.base or "unlabelled" in map(split_named, shared):
         return None
     known = set(map(folded, scan.base.classes))
-    named = [at for at, folder in enumerate(shared) if not split_named(folder) and folder.lower() not in _CONTAINERS]
+    named = [at for at, folder in enumerate(shared) if not split_named(folder) and folder.lower() not in CONTAINERS]
     if any(folded(folder) in known for parts in below for folder in parts):
         return None
     if old := [at for at in named if folded(shared[at]) in known]:
         return old[-1]
-    if not named or shared[-1].lower() in _CONTAINERS:
+    if not named or shared[-1].lower() in CONTAINERS:
         return None
     insides = {shared[named[-1] + 1 :] + parts for parts in below}
     has_classes_in_splits = any(len(parts) > 1 and split_named(parts[0]) for parts in insides)
@@ -121,7 +120,7 @@ def _only_class(scan: Scan, shared: tuple[str, ...], below: set[tuple[str, ...]]
 
 def _by_top_folder(shared: tuple[str, ...], below: Folders) -> dict[str, Placed]:
     """Reads class/..."""
-    inner = [part for part in shared if part.lower() not in _CONTAINERS]
+    inner = [part for part in shared if part.lower() not in CONTAINERS]
     split = (split_named(inner[-1]) if inner else None) or ""
     return {
         name: Placed(split, parts[0] if parts and "unlabelled" not in (split_named(parts[0]), split) else None)
@@ -140,7 +139,7 @@ def _with_inner_folders(scan: Scan, placed: dict[str, Placed], paths: Folders, l
         marks = [split_named(folder) for folder in parts[1 : len(parts) - is_class]]
         splits[parts] = next(filter(None, marks), "")
         kept = (folder for folder, mark in zip(parts[1:], [*marks, None], strict=False) if not mark)
-        chains[parts] = (parts[0], *(folder for folder in kept if folder.lower() not in _CONTAINERS))
+        chains[parts] = (parts[0], *(folder for folder in kept if folder.lower() not in CONTAINERS))
     chosen = level or _level(scan, [chains[parts] for parts in below.values()])
     tops = {chain[0] for chain in chains.values()}
     classes = {chain[-1] for chain in chains.values()} if chosen == "inner" else tops
@@ -181,7 +180,7 @@ def _level(scan: Scan, chains: list[tuple[str, ...]]) -> ClassFolder:
         return "outer" if outer_is_known else "inner"
     if inner <= plain:  # The classes are at the top too.
         return "inner"
-    outer_are_batches = all(_names_a_batch(top) or top.lower() in _CONTAINERS for top in wrappers)
+    outer_are_batches = all(_names_a_batch(top) or top.lower() in CONTAINERS for top in wrappers)
     if outer_are_batches != all(map(_names_a_batch, inner)) and not (outer_are_batches and plain):
         return "inner" if outer_are_batches else "outer"
     # Most images lie directly in their top folders, so the few subfolders only sort a class's files.
@@ -226,4 +225,4 @@ def _within_splits(below: Folders) -> dict[str, Placed]:
 def _only_wraps(group: Folders, top: str) -> bool:
     """Whether a split's images all lie in one more folder that is no class, as in train/images or test/test."""
     inner = {PurePosixPath(*parts[:1]).name for parts in group.values()}
-    return len(inner) == 1 and (name := inner.pop()) != "" and (name.lower() in _CONTAINERS or name == top)
+    return len(inner) == 1 and (name := inner.pop()) != "" and (name.lower() in CONTAINERS or name == top)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
-from xml.etree.ElementTree import ParseError
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -15,7 +14,7 @@ from models.data.values import tidy
 from models.tasks.classification.formats.folders import Placed
 from models.tasks.detection.formats import label_studio, voc
 from models.tasks.detection.formats.layout import Layout, split_of_labels
-from models.tasks.detection.formats.records import fault_in
+from models.tasks.detection.formats.records import refusing_faults
 from models.tasks.detection.task import DetectionOptions
 
 Tagged = Iterator[tuple[str | None, str, list[str]]]
@@ -79,11 +78,8 @@ def place_by_tags(scan: Scan, format: str | None) -> tuple[str, dict[str, Placed
 def _placed(layout: Layout, files: list[str], tool: Tool) -> dict[str, Placed]:
     placed: dict[str, Placed] = {}
     for source in files:
-        try:
+        with refusing_faults(source, tool.what):
             rows = [(name, split, tags) for name, split, tags in tool.read(layout, source) if name]
-        except (ParseError, ValueError, LookupError) as error:
-            message = f"{source} can't be read as {tool.what} ({fault_in(error)}). Export it again."
-            raise DataError("bad_labels", message, source) from None
         for name, split, tags in rows:
             earlier = placed.get(name, Placed())
             labels = sorted({*map(tidy, tags), earlier.label or ""} - {""})

@@ -13,6 +13,7 @@ from models.data.names import split_named
 from models.data.samples import require_images
 from models.data.scan import Reading, Scan
 from models.tasks.detection.formats import coco, cvat, kitti, label_studio, labelme, table, voc, yolo
+from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.geometry import Convention
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import RawDataset
@@ -65,7 +66,11 @@ def read_labels(layout: Layout, found: dict[str, list[str]], format: str | None)
     pictures = sorted({*layout.scan.image_names} - {*layout.files, *layout.scan.base_images})
     layout.scan.leave_out("info", "extra_files", pictures, "Their folders are for masks and other labels.")
     module, convention = _FORMATS[chosen]
-    return chosen, convention, module.read(layout, found[chosen])
+    raw = module.read(layout, found[chosen])
+    if chosen not in ("coco", "yolo"):  # These two have their own ways to give the classes and the splits.
+        raw.declared = raw.declared or declared_names(layout.scan, raw.names())
+        raw.records = layout.assign_splits(raw.records, layout.split_lists(found[chosen]))
+    return chosen, convention, raw
 
 
 def _refuse_other_labels(layout: Layout) -> None:

@@ -21,8 +21,8 @@ _INTERPRETED = ("image_id", "category_id", "bbox", "area", "iscrowd", "segmentat
 
 def sources(layout: Layout) -> list[str]:
     scan, found = layout.scan, []
-    for name in scan.names:
-        if name.lower().endswith(".json") and "captions_" not in name:
+    for name in scan.with_suffix(".json"):
+        if "captions_" not in name:
             text = scan.peek(name)
             sections = {match[1].lower() for match in _SECTION.finditer(text)}
             if "images" in sections and (len(sections) > 1 or "file_name" in text):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from itertools import pairwise
 from pathlib import PurePosixPath
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from models.core.errors import DataError
 from models.data import values
 from models.data.manifest import File
 from models.data.names import split_in, split_named, stem_of
-from models.data.scan import HEAD_BYTES
 from models.tasks.detection.formats import shapes
 from models.tasks.detection.formats.layout import Layout, split_of_labels
-from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
+from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset, refusing_faults
 from models.tasks.detection.formats.values import class_name, flag, size
 from models.tasks.detection.formats.voc import parse
 
@@ -24,27 +23,22 @@ _WITHOUT_AREA = ("polyline", "points", "skeleton", "cuboid")
 
 
 def sources(layout: Layout) -> list[str]:
-    scan = layout.scan
-    return [name for name in scan.with_suffix(".xml") if re.search(SIGNATURE, scan.peek(name, HEAD_BYTES))]
+    return layout.files_like(".xml", SIGNATURE)
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
     scan, raw = layout.scan, RawDataset()
     for source in files:
-        try:
+        with refusing_faults(source, "CVAT's labels"):
             root = parse(scan, source, "annotations")
             is_video = root.find("image") is None
             frames = _video_frames(layout, root, source) if is_video else _images(layout, root, source)
-        except (ParseError, ValueError, LookupError) as error:
-            message = f"{source} can't be read as CVAT's labels ({error}). Export it again."
-            raise DataError("bad_labels", message, source) from None
         for record, elements in frames:
             with raw.skipping_faults(scan, source, f"CVAT's labels of {record.image}", [record.image]):
                 if image := scan.image(record.image):
                     _add_shapes(record, elements, image)
                     raw.records.append(record)
         raw.declared.append(dict.fromkeys(_declared(root, raw.names())))
-    raw.records = layout.assign_splits(raw.records, layout.split_lists([]))
     return raw
 
 

@@ -2,7 +2,6 @@
 
 from models.data.box_lines import BoxLine
 from models.tasks.detection.formats import textual
-from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, BadLabel, RawDataset
 
@@ -12,10 +11,7 @@ def sources(layout: Layout) -> list[str]:
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
-    raw = textual.read_records(layout, files, _annotation)
-    raw.declared = declared_names(layout.scan, raw.names())
-    raw.records = layout.assign_splits(raw.records, layout.split_lists(files))
-    return raw
+    return textual.read_records(layout, files, _annotation)
 
 
 def _annotation(row: BoxLine, source: str) -> Annotation:

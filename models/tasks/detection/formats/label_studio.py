@@ -1,7 +1,6 @@
 """Label Studio's exports JSON and JSON-MIN. Their numbers are percentages of the image."""
 
 import math
-import re
 from typing import Annotated, Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -9,15 +8,13 @@ import numpy as np
 from pydantic import AliasChoices, BaseModel, Field, FiniteFloat, TypeAdapter
 
 from models.core.contract import Json
-from models.core.errors import DataError
 from models.data.images import has_image_suffix
 from models.data.manifest import File
 from models.data.names import split_in
 from models.data.scan import Scan
 from models.tasks.detection.formats import shapes
-from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout, split_of_labels
-from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset, fault_in
+from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset, refusing_faults
 from models.tasks.detection.formats.values import class_name, size
 
 SIGNATURE = (
@@ -64,7 +61,7 @@ class _Task(BaseModel):
 
 
 def sources(layout: Layout) -> list[str]:
-    return [name for name in layout.scan.with_suffix(".json") if re.search(SIGNATURE, layout.scan.peek(name))]
+    return layout.files_like(".json", SIGNATURE, size=-1)
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
@@ -78,24 +75,19 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
                     record = ImageRecord(name, source, [], split or split_in(name))
                     _add_regions(record, answer, image)
                     raw.records.append(record)
-    raw.declared = declared_names(scan, raw.names())
-    raw.records = layout.assign_splits(raw.records, layout.split_lists([]))
     return raw
 
 
 def answers_in(scan: Scan, source: str) -> dict[str, _Answer]:
     """The answer that counts, by the path of each image that has one. A model's predictions are no labels."""
     document = scan.document(source, "bad_labels")
-    try:
+    with refusing_faults(source, "Label Studio's labels", "Export it as JSON."):
         rows = TypeAdapter(list[Json]).validate_python(document if isinstance(document, list) else [document])
         tasks = TypeAdapter(list[_Task]).validate_python([row if "data" in row else _as_task(row) for row in rows])
         given: dict[str, list[_Answer]] = {}
         for number, task in enumerate(tasks, 1):
             if kept := [answer for answer in task.annotations if not answer.was_cancelled]:
                 given.setdefault(_image_path(task.data, number), []).extend(kept)
-    except ValueError as error:
-        message = f"{source} can't be read as Label Studio's labels ({fault_in(error)}). Export it as JSON."
-        raise DataError("bad_labels", message, source) from None
     if not given:
         message = "It has only predictions, drafts or skipped tasks, which are no labels. Submit annotations first."
         scan.note("warning", "no_annotations", source, message)

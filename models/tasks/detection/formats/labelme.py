@@ -2,7 +2,6 @@
 
 import base64
 import math
-import re
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,9 +10,8 @@ from pydantic import BaseModel, FiniteFloat
 from models.core.errors import DataError
 from models.data.manifest import File
 from models.data.names import as_path
-from models.data.scan import HEAD_BYTES, Scan
+from models.data.scan import Scan
 from models.tasks.detection.formats import shapes
-from models.tasks.detection.formats.classes import declared_names
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import class_name, size
@@ -40,10 +38,7 @@ class _Document(BaseModel):
 
 
 def sources(layout: Layout) -> list[str]:
-    files = layout.scan.with_suffix(".json")
-    labels = {name for name in files if re.search(SIGNATURE, layout.scan.peek(name, HEAD_BYTES))}
-    # An empty or damaged file with an image's name counts too, so that it is reported.
-    return [name for name in files if name in labels or (labels and layout.paired_with(name))]
+    return layout.files_like(".json", SIGNATURE, per_image=True)
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
@@ -55,8 +50,6 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
                 record = ImageRecord(name, source, [], size=size(document.imageWidth, document.imageHeight))
                 _add_shapes(scan, record, document.shapes, image)
                 raw.records.append(record)
-    raw.declared = declared_names(scan, raw.names())
-    raw.records = layout.assign_splits(raw.records, layout.split_lists([]))
     return raw
 
 

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from models.data.names import as_path, as_uploaded, before_upload, folders_of, split_in, split_of_file
 from models.data.pairing import FileIndex, Naming
-from models.data.scan import Scan
+from models.data.scan import HEAD_BYTES, Scan
 from models.data.split_lists import ListedSplits, find_split_lists
 from models.tasks.detection.formats.records import ImageRecord
 from models.tasks.detection.task import DetectionOptions
@@ -50,6 +50,15 @@ class Layout(FileIndex):
         self.options = options
         self.unlisted: set[str] = set()
         """Labelled images that the lists of splits leave out."""
+
+    def files_like(self, suffix: str, signature: str, size: int = HEAD_BYTES, per_image: bool = False) -> list[str]:
+        """The files that have a pattern in their first `size` bytes.
+
+        Where there is one `per_image`, an empty or damaged file with an image's name counts too, so as to be reported.
+        """
+        files = self.scan.with_suffix(suffix)
+        labels = {name for name in files if re.search(signature, self.scan.peek(name, size))}
+        return [name for name in files if name in labels or (per_image and labels and self.paired_with(name))]
 
     def owners(self, source: str, written: str) -> list[str]:
         """The images that a file of one image's labels may belong to. `written` is the name that it gives.

@@ -8,14 +8,17 @@ from xml.etree.ElementTree import ParseError
 from pydantic import ValidationError
 
 from models.core.contract import Json
+from models.core.errors import DataError
 from models.data.scan import Scan
+
+_FAULTS = (ParseError, ValueError, LookupError)
 
 
 class BadLabel(ValueError):
     """One image's labels break their format's grammar. The message says how."""
 
 
-def fault_in(error: Exception) -> str:
+def _fault_in(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     first = error.errors()[0]
@@ -80,6 +83,15 @@ class RawDataset:
         """Leave out an image with a faulty label. Without that object, it would teach the object as background."""
         try:
             yield
-        except (ParseError, ValueError, LookupError) as error:
-            scan.reject("bad_labels", source, f"Can't read {what} ({fault_in(error)}). Correct them.")
+        except _FAULTS as error:
+            scan.reject("bad_labels", source, f"Can't read {what} ({_fault_in(error)}). Correct them.")
             self.skipped.update(images)
+
+
+@contextmanager
+def refusing_faults(source: str, what: str, fix: str = "Export it again.") -> Iterator[None]:
+    """For a file that labels many images, and so can't be skipped."""
+    try:
+        yield
+    except _FAULTS as error:
+        raise DataError("bad_labels", f"{source} can't be read as {what} ({_fault_in(error)}). {fix}", source) from None

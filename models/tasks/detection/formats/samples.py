@@ -35,7 +35,7 @@ def usable_records(
     usable, classes = [], resolve_classes(scan, raw)
     for record in records:
         if image := _image(scan, record):
-            usable.append((record, image))
+            usable.append((replace(record, split="") if record.split == "unlabelled" else record, image))
         else:
             names = (classes.meaning[annotation.name] for annotation in record.annotations)
             scan.lost_labels[record.image] = as_label(list(filter(None, names)))
@@ -56,12 +56,11 @@ def assemble(layout: Layout, format: str, usual: Convention, raw: RawDataset) ->
     convention = choose_convention(scan, boxes, usual, options.box_format, raw.orders)
     labelled = []
     for record, image in usable:
-        split = "" if record.split == "unlabelled" else record.split
         label = _label(scan, record, image, convention, classes)
         if record.annotations and not label["objects"] and "ignore" not in label:
             scan.reject("bad_labels", record.image, "None of its boxes can be used, and it is no background.")
         else:
-            labelled.append(Sample(record.image, {"image": image}, label, split))
+            labelled.append(Sample(record.image, {"image": image}, label, record.split))
     if not labelled:
         raise DataError("no_usable_data", f"No image has usable {format} labels. The other findings say why.")
     negatives = [sample.key for sample in labelled if not sample.label["objects"]]

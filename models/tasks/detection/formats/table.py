@@ -12,7 +12,7 @@ from models.data.names import split_in
 from models.data.recognition import a_few
 from models.data.scan import HEAD_BYTES, Scan
 from models.data.tables import Row, Table, content_lines, read_table
-from models.tasks.detection.formats.classes import declared_names, name_classes
+from models.tasks.detection.formats.classes import name_classes
 from models.tasks.detection.formats.layout import Layout, split_of_labels
 from models.tasks.detection.formats.records import Annotation, BadLabel, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import class_name, flag, size
@@ -70,9 +70,6 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
         _add_records(layout, columns, raw)
     if all(values.whole(name) is not None for name in raw.names()):
         name_classes(scan, raw, {})
-    else:
-        raw.declared = declared_names(scan, raw.names())
-    raw.records = layout.assign_splits(raw.records, layout.split_lists(files))
     return raw
 
 

@@ -20,10 +20,8 @@ def label_files(layout: Layout) -> list[str]:
     """Text files that pair with an image, and those in the same folders, whose image may be missing."""
     texts = [
         name
-        for name in layout.scan.names
-        if name.lower().endswith(".txt")
-        and not is_class_list(name)
-        and not _OTHER_FOLDERS & set(PurePosixPath(name.lower()).parent.parts)
+        for name in layout.scan.with_suffix(".txt")
+        if not is_class_list(name) and not _OTHER_FOLDERS & set(PurePosixPath(name.lower()).parent.parts)
     ]
     paired = {name for name in texts if layout.paired_with(name)}
     folders = {PurePosixPath(name).parent for name in paired}

@@ -9,13 +9,12 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 
 from models.data import values
-from models.data.scan import HEAD_BYTES, Scan
-from models.tasks.detection.formats.classes import declared_names
+from models.data.scan import Scan
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation, ImageRecord, RawDataset
 from models.tasks.detection.formats.values import class_name, flag, size
 
-_ROOT = re.compile(r"<(?:\w+:)?annotation[\s>/]", re.IGNORECASE)
+_SIGNATURE = r"(?i)<(?:\w+:)?annotation[\s>/]"
 _DECLARATION = re.compile(r"<\?xml[^>]*\?>")
 _ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!(?i:utf))([\w.-]+)""")
 _BARE_AMPERSAND = re.compile(r"(<!\[CDATA\[.*?\]\]>)|&(?!#?\w+;)", re.DOTALL)
@@ -23,10 +22,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def sources(layout: Layout) -> list[str]:
-    files = [name for name in layout.scan.names if name.lower().endswith(".xml")]
-    labels = {name for name in files if _ROOT.search(layout.scan.peek(name, HEAD_BYTES))}
-    # An empty or damaged XML file with an image's name counts too, so that it is reported.
-    return [name for name in files if name in labels or (labels and layout.paired_with(name))]
+    return layout.files_like(".xml", _SIGNATURE, per_image=True)
 
 
 def read(layout: Layout, files: list[str]) -> RawDataset:
@@ -39,8 +35,6 @@ def read(layout: Layout, files: list[str]) -> RawDataset:
             if image := layout.one(layout.owners(source, written), source, written or PurePosixPath(source).stem):
                 declared = size(root.findtext("size/width"), root.findtext("size/height"))
                 raw.records.append(ImageRecord(image, source, annotations, size=declared))
-    raw.declared = declared_names(scan, raw.names())
-    raw.records = layout.assign_splits(raw.records, layout.split_lists([]))
     return raw
 
 

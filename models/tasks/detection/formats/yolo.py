@@ -143,7 +143,7 @@ def _names_in(config: _Config) -> dict[int, str]:
 def _apply_splits(layout: Layout, records: list[ImageRecord], configs: list[_Config]) -> list[tuple[str, str]] | None:
     """Give records the split of the folders that the configs name, and return the lists that they name, if any."""
     folders = {folder.as_posix() for record in records for folder in PurePosixPath(record.image).parents}
-    texts = {name for name in layout.scan.names if name.lower().endswith(".txt")}
+    texts = set(layout.scan.with_suffix(".txt"))
     lists, splits = [], layout.new_splits()
     for config, key, given in ((each, *item) for each in configs for item in each.keys.items()):
         for path in given if isinstance(given, list) else [given]:

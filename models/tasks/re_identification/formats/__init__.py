@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from models.core.contract import Json
-from models.core.errors import DataError as DataError
 from models.data.manifest import Sample
 from models.data.names import split_named
 from models.data.samples import image_samples, note_unlabelled, require_images

@@ -4,7 +4,6 @@ import re
 from pathlib import PurePosixPath
 
 from models.core.errors import DataError
-from models.data.manifest import Sample as Sample
 from models.data.names import split_named
 from models.data.samples import image_samples, note_unlabelled, require_images
 from models.data.scan import Reading, Scan

@@ -17,8 +17,7 @@ from models.tasks.detection.formats import label_files
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.task import DetectionOptions
 from models.tasks.segmentation.formats.drawn import draw_masks
-from models.tasks.segmentation.formats.layout import Pair as Pair
-from models.tasks.segmentation.formats.layout import find_pairs, masks_and_images
+from models.tasks.segmentation.formats.layout import Pair, find_pairs, masks_and_images
 from models.tasks.segmentation.formats.legend import find_legends, has_raw_cityscapes_ids
 from models.tasks.segmentation.formats.meaning import Meaning, combined, interpret
 from models.tasks.segmentation.masks import Survey, survey

@@ -10,13 +10,12 @@ from PIL import Image
 from models.core.errors import DataError
 from models.data.class_lists import Entry
 from models.data.manifest import File, Sample
-from models.data.samples import note_unlabelled
 from models.data.scan import Scan
 from models.tasks.detection.formats import read_labels, shapes
 from models.tasks.detection.formats.geometry import Convention
 from models.tasks.detection.formats.layout import Layout
 from models.tasks.detection.formats.records import Annotation
-from models.tasks.detection.formats.samples import unlabelled_images, usable_records
+from models.tasks.detection.formats.samples import unlabelled_images, usable_records, with_unlabelled
 from models.tasks.detection.masks import decoded
 from models.tasks.segmentation.formats.legend import Legend
 from models.tasks.segmentation.formats.meaning import MAX_CLASSES, Meaning, is_background, labelled
@@ -48,13 +47,10 @@ def draw_masks(layout: Layout, found: dict[str, list[str]], format: str | None) 
     _note_boxes(scan, counts, found[format][0])
     meaning = labelled(scan, surveys, Legend(found[format][0], [Entry(name) for name in names]), _UNKNOWN)
     samples = [
-        Sample(record.image, {"image": image, "mask": files[record.image]}, meaning.labels[record.image], split)
+        Sample(record.image, {"image": image, "mask": files[record.image]}, meaning.labels[record.image], record.split)
         for record, image in records
-        for split in ["" if record.split == "unlabelled" else record.split]
     ]
-    samples += [Sample(name, {"image": file}) for name in unlabelled_images(layout, raw) if (file := scan.image(name))]
-    note_unlabelled(scan, samples, "have no labels")
-    return format, sorted(samples, key=lambda sample: sample.key), meaning
+    return format, with_unlabelled(scan, samples, unlabelled_images(layout, raw)), meaning
 
 
 def _mask(

@@ -34,16 +34,6 @@ class Meaning:
     """The typical thickness of each class's regions in pixels: twice their area over their perimeter."""
 
 
-@dataclass(frozen=True)
-class _Mask:
-    """One mask's values, read with the dataset's encoding."""
-
-    name: str
-    encoding: Encoding
-    rows: list[tuple[int, int, int, int]]
-    """For each value: what the file stores, what that is read as, its area and its perimeter, both in pixels."""
-
-
 def interpret(scan: Scan, surveys: dict[str, Survey], legend: Legend | None, options: SegmentationOptions) -> Meaning:
     entries = legend.entries if legend else []
     by_palette = _palettes_matter(surveys, entries)
@@ -93,7 +83,8 @@ class _Masks:
     encoding: Encoding
     by_palette: bool
 
-    def mask(self, name: str) -> _Mask:
+    def rows(self, name: str) -> list[tuple[int, int, int, int]]:
+        """For each value of a mask: what the file stores, what that is read as, its area and its perimeter."""
         seen, rows = self.surveys[name], []
         palette = seen.palette if self.by_palette else None
         for value, pixels, sides in seen.table.tolist():
@@ -105,12 +96,12 @@ class _Masks:
                 rows.append((colour, colour, pixels, sides))
             else:
                 rows.append((value, level, pixels, sides))
-        return _Mask(name, self.encoding, rows)
+        return rows
 
     def totals(self) -> Counter[int]:
         totals: Counter[int] = Counter()
         for name in self.surveys:
-            for _, value, pixels, _ in self.mask(name).rows:
+            for _, value, pixels, _ in self.rows(name):
                 totals[value] += pixels
         return totals
 
@@ -283,11 +274,11 @@ def _meaning(scan: Scan, masks: _Masks, names: Names, legend: Legend | None) -> 
     area: Counter[str] = Counter()
     outline: Counter[str] = Counter()
     colours = {entry.name: entry.colour for entry in legend.entries if entry.colour is not None} if legend else {}
-    for mask in map(masks.mask, masks.surveys):
-        _check_unknown_values(scan, mask, names, legend)
+    for mask in masks.surveys:
+        _check_unknown_values(scan, masks, mask, names, legend)
         pixels: Counter[str] = Counter()
         values = {}
-        for stored, value, count, sides in mask.rows:
+        for stored, value, count, sides in masks.rows(mask):
             if name := names.get(value):
                 values[str(stored)] = name
                 pixels[name] += count
@@ -295,27 +286,25 @@ def _meaning(scan: Scan, masks: _Masks, names: Names, legend: Legend | None) -> 
                 if masks.encoding == "colour":
                     colours.setdefault(name, value)
         area.update(pixels)
-        labels[mask.name] = {"encoding": mask.encoding, "values": values, "pixels": dict(pixels)}
+        labels[mask] = {"encoding": masks.encoding, "values": values, "pixels": dict(pixels)}
     widths = {name: round(2 * area[name] / sides, 2) for name, sides in outline.items() if sides}
     return Meaning(classes, labels, {name: unpack(colours[name]) for name in classes if name in colours}, widths)
 
 
-def _check_unknown_values(scan: Scan, mask: _Mask, names: Names, legend: Legend | None) -> None:
-    unknown = {value: pixels for _, value, pixels, _ in mask.rows if value not in names}
+def _check_unknown_values(scan: Scan, masks: _Masks, mask: str, names: Names, legend: Legend | None) -> None:
+    unknown = {value: pixels for _, value, pixels, _ in masks.rows(mask) if value not in names}
     if not unknown:
         return
     worst, source = max(unknown, key=unknown.__getitem__), legend.source if legend else "classes.txt"
-    if mask.encoding != "colour":
+    if masks.encoding != "colour":
         fix = f"Add its class to {source}, or set options.ignore_index to {worst}."
-        raise DataError(
-            "unknown_mask_value", f"{mask.name} holds the value {worst}, which no class has. {fix}", mask.name
-        )
+        raise DataError("unknown_mask_value", f"{mask} holds the value {worst}, which no class has. {fix}", mask)
     # A few pixels of an unknown colour are a blended edge. A region of one is a class that the list lacks.
-    if unknown[worst] > 0.01 * sum(pixels for _, _, pixels, _ in mask.rows):
-        message = f"{mask.name} holds the colour {unpack(worst)}, which no class has. Add it to {source}."
-        raise DataError("unknown_mask_value", f"{message} The name `void` has it ignored.", mask.name)
+    if unknown[worst] > 0.01 * sum(pixels for _, _, pixels, _ in masks.rows(mask)):
+        message = f"{mask} holds the colour {unpack(worst)}, which no class has. Add it to {source}."
+        raise DataError("unknown_mask_value", f"{message} The name `void` has it ignored.", mask)
     message = f"{sum(unknown.values())} pixels have colours of no class, such as {unpack(worst)}, and are ignored."
-    scan.note("warning", "unknown_mask_value", mask.name, message)
+    scan.note("warning", "unknown_mask_value", mask, message)
 
 
 def _file(legend: Legend | None) -> str | None:

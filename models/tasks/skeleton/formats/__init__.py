@@ -20,7 +20,7 @@ _MOST_VALUES = 50_000_000
 
 
 def read(scan: Scan, format: str | None, options: SkeletonOptions) -> Reading:
-    format = format or ("arrays" if any(name.lower().endswith(".npy") for name in scan.names) else "body_pose")
+    format = format or ("arrays" if scan.with_suffix(".npy") else "body_pose")
     classes = list(options.classes or ())
     samples, shapes, people = [], {}, 1
     for row in array_rows(scan, classes) if format == "arrays" else body_pose_rows(scan, options):

@@ -18,9 +18,9 @@ from models.tasks.skeleton.task import SkeletonOptions
 def body_pose_rows(scan: Scan, options: SkeletonOptions) -> Iterator[Row]:
     """A file in a folder has that folder's name as its class."""
     step = max(1, round(options.window * (1 - options.overlap)))
-    for file in scan.names:
+    for file in scan.with_suffix(".json"):
         try:
-            if not file.lower().endswith(".json") or not isinstance(document := read_json(scan, file), list):
+            if not isinstance(document := read_json(scan, file), list):
                 scan.used.discard(file)
                 continue
         except DataError as error:

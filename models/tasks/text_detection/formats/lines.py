@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from models.core.errors import DataError
 from models.data.scan import Scan
 from models.data.tables import content_lines, number_cells, read_table
-from models.data.values import number
+from models.data.values import number, numbers
 
 QUAD = 8
 """How many numbers four corners have."""
@@ -96,9 +96,4 @@ def uber_lines(scan: Scan, name: str) -> list[Line]:
 
 
 def _leading_numbers(cells: list[str]) -> list[float]:
-    values = []
-    for cell in cells:
-        if (value := number(cell)) is None:
-            break
-        values.append(value)
-    return values
+    return numbers(list(takewhile(lambda cell: number(cell) is not None, cells)))

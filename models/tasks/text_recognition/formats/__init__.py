@@ -2,7 +2,6 @@
 
 from models.core.errors import DataError
 from models.core.task import DataOptions
-from models.data.manifest import Sample as Sample
 from models.data.samples import image_samples, note_conflicting_copies, note_unlabelled
 from models.data.scan import Reading, Scan
 from models.tasks.text_detection.formats.paddle import leave_out_tool_files, paddle_lists, read_paddle
