@@ -20,9 +20,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from store.wakeups import Wakeups
 
 from benchmarks.targets import Verdicts, exactly
-from store.wakeups import Wakeups
 from tests.support.cluster import Cluster
 from tests.support.pictures import class_folders
 from tests.support.running import job_processes, limit_files, ready_dataset, small_spec, weights_of

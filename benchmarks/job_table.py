@@ -19,7 +19,6 @@ from more_itertools import chunked
 
 from benchmarks.targets import Verdicts, at_most
 from store import jobs, projects, scheduling, schema, tables
-from store.attempts import Attempt
 from store.handle import Store
 from store.settings import Settings
 from store.values import Json, new_id
@@ -78,11 +77,11 @@ class Table:
     @contextmanager
     def claimed(self, store: Store) -> Iterator[tuple[sa.Row, float]]:
         started = time.perf_counter()
-        job = scheduling.claim(store, "worker", "worker", "cpu", ["cpu:0"], 2)
+        attempt = scheduling.claim(store, [scheduling.Vacancy("worker", "worker", "cpu", ["cpu:0"], 2)])
         seconds = time.perf_counter() - started
-        assert job is not None
-        yield job, seconds
-        Attempt(store, job).hand_back("benchmark", "Handed back, so that the queue stays as long.")
+        assert attempt is not None
+        yield attempt.job, seconds
+        attempt.hand_back("benchmark", "Handed back, so that the queue stays as long.")
 
     def claim(self) -> float:
         with self.claimed(self.store) as (_, seconds):

@@ -117,6 +117,7 @@ class _Planner:
             parent_id=parent.id if parent else None,
             spec=completed.spec,
             devices=1 if step.action == SWEEP else completed.devices,
+            nodes=1 if step.action == SWEEP else completed.nodes,
             overrides=completed.overrides,
             model_spec=completed.model_spec,
             baseline_id=baseline_id or None,

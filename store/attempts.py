@@ -16,8 +16,18 @@ from store.handle import Store
 from store.jobs import NewJob
 from store.states import AWAITING_TRIALS, MODEL_HOLDERS, Request, Status
 from store.tables import blob_refs as refs
-from store.tables import job_logs, job_points, jobs
+from store.tables import gang_members as members
+from store.tables import job_logs, job_points, jobs, workers
 from store.values import Json, finite, storable
+
+HAND_BACK = "hand_back"
+"""Another worker of the gang is stopping, so the job is to save its work and be queued again."""
+
+_STOPPING_MEMBERS = (
+    sa.select(members.c.rank)
+    .join(workers, workers.c.id == members.c.worker_id)
+    .where(members.c.job_id == sa.bindparam("job"), workers.c.stopping)
+)
 
 
 @dataclass
@@ -33,27 +43,42 @@ class Report:
     log: str = ""
 
 
-def renew(store: Store, worker_id: str, held: Sequence[tuple[str, int]]) -> dict[tuple[str, int], str | None]:
-    """Extend the leases of these jobs and attempts. Returns those still held, each with its pending request."""
-    found = {}
-    for id, attempt in held:
-        mine = (jobs.c.id == id, jobs.c.attempt == attempt, jobs.c.worker_id == worker_id)
-        renewal = jobs.update().where(*mine).values(lease_until=NOW + store.settings.lease_seconds)
-        # One transaction for each job, since one that locked several rows could deadlock with a change of status.
-        with store.db.write() as db:
-            if row := db.execute(renewal.returning(jobs.c.requested)).first():
-                found[id, attempt] = row.requested
-    return found
-
-
 class Attempt:
-    def __init__(self, store: Store, job: Row) -> None:
+    def __init__(self, store: Store, job: Row, member: Row | None = None) -> None:
+        """`member` is this worker's place in the job's gang, unless it is the first."""
         self.store = store
         self.job = job
         """The job's row as it was claimed."""
+        self.rank: int = member.rank if member else 0
+        self.slots: list[str] = (member or job).slots
+
+    def renew(self) -> str | None:
+        """Extend this worker's lease. Returns the job's pending `Request`, or HAND_BACK."""
+        id, lease_until = self.job.id, NOW + self.store.settings.lease_seconds
+        mine = (jobs.c.id == id, jobs.c.attempt == self.job.attempt, jobs.c.status == Status.RUNNING)
+        with self.store.db.write() as db:
+            if self.rank:
+                place = (members.c.job_id == id, members.c.attempt == self.job.attempt, members.c.rank == self.rank)
+                db.execute(members.update().where(*place).values(lease_until=lease_until))
+                row = db.execute(sa.select(jobs.c.requested).where(*mine)).first()
+            else:
+                renewal = jobs.update().where(*mine).values(lease_until=lease_until)
+                row = db.execute(renewal.returning(jobs.c.requested)).first()
+            if row is None:
+                raise LeaseLost
+            leaving = self.job.nodes > 1 and db.execute(_STOPPING_MEMBERS, {"job": id}).first()
+        return row.requested or (HAND_BACK if leaving else None)
+
+    def open_rendezvous(self, port: int) -> None:
+        """Tell the gang's other workers where the first one listens."""
+        with self._writing() as db:
+            meeting = self.job.rendezvous | {"port": port}
+            db.execute(jobs.update().where(jobs.c.id == self.job.id).values(rendezvous=meeting))
 
     def report(self, report: Report) -> None:
         id = self.job.id
+        if self.rank:  # A gang's first worker speaks for it. The others add only what they print.
+            report = Report(log=report.log)
         with self._writing() as db:
             values = {"progress": report.progress, "resolved_spec": report.resolved_spec}
             if changes := {name: value for name, value in values.items() if value is not None}:

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -49,14 +49,18 @@ NOW = _Now()
 """The database's clock. Leases never depend on two machines agreeing about the time."""
 
 
-def upsert(db: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
-    """Insert rows, replacing any that have the same primary key."""
-    if not rows:
-        return
+def upserting(db: sa.Connection, table: sa.Table, columns: Iterable[str]) -> sa.Insert:
+    """An insert that, where a row has the same primary key, changes these columns of that row."""
     insert: Any = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)
     keys = table.primary_key.columns.keys()
-    changes = {name: insert.excluded[name] for name in rows[0] if name not in keys}
-    db.execute(insert.on_conflict_do_update(index_elements=keys, set_=changes), rows)
+    changes = {name: insert.excluded[name] for name in columns if name not in keys}
+    return insert.on_conflict_do_update(index_elements=keys, set_=changes)
+
+
+def upsert(db: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert rows, replacing any that have the same primary key."""
+    if rows:
+        db.execute(upserting(db, table, rows[0]), rows)
 
 
 class Database:

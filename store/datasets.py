@@ -8,16 +8,17 @@ import sqlalchemy as sa
 
 from store import aliases, blobs, garbage, idempotency, lifecycle, quotas, roots
 from store.blobs import Role, Upload
+from store.cluster import Cluster
 from store.database import NOW, Row
 from store.errors import Conflict, Invalid, NotFound, StoreError
 from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
 from store.records import Failure, Internal, Record
-from store.scheduling import Cluster
 from store.states import CHECK, LIGHT, UNFINISHED, DatasetStatus
 from store.tables import datasets, jobs
 from store.values import Json, check_text, is_id, new_id
+from store.waiting import waiting_reason
 
 ARCHIVE = "archive"
 
@@ -164,7 +165,7 @@ def _describe(store: Store, db: sa.Connection, rows: list[Row]) -> list[DatasetS
     def describe(row: Row) -> DatasetSummary:
         check = checks.get(row.id)
         progress = check.progress["fraction"] if check and check.progress else None
-        reason = cluster.waiting_reason(check) if check else None
+        reason = waiting_reason(cluster, check) if check else None
         return DatasetSummary.from_row(row, progress=progress, waiting_reason=reason)
 
     return [describe(row) for row in rows]

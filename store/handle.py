@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from store.backends import Backends
+from store.broker import Broker, open_outbox
 from store.database import Database
 from store.encryption import Keyring
 from store.settings import Settings
-from store.wakeups import Wakeups
 from store.watch import Watcher
 
 
@@ -21,18 +21,19 @@ class Store:
         self.db = Database(settings)
         self.backends = Backends(settings, self.db)
         self.keys = Keyring(settings.encryption_keys)
-        self.wakeups = Wakeups(settings.broker_url)
+        self.broker = Broker(settings.broker_url)
         self.watcher = Watcher(self.db)
 
     @contextmanager
     def changing(self) -> Iterator[sa.Connection]:
         """A transaction that changes statuses. Workers and waiting requests hear of it only once it is committed."""
         with self.db.exclusive() as db:
+            messages = open_outbox(db)
             yield db
-        self.wakeups.send()
+        self.broker.send(messages)
         self.watcher.poll_now()
 
     def close(self) -> None:
         self.watcher.close()
-        self.wakeups.close()
+        self.broker.close()
         self.db.engine.dispose()

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator
 
 from store import aliases, blobs, datasets, idempotency, lifecycle, quotas, sweeps, webhooks
 from store.blobs import Role
+from store.cluster import Cluster
 from store.database import Row
 from store.errors import Conflict, LimitReached, NotFound
 from store.events import add_event
@@ -18,10 +19,10 @@ from store.handle import Store
 from store.idempotency import Idempotency
 from store.paging import Page, page_of_rows
 from store.records import Failure, Internal, Record
-from store.scheduling import Cluster
 from store.states import AUTO, CHECK, FINAL, LIGHT_ACTIONS, MODEL_MAKERS, UNFINISHED, Request, Status
 from store.tables import jobs
 from store.values import Json, check_text, is_id, new_id
+from store.waiting import waiting_reason
 
 _NEVER_NULL = BeforeValidator(lambda value: {} if value is None else value)
 _VISIBLE = sa.select(jobs).where(jobs.c.action != CHECK)
@@ -46,6 +47,7 @@ class NewJob:
     priority: int = 0
     device: str = AUTO
     devices: int = 1
+    nodes: int = 1
     time_limit_seconds: float | None = None
     webhook_url: str | None = None
     baseline_id: str | None = None
@@ -238,7 +240,7 @@ def _describe(store: Store, db: sa.Connection, rows: list[Row]) -> list[Job]:
             steps[step.head_id].append(step.status)
     cluster = Cluster(store, db)
     return [
-        Job.from_row(row, chain_status=_chain_status(row, steps[row.id]), waiting_reason=cluster.waiting_reason(row))
+        Job.from_row(row, chain_status=_chain_status(row, steps[row.id]), waiting_reason=waiting_reason(cluster, row))
         for row in rows
     ]
 

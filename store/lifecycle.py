@@ -6,13 +6,27 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from store import blobs, evaluations, sweeps, webhooks
+from store import blobs, evaluations, fleet, sweeps, webhooks
 from store.blobs import Role
+from store.broker import RENEW, Message, send_after_commit
 from store.database import NOW, Row
 from store.events import add_event
 from store.handle import Store
-from store.states import AWAITING_TRIALS, CHECK, FINAL, HOST, LIGHT, MOVES, SWEEP, DatasetStatus, Request, Status
-from store.tables import datasets, deleted_datasets, jobs
+from store.states import (
+    AUTO,
+    AWAITING_TRIALS,
+    CHECK,
+    FINAL,
+    HOST,
+    LIGHT,
+    MOVES,
+    SETBACKS,
+    SWEEP,
+    DatasetStatus,
+    Request,
+    Status,
+)
+from store.tables import datasets, deleted_datasets, gang_members, jobs
 from store.values import Json, storable
 
 _WAITING = jobs.c.status.in_([Status.QUEUED, Status.PAUSED])
@@ -20,7 +34,7 @@ _WAITING = jobs.c.status.in_([Status.QUEUED, Status.PAUSED])
 
 def create(store: Store, db: sa.Connection, *steps: Json) -> None:
     """Make a job, or the jobs of a chain. All exist before any is queued, since the first may wait for a later one."""
-    insert = jobs.insert().values(status=Status.QUEUED, created_at=NOW).returning(jobs)
+    insert = jobs.insert().values(status=Status.QUEUED, created_at=NOW, key_id=store.keys.current).returning(jobs)
     for job in [db.execute(insert.values(**values)).one() for values in steps]:
         add_event(db, job.id, Status.QUEUED, "Submitted.")
         _queue_or_fail(store, db, job)
@@ -113,10 +127,11 @@ def queue_of(db: sa.Connection, job: Row) -> str:
 
 
 def ask(db: sa.Connection, job: Row, request: Request) -> None:
-    """Store a request to a running job, which its worker reads at the next renewal of the lease."""
+    """Store a request to a running job, which its worker reads when it renews the lease."""
     if job.requested != request:
         db.execute(jobs.update().where(jobs.c.id == job.id).values(requested=request))
         add_event(db, job.id, f"{request}_requested", f"Asked to {request}.")
+        send_after_commit(db, Message(job.worker_id, RENEW))
 
 
 def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
@@ -171,8 +186,11 @@ def _queue_or_fail(store: Store, db: sa.Connection, job: Row) -> Row | None:
     """Put a waiting job in its queue if nothing stands in the way. If it can never run, fail it and return it."""
     found = blocker(db, job)
     if found is None:
-        queued = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED)
-        db.execute(jobs.update().where(*queued).values(queue=queue_of(db, job)))
+        queue = queue_of(db, job)
+        waiting = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED, jobs.c.queue.is_(None))
+        if db.execute(jobs.update().where(*waiting).values(queue=queue)).rowcount:
+            gpus = fleet.most_gpus(db) if queue == AUTO else 0
+            send_after_commit(db, Message(fleet.kind_for(queue, job.devices, gpus)))
     elif found[0] is not None:
         return _apply(store, db, job, Status.FAILED, found[1], None, {"error": {"code": found[0], "message": found[1]}})
     return None
@@ -193,22 +211,32 @@ def _waiting_for(db: sa.Connection, ended: Row) -> list[Row]:
     return [found[seq] for seq in sorted(found)]
 
 
+def _disband(db: sa.Connection, job: Row) -> None:
+    """Free a gang's slots. Each of its workers ends its processes when it finds that its lease is gone."""
+    members = gang_members.delete().where(gang_members.c.job_id == job.id).returning(gang_members.c.worker_id)
+    for worker_id in (job.worker_id, *db.scalars(members)):
+        send_after_commit(db, Message(worker_id, RENEW))
+
+
 def _apply(
     store: Store, db: sa.Connection, job: Row, status: Status, message: str, code: str | None, values: dict[str, Any]
 ) -> Row:
     if status not in MOVES.get(job.status, ()):
         raise ValueError(f"A job can't go from {job.status} to {status}.")
-    values = {"status": status, "queue": None, "reserved_by": None, "requested": None, **values}
+    values = {"status": status, "queue": None, "reserved_by": None, "requested": None, "rendezvous": None, **values}
     if job.status == Status.RUNNING:
         # An attempt whose worker vanished is not charged for the time after its lease ran out.
         until = sa.case((jobs.c.lease_until < NOW, jobs.c.lease_until), else_=NOW)
         ran = sa.case((until > jobs.c.claimed_at, until - jobs.c.claimed_at), else_=0)
         values.update(worker_id=None, slots=None, lease_until=None, run_seconds=jobs.c.run_seconds + ran)
+        if job.nodes > 1:
+            _disband(db, job)
     if status in FINAL:
         values.update(finished_at=NOW)
     unchanged = (jobs.c.id == job.id, jobs.c.status == job.status, jobs.c.attempt == job.attempt)
     moved = db.execute(jobs.update().where(*unchanged).values(**values).returning(jobs)).one()
-    severity = "error" if status is Status.FAILED else "warning" if moved.crashes > job.crashes else "info"
+    harmful = moved.crashes > job.crashes or code in SETBACKS
+    severity = "error" if status is Status.FAILED else "warning" if harmful else "info"
     add_event(db, job.id, code or status, message, severity)
     if job.head_id:
         db.execute(jobs.update().where(jobs.c.id == job.head_id).values(revision=jobs.c.revision + 1))

@@ -43,6 +43,6 @@ def configure_logging(settings: Settings) -> None:
     handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
     logging.basicConfig(level=settings.log_level.upper(), handlers=[handler], force=True)
     logging.captureWarnings(True)
-    # These would log every wake-up, and every webhook's URL with whatever token it holds.
+    # These would log every message, and every webhook's URL with whatever token it holds.
     for name in ("celery", "kombu", "httpx", "httpcore", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ByteSize,
     Field,
+    IPvAnyAddress,
     SecretStr,
     TypeAdapter,
     ValidationError,
@@ -104,6 +105,7 @@ class Settings(BaseSettings):
     offline: bool = False
 
     worker_name: str | None = None
+    worker_address: IPvAnyAddress | None = None
     require_gpu: bool | None = None
     cpu_slots: int | None = Field(None, ge=0, le=1024)
     light_slots: int = Field(2, ge=0, le=1024)

@@ -34,6 +34,9 @@ MOVES = {
     Status.PAUSED: (Status.QUEUED, Status.FAILED, Status.CANCELLED),
 }
 
+SETBACKS = ("disk_full", "storage_full", "store_missing", "unavailable", "wrong_key", "path_not_mounted")
+"""The codes of faults of a worker or of storage. They end an attempt, and are never held against its job."""
+
 CHECK = "check"
 """The action of the job that checks a dataset. Users never see it as a job."""
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0006"
+SCHEMA_VERSION = "0007"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -39,6 +39,8 @@ projects = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("name", sa.Text, nullable=False, unique=True),
     sa.Column("created_at", Time, nullable=False),
+    # Projects take turns. The one whose job started last has the highest number.
+    sa.Column("last_turn", sa.BigInteger, nullable=False, server_default="0"),
     # Null stands for the operator's default.
     sa.Column("quota_bytes", sa.BigInteger),
 )
@@ -211,6 +213,12 @@ jobs = sa.Table(
     sa.Column("overrides", Json),
     # The defaults of a job that trains from this one's model. Null stands for `spec`.
     sa.Column("model_spec", Json),
+    # How many workers run it together, each with `devices`.
+    sa.Column("nodes", sa.Integer, nullable=False, server_default="1"),
+    # The key that the service encrypted with when the job was made. Only a worker that has it may run the job.
+    sa.Column("key_id", sa.String(16)),
+    # While a gang runs: the `host` and `port` where its nodes meet, and their `secret`.
+    sa.Column("rendezvous", Json),
     sa.Index(None, "project_id", "seq"),
     # A list filtered by both status and action can use either index, and skip rows without reading them.
     sa.Index(None, "project_id", "status", "seq", "action"),
@@ -223,6 +231,20 @@ jobs = sa.Table(
 )
 sa.Index("ix_jobs_queue", jobs.c.queue, jobs.c.priority.desc(), jobs.c.seq)
 sa.Index("ix_jobs_queue_of_project", jobs.c.queue, jobs.c.project_id, jobs.c.priority.desc(), jobs.c.seq)
+
+# The workers of a running job other than its first, which is in the job's own row and has rank 0.
+gang_members = sa.Table(
+    "gang_members",
+    metadata,
+    _job(primary_key=True),
+    sa.Column("rank", sa.Integer, primary_key=True),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("worker_id", Id, nullable=False),
+    sa.Column("slots", Json, nullable=False),
+    # False until the worker has heard of its place.
+    sa.Column("joined", sa.Boolean, nullable=False),
+    sa.Column("lease_until", Time, nullable=False),
+)
 
 job_events = sa.Table(
     "job_events",
@@ -294,6 +316,15 @@ workers = sa.Table(
     sa.Column("started_at", Time, nullable=False),
     sa.Column("seen_at", Time, nullable=False),
     sa.Column("lease_until", Time, nullable=False),
+    # Why it can run no job, and why it can't run certain ones, by the id of the job or of its dataset.
+    sa.Column("fault", sa.Text),
+    sa.Column("holds", Json, nullable=False, server_default="{}"),
+    sa.Column("key_ids", Json, nullable=False, server_default="[]"),
+    # Where the other workers of a gang reach it, and its host's name.
+    sa.Column("address", sa.Text, nullable=False, server_default="127.0.0.1"),
+    sa.Column("machine", sa.Text, nullable=False, server_default=""),
+    # When something that its cache may hold was last deleted.
+    sa.Column("cache_stale_at", Time, nullable=False, server_default="0"),
 )
 
 idempotency_keys = sa.Table(

@@ -192,6 +192,7 @@ class Worker(Record):
     job_ids: list[str]
     started_at: datetime
     last_seen_at: datetime
+    fault: str | None
 
 
 class Limits(Record):

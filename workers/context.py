@@ -36,6 +36,8 @@ class AttemptContext:
     cache: Path
     """The project's folder in the worker's cache."""
     threads: int
+    address: str
+    """Where the other workers of a gang reach this one."""
 
     @property
     def settings(self) -> Settings:

@@ -52,9 +52,13 @@ class Disk:
     @property
     def full(self) -> bool:
         """Whether the disk is still full. The worker must then claim nothing, since every job would fail on it."""
-        if self._ran_out and shutil.disk_usage(self.scratch.folder).free >= _LEAST_FREE_BYTES:
+        if self._ran_out and self.free >= _LEAST_FREE_BYTES:
             self._ran_out = False
         return self._ran_out
+
+    @property
+    def free(self) -> int:
+        return shutil.disk_usage(self.scratch.folder).free
 
     def close(self) -> None:
         self._trimmer.stop(0)

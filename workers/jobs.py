@@ -8,12 +8,12 @@ from models.core.contract import DatasetFiles, JobRequest, WeightPolicy
 from models.core.errors import JobError, Rejected
 from models.tasks import PIPELINES
 from store.states import CPU, CUDA
-from workers import inputs, sweeps
+from workers import gang, inputs, sweeps
 from workers.context import AttemptContext, Finalizer
 
 
 def run_job(context: AttemptContext) -> Finalizer:
-    job, settings, layout = context.lease.job, context.settings, context.layout
+    attempt, job, settings, layout = context.lease.attempt, context.lease.job, context.settings, context.layout
     # The job may have been submitted before its dataset's task was recognised.
     if job.pipeline in PIPELINES and (task := context.dataset().task) != PIPELINES[job.pipeline].task.name:
         raise JobError("wrong_task", f"{job.pipeline} can't use this {task} dataset. Upload it with another `task`.")
@@ -33,20 +33,22 @@ def run_job(context: AttemptContext) -> Finalizer:
         parent=layout.parent if layout.parent.exists() else None,
         baseline=layout.baseline if job.baseline_id else None,
         weights=WeightPolicy(settings.weights_dir, settings.offline, settings.weight_publishers),
-        devices=tuple(slot if slot.startswith(CUDA) else CPU for slot in job.slots),
-        threads=context.threads * len(job.slots),
+        devices=tuple(slot if slot.startswith(CUDA) else CPU for slot in attempt.slots),
+        threads=context.threads * len(attempt.slots),
         memory_kills=job.memory_kills,
         overrides=job.overrides,
         trial=job.trial if sweep and sweep.spec["sweep"]["early_stopping"] else None,
+        node=gang.find_node(context),
     )
     context.reports.stage("starting")
     handlers: dict[str, Callable[..., object]] = {"checkpoint": partial(_store_checkpoint, context)}
+    handlers["listening"] = lambda port: context.lease.with_retries(partial(attempt.open_rendezvous, port))
     if sweep:
         handlers["trials"] = partial(sweeps.trial_states, context, sweep)
     try:
-        finalize = partial(context.lease.attempt.succeed, context.supervise(asdict(request), handlers))
+        finalize = partial(attempt.succeed, context.supervise(asdict(request), handlers))
     except Rejected as verdict:
-        finalize = partial(context.lease.attempt.fail, verdict.code, verdict.message, verdict.metrics)
+        finalize = partial(attempt.fail, verdict.code, verdict.message, verdict.metrics)
     for name, file in context.transfer.stage(sorted(layout.output.iterdir())).items():
         if name in inputs.MODELS and not settings.encryption_key:  # The next step of a chain often runs here too.
             context.transfer.to_cache(file)

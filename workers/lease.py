@@ -6,17 +6,19 @@ import time
 from collections.abc import Callable
 
 import sqlalchemy as sa
-from tenacity import Retrying
+from tenacity import RetryCallState, Retrying
 
 from models.core.errors import JobError
-from store.attempts import Attempt
-from store.errors import LeaseLost, StoreError, Unavailable
+from store.attempts import HAND_BACK, Attempt
+from store.errors import LeaseLost, StoreError, StoreMissing, Unavailable
 from store.retries import retrying
 from store.states import Request
 from store.values import T
 from workers.child import Child
 
 _OUTAGE_SECONDS = 600
+# A store that is missing rarely comes back without an operator, so the job soon gives up its slot and says why.
+_REMOUNT_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,16 @@ class Interrupted(Exception):
         self.message = message
         self.crashed = crashed
         self.out_of_memory = out_of_memory
+
+
+class Setback(Interrupted):
+    """A fault of the worker or of storage. `lifted` tells whether it is gone, if that can be known without trying."""
+
+    def __init__(self, code: str, message: str, of_dataset: bool = False, lifted: Callable[[], bool] | None = None):
+        super().__init__(code, message)
+        self.of_dataset = of_dataset
+        """Whether every job on the same dataset would meet it."""
+        self.lifted = lifted
 
 
 class NoRoom(Exception):
@@ -46,13 +58,12 @@ class Lease:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.job = job = attempt.job
-        self.key = (job.id, job.attempt)
         self.log = logging.LoggerAdapter(log, {"job_id": job.id, "attempt": job.attempt, "action": job.action})
         self.child: Child | None = None
         self.lost = False
         self.stop_deadline = math.inf
         """When a worker that is stopping gives up on the attempt."""
-        self.has_unsaved_work = False
+        self.has_unsaved_work = attempt.rank > 0  # The first worker of a gang needs the others while it saves.
         """Whether a pause or a stopping worker should give the job time to save, rather than kill it."""
         self._requested: str | None = None
         self._time_limit_at = time.monotonic() + (job.time_limit_seconds or math.inf) - job.run_seconds
@@ -64,11 +75,11 @@ class Lease:
 
     @property
     def stopping(self) -> bool:
-        return self._requested == Request.PAUSE or self.stop_deadline < math.inf
+        return self._requested in (Request.PAUSE, HAND_BACK) or self.stop_deadline < math.inf
 
     def interruption(self) -> Interrupted:
-        if self.stop_deadline < math.inf:
-            return Interrupted("handed_back", "The worker is stopping, and has handed the job back.")
+        if self.stop_deadline < math.inf or self._requested == HAND_BACK:
+            return Interrupted("handed_back", "A worker is stopping, and has handed the job back.")
         # The store turns this into `paused` or `cancelled`, unless the user has resumed the job since.
         return Interrupted("handed_back", "The attempt had already stopped for a pause, so another will start.")
 
@@ -89,7 +100,13 @@ class Lease:
 
     def with_retries(self, work: Callable[[], T]) -> T:
         """Retry `work` through an outage of the database or the blob store, for as long as the attempt may go on."""
-        return self.retrying(Unavailable).copy(before=lambda _: self.check())(work)
+        retry = self.retrying(Unavailable)
+
+        def give_up(state: RetryCallState) -> bool:
+            missing = state.outcome is not None and isinstance(state.outcome.exception(), StoreMissing)
+            return retry.stop(state) or (missing and (state.seconds_since_start or 0) > _REMOUNT_SECONDS)
+
+        return retry.copy(before=lambda _: self.check(), stop=give_up)(work)
 
     def query(self, read: Callable[[sa.Connection], T]) -> T:
         """Read from the database, with those retries."""

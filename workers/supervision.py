@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
 
@@ -15,6 +16,7 @@ from workers.lease import Interrupted, Lease
 from workers.reports import ReportBuffer
 
 _POLL_SECONDS = 0.05
+_RECONCILING_SECONDS = 3
 
 
 def supervise(
@@ -35,7 +37,7 @@ def supervise(
         child.send("payload", payload)
         while not child.ended:
             lease.check()
-            if lease.stopping and not asked:
+            if lease.stopping and not asked and not lease.attempt.rank:
                 child.request_stop()
                 asked = True
             for kind, *arguments in child.listen(_POLL_SECONDS):
@@ -59,11 +61,30 @@ def supervise(
             raise DataError(code, message, file) if file else JobError(code, message)
         case ["raised", _, int(number)] if is_disk_full(error := OSError(number, os.strerror(number))):
             raise error
+        case ["out_of_memory"]:
+            message = "Memory ran out, so all nodes start again and hold half as many samples at once."
+            raise Interrupted("out_of_memory", message, out_of_memory=True)
+        case ["peer_lost", cause]:
+            outcome = ["raised", _wait_for_the_cause(lease) + cause]
     if asked or lease.stopping:
         raise lease.interruption()
     if child.lease_lapsed:
         raise Interrupted("lease_lapsed", "The worker could not renew its lease in time, and so ended the attempt.")
     raise _crash(outcome, child.status, reports.crash_output(), memory_ran_out())
+
+
+def _wait_for_the_cause(lease: Lease) -> str:
+    """The worker at fault ends a gang's attempt and says why, or else the reconciler does when its lease runs out.
+
+    If neither happens, the fault lies between the workers. Returns the start of a message on that.
+    """
+    if lease.job.nodes == 1:
+        return "an error on losing a rank: "
+    deadline = time.monotonic() + 2 * lease.attempt.store.settings.lease_seconds + _RECONCILING_SECONDS
+    while time.monotonic() < deadline:
+        lease.check()
+        time.sleep(_POLL_SECONDS)
+    return "an error on reaching another worker. Check TUNEYARD_WORKER_ADDRESS, and the firewall between them: "
 
 
 def _crash(outcome: wire.Message, status: int | None, output: str, memory_ran_out: bool) -> Interrupted:

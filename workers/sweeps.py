@@ -75,11 +75,12 @@ def run_step(context: AttemptContext) -> Finalizer:
 
 def _parallel(context: AttemptContext) -> int:
     """How many trials to run at once: what fits the cluster, but at most half, so later ones learn from earlier."""
-    sweep, devices = context.lease.job, context.lease.job.spec["train"]["devices"]
+    sweep = context.lease.job
+    train = _spec(sweep, {})["train"]
     workers = [worker for worker in context.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
-    places = {kind: sum(worker.count(kind) // devices for worker in workers) for kind in (CUDA, CPU)}
+    places = {kind: sum(worker.count(kind) // train["devices"] for worker in workers) for kind in (CUDA, CPU)}
     usable = (places[CUDA] or places[CPU]) if sweep.device == AUTO else places[sweep.device]
-    return max(1, min(usable, sweep.spec["sweep"]["trials"] // 2))
+    return max(1, min(usable // train["nodes"], sweep.spec["sweep"]["trials"] // 2))
 
 
 def _spec(sweep: Row, values: Json) -> Json:
@@ -110,6 +111,7 @@ def _trial(sweep: Row, number: int, values: Json) -> NewJob:
         priority=sweep.priority,
         device=sweep.device,
         devices=spec["train"]["devices"],
+        nodes=spec["train"]["nodes"],
         time_limit_seconds=sweep.time_limit_seconds,
     )
 

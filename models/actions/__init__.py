@@ -33,6 +33,8 @@ def run(request: JobRequest, reporter: Reporter) -> Metrics:
                 raise
             if request.memory_kills >= _MOST_HALVINGS:
                 raise out_of_memory() from error
+            if request.node:  # All nodes must halve together, which takes a new attempt.
+                raise MemoryError(str(error)) from error
         release_memory()
         request = replace(request, memory_kills=request.memory_kills + 1)
 

@@ -31,7 +31,7 @@ def train(request: JobRequest, reporter: Reporter) -> Metrics:
 
 def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metrics:
     clock = Stopwatch("setup")
-    torch.set_num_threads(max(1, request.threads // group.size))
+    torch.set_num_threads(max(1, request.threads // group.local_size))
     dataset = Dataset(request.dataset)
     earlier = load_model(request.parent / MODEL_FILE, PIPELINES) if request.parent else None
     parent, teacher = (None, earlier) if request.action == "distill" else (earlier, None)
@@ -41,7 +41,8 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
         stored = resumed.config
         request = replace(request, memory_kills=max(request.memory_kills, resumed.position.halvings))
     else:
-        device = Device(request.devices[group.rank], request.threads // group.size, request.spec["train"]["precision"])
+        threads, precision = request.threads // group.local_size, request.spec["train"]["precision"]
+        device = Device(request.devices[group.local_rank], threads, precision)
         # A job's GPUs may differ, and all ranks must train alike.
         first = first_config(request, dataset, earlier.config if earlier else None, device, reporter)
         stored = group.broadcast_object(first.to_json())
@@ -100,6 +101,7 @@ def _about_training(trainer: Trainer, context: TrainContext) -> Json:
         "stopped_early": trainer.position.stopped_early,
         "parameters": sum(parameter.numel() for parameter in context.network.parameters()),
         "devices": list(context.request.devices),
+        "nodes": context.group.nodes,
         "precision": context.device.precision,
         **trainer.step_report,
         "batch_held_at_once": context.batch_size,

@@ -51,6 +51,23 @@ class DatasetFiles:
 
 
 @dataclass(frozen=True)
+class Node:
+    """One worker's place among those that train a job together."""
+
+    rank: int
+    count: int
+    address: str
+    """Its own, and the only one that it listens on."""
+    interface: str
+    """The network interface that has the address."""
+    secret: str
+    host: str
+    """The first node's address."""
+    port: int = 0
+    """Where the first node listens. It chooses that itself, and tells `Reporter.listening`."""
+
+
+@dataclass(frozen=True)
 class JobRequest:
     action: str
     pipeline: str | None
@@ -79,6 +96,8 @@ class JobRequest:
     """A folder like `parent`, with the model that an evaluation compares with."""
     trial: int | None = None
     """The job's number in a sweep that stops poor trials."""
+    node: Node | None = None
+    """For a training with `train.nodes` above 1. Only the first node returns: the others run until they are ended."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +129,9 @@ class Reporter(Protocol):
 
     def trials(self) -> list[Json]:
         """For a trial, how all trials of its sweep stand, as `models.core.search.Trial` describes them."""
+
+    def listening(self, port: int) -> None:
+        """On a job's first node, the port where the others can now reach it."""
 
     def should_stop(self) -> bool:
         """Whether to save and raise `Stopped`. Called on every step, so it must be cheap."""

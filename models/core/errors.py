@@ -48,5 +48,9 @@ class RankDied(Exception):
     """One process of a several-device job died without an error of its own. Another attempt may succeed."""
 
 
+class PeerLost(Exception):
+    """A rank lost its connection to another. The cause usually lies with that one."""
+
+
 class LoaderStalled(Exception):
     """A data loader gave nothing for minutes. Another attempt may succeed."""

@@ -184,8 +184,15 @@ class TrainSpec(Section):
     """The share of the activations that is kept for the backward pass. The rest is computed again."""
     devices: int = Field(1, ge=1, le=16)
     """How many devices of one worker train together."""
+    nodes: int = Field(1, ge=1, le=64)
+    """How many workers train together, each with that many devices."""
     checkpoint_seconds: float = Field(600, ge=0, le=86_400)
     """The time between checkpoints; 0 saves after every step."""
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks, each of which takes a batch at every step."""
+        return self.devices * self.nodes
 
 
 class Spec(Section):

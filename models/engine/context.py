@@ -42,7 +42,7 @@ class TrainContext:
         self.pipeline = load_pipeline(config.pipeline)
         self.examples = self.pipeline.examples(config, dataset)
         self.device = Device(
-            request.devices[group.rank], request.threads // group.size, precision, request.memory_kills > 0
+            request.devices[group.local_rank], request.threads // group.local_size, precision, request.memory_kills > 0
         )
         self.device.adopt(network)
         self.batch_size = max(1, config.spec.data.batch_size >> request.memory_kills)

@@ -66,9 +66,9 @@ class FeatureCache:
         return self._int8 is not None
 
     def fill(self, items: list[Item], group: ProcessGroup, meter: Meter) -> tuple[int, int]:
-        """Compute what is missing. The main rank learns how many entries were computed, and how many were there."""
+        """Compute what this node lacks. The main rank learns how many entries its node computed and reused."""
         distinct = list({self._path(item): item for item in items}.items())
-        missing = [item for path, item in distinct[group.rank :: group.size] if not _touch(path)]
+        missing = [item for path, item in distinct[group.local_rank :: group.local_size] if not _touch(path)]
         size = self._batch_size(missing[0][0]) if missing else 1
         kinds = [list(grouped(alike, size)) for _, alike in groupby(sorted(missing, key=self._kind), self._kind)]
         done = 0
@@ -76,7 +76,7 @@ class FeatureCache:
             with closing(self._computed(groups, size)) as batches:
                 for _ in batches:
                     meter.tick(done := done + 1, sum(map(len, kinds)))
-        computed = sum(group.gather(len(missing)))
+        computed = sum(group.gather(len(missing))[: group.local_size])
         group.barrier()
         return computed, len(distinct) - computed
 

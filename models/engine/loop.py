@@ -36,6 +36,14 @@ _STEPS_AHEAD = 8
 """How far the host may run ahead of a GPU, and so how late a loss that is not finite is caught."""
 
 
+def _other_weights() -> JobError:
+    return JobError(
+        "weights_changed",
+        "This worker's pretrained weights differ from those that the job started with. "
+        "Give all workers the same TUNEYARD_WEIGHTS_DIR, and submit the job again.",
+    )
+
+
 class Trainer:
     def __init__(
         self,
@@ -63,6 +71,8 @@ class Trainer:
         self._trainable = [parameter for parameter in context.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
             self._frozen_weights = context.cache.weights if spec.model.frozen else None
+        if context.group.broadcast_object(self._frozen_weights) != self._frozen_weights:
+            raise _other_weights()
         self._optimiser: Optimiser | None = None
         self._val_feed: Feed
         self._best: Tensors = {}
@@ -279,11 +289,7 @@ class Trainer:
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         if checkpoint.frozen_weights not in (None, self._frozen_weights):
-            raise JobError(
-                "weights_changed",
-                "This worker's pretrained weights differ from those that the job started with. "
-                "Give all workers the same TUNEYARD_WEIGHTS_DIR, and submit the job again.",
-            )
+            raise _other_weights()
         self._load(checkpoint.weights)
         self.position = checkpoint.position
         self._best = {name: tensor.clone() for name, tensor in checkpoint.best.items()}

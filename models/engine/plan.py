@@ -53,7 +53,7 @@ class Turn(NamedTuple):
 
 
 def steps_per_epoch(spec: Spec, samples: int, batch_size: int | None = None) -> int:
-    return math.ceil(samples / ((batch_size or spec.data.batch_size) * spec.train.accumulate * spec.train.devices))
+    return math.ceil(samples / ((batch_size or spec.data.batch_size) * spec.train.accumulate * spec.train.world_size))
 
 
 def visited(examples: TaskDataset, samples: list[Sample]) -> list[Sample]:
@@ -110,7 +110,7 @@ class Plan:
 
     def turns(self, phase: Phase, start: int, rank: int) -> Iterator[list[Turn]]:
         """One rank's share of each step from `start` to the end of the phase."""
-        ranks = self._spec.train.devices
+        ranks = self._spec.train.world_size
         epochs_done, steps_done = divmod(start - phase.first_step, phase.epoch_steps)
         for epoch in range(phase.first_epoch + epochs_done, phase.first_epoch + phase.epochs):
             rng = np.random.default_rng([self._spec.seed, epoch])

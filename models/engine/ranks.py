@@ -4,42 +4,42 @@ import logging
 import logging.handlers
 import multiprocessing
 import os
-import sys
-import tempfile
+import threading
 import traceback
 from collections.abc import Callable
-from datetime import timedelta
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, cast
 
 import torch
-import torch.distributed as dist
 
 from models.core.contract import JobRequest, Json, Metrics, Reporter
-from models.core.errors import JobError, LoaderStalled, RankDied, Stopped
+from models.core.errors import JobError, LoaderStalled, PeerLost, RankDied, Stopped
 from models.engine.device import is_out_of_memory
 from models.engine.process_group import ProcessGroup
+from models.engine.rendezvous import Rendezvous, is_connection_error, open_rendezvous
 
 Work = Callable[[JobRequest, Reporter, ProcessGroup], Metrics]
 
-# The other ranks sit in a collective while the main one downloads weights or stores a checkpoint.
-_PATIENCE = timedelta(hours=2)
-
 
 def run_on_devices(work: Work, request: JobRequest, reporter: Reporter) -> Metrics:
-    """Call `work` once for each device, and return what the main rank returns."""
-    if len(request.devices) == 1:
+    """Call `work` once for each of this node's devices, and return what the main rank returns."""
+    node, count = request.node, len(request.devices)
+    if node is None and count == 1:
         return work(request, reporter, ProcessGroup())
-    context = multiprocessing.get_context("spawn")
-    stop = context.RawValue("b", 0)
-    ranks: dict[Any, Any] = {}
-    with tempfile.TemporaryDirectory() as folder:
+    first, nodes, secret = (node.rank * count, node.count, node.secret.encode()) if node else (0, 1, os.urandom(32))
+    groups = [ProcessGroup(first + index, nodes * count, nodes, secret) for index in range(count)]
+    with open_rendezvous(node, reporter) as rendezvous:
+        if count == 1:
+            return _work_in_group(work, request, reporter, groups[0], rendezvous)
+        context = multiprocessing.get_context("spawn")
+        stop = context.RawValue("b", 0)
+        ranks: dict[Any, Any] = {}
         try:
-            for rank in range(len(request.devices)):
+            for group in groups:
                 ours, theirs = context.Pipe()
-                group = ProcessGroup(rank, len(request.devices))
-                process = context.Process(target=_rank, args=(work, request, group, theirs, stop, Path(folder)))
+                arguments = (work, request, group, rendezvous, theirs, stop)
+                process = context.Process(target=_rank, name=f"Rank {group.rank}", args=arguments)
                 process.start()
                 theirs.close()
                 ranks[ours] = process
@@ -51,14 +51,31 @@ def run_on_devices(work: Work, request: JobRequest, reporter: Reporter) -> Metri
                 process.join()
 
 
+def _work_in_group(
+    work: Work, request: JobRequest, reporter: Reporter, group: ProcessGroup, rendezvous: Rendezvous
+) -> Metrics:
+    """Returns only on the main rank."""
+    logging.getLogger("models").setLevel(logging.INFO if group.is_main else logging.WARNING)
+    try:
+        rendezvous.join(group, torch.device(request.devices[group.local_rank]))
+        metrics = work(request, reporter, group)
+    except RuntimeError as error:
+        if is_connection_error(error) and not is_out_of_memory(error):
+            raise PeerLost(str(error).partition("\n")[0]) from error
+        raise
+    if not group.is_main:  # Closing its connections now could break a collective that the main rank is still in.
+        threading.Event().wait()
+    return metrics
+
+
 def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
-    sentinels = {process.sentinel: rank for rank, process in enumerate(ranks.values())}
+    processes = {process.sentinel: process for process in ranks.values()}
 
     def raise_if_any_died(seconds: float) -> None:
-        for sentinel in wait(list(sentinels), seconds):
-            process = list(ranks.values())[sentinels[sentinel]]
+        for sentinel in wait(list(processes), seconds):
+            process = processes[sentinel]
             process.join()
-            raise RankDied(f"Rank {sentinels[sentinel]} ended with exit status {process.exitcode}.")
+            raise RankDied(f"{process.name} ended with exit status {process.exitcode}.")
 
     while True:
         stop.value = reporter.should_stop()
@@ -73,7 +90,7 @@ def _relay(ranks: dict[Any, Any], stop: Any, reporter: Reporter) -> Metrics:
                 return arguments[0]
             if kind == "raise":
                 # A broken connection on one rank usually means that another has died.
-                raise_if_any_died(1 if isinstance(arguments[0], RuntimeError) else 0)
+                raise_if_any_died(1 if isinstance(arguments[0], PeerLost) else 0)
                 raise arguments[0]
             if kind == "log":
                 logging.getLogger(arguments[0].name).handle(arguments[0])
@@ -107,23 +124,14 @@ class _RemoteReporter:
         self.log(record)
 
 
-def _rank(work: Work, request: JobRequest, group: ProcessGroup, pipe: Connection, stop: Any, folder: Path) -> None:
+def _rank(
+    work: Work, request: JobRequest, group: ProcessGroup, rendezvous: Rendezvous, pipe: Connection, stop: Any
+) -> None:
     reporter = _RemoteReporter(pipe, stop, group.is_main)
     logging.getLogger("models").addHandler(logging.handlers.QueueHandler(reporter))
-    logging.getLogger("models").setLevel(logging.INFO)
-    # All ranks are on this machine, so their ports need not be open to any other.
-    for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        os.environ.setdefault(variable, "lo0" if sys.platform == "darwin" else "lo")
     try:
-        device = torch.device(request.devices[group.rank])
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, (folder / "ranks").as_uri(), _PATIENCE, group.size, group.rank)
-        metrics = work(request, cast(Reporter, reporter), group)
-        if group.is_main:
-            pipe.send(("return", (metrics,)))
-    except (JobError, LoaderStalled, Stopped, OSError) as error:
+        pipe.send(("return", (_work_in_group(work, request, cast(Reporter, reporter), group, rendezvous),)))
+    except (JobError, LoaderStalled, PeerLost, Stopped, OSError) as error:
         pipe.send(("raise", (error,)))
     except Exception as error:
         kind = MemoryError if is_out_of_memory(error) else RuntimeError

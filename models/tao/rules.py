@@ -133,7 +133,7 @@ EVERYWHERE = (
         "*mean *std *img_norm_cfg* *img_mode", "Normalisation is inside the graph. The export layout tao gives TAO's."
     ),
     skip("*input_channel *input_channels", "The channels follow from the data."),
-    skip("*num_nodes *strategy *dist_params* *sync_bn", "A job trains on the devices of one worker."),
+    skip("*strategy *dist_params* *sync_bn", "Several devices train by DDP, each with its own batch statistics."),
     skip("*logging* *tensorboard* *verbose", "Curves and logs are always kept, at /metrics and /logs."),
     skip("*pin_memory *shuffle *cudnn* *on_cpu *gpu_id *find_unused_param*", "Tuneyard chooses this for the device."),
     skip("*.validate export.verify", "Validation, and the proof of an export, are always done."),
@@ -151,6 +151,7 @@ EVERYWHERE = (
     to("dataset.workers dataset.num_workers dataset.*workers_per_gpu", "data.workers"),
     to("*seed", "seed"),
     to("num_gpus train.num_gpus", "train.devices"),
+    to("*num_nodes", "train.nodes"),
     to("gpu_ids train.gpu_ids", "train.devices", len, "The worker chooses which."),
     clipping("train.clip_grad_norm train.grad_clip train.grad_norm_clip"),
     to("export.opset_version", "export.opset"),

@@ -9,7 +9,7 @@ from tests.support.running import ready_dataset, small_spec, weights_of
 
 @pytest.fixture(scope="package")
 def _cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), lease_seconds=4, max_crashes=3) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), blob_folder=True, lease_seconds=4, max_crashes=3) as cluster:
         yield cluster
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-from store.wakeups import Wakeups
+from store.broker import Broker, Message
 from tests.support.running import (
     ENDLESS,
     ended,
@@ -25,7 +25,7 @@ from tuneyard import ApiError
 
 def listeners(cluster):
     with cluster.redis.client() as redis:
-        return sum(int(client["psub"]) + int(client["sub"]) > 0 for client in redis.client_list())
+        return sum(client["cmd"] == "brpop" for client in redis.client_list())
 
 
 def test_jobs_run_while_redis_is_away_and_workers_listen_again_when_it_is_back(cluster, client, train, unbroken):
@@ -44,9 +44,9 @@ def test_jobs_run_while_redis_is_away_and_workers_listen_again_when_it_is_back(c
 
 def test_repeated_messages_start_each_job_once(cluster, client, train):
     ids = [train(small_spec(1)) for _ in range(6)]
-    with closing(Wakeups(cluster.redis.url())) as wakeups:
-        for _ in range(200):
-            wakeups.publish()
+    with closing(Broker(cluster.redis.url())) as broker:
+        broker.send([Message("cpu")] * 200)
+        until(lambda: all(client.job(id).finished for id in ids), "the jobs to end", 300)
 
     for id in ids:
         ended(client, id)
@@ -85,19 +85,34 @@ def test_a_job_whose_disk_fills_resumes_from_its_last_whole_checkpoint(cluster, 
     assert events_of(client, id, "resumed")
 
 
-def test_disks_that_stay_full_fail_the_job_with_that_cause_and_spare_the_workers(cluster, client, train):
+def test_disks_that_stay_full_make_the_job_wait_with_that_cause(cluster, client, train, unbroken):
     servers = [fork_server(worker.pid) for worker in cluster.workers.values()]
     for server in servers:
         limit_files(server, 10_000)
     try:
-        job = ended(client, train(), "failed")
+        id = train()
+        until(lambda: len(events_of(client, id, "disk_full")) > 3, "more attempts than a job may crash", 300)
+        until(lambda: "disk filled" in (client.job(id).waiting_reason or ""), "the reason", 300)
     finally:
         for server in servers:
             limit_files(server)
 
-    assert job.error.code == "disk_full" and "TUNEYARD_HOME" in job.error.message
-    assert client.artifacts(job.id) == []
-    ended(client, train(small_spec(1)))
+    assert weights_of(client, id) == unbroken
+
+
+def test_a_job_waits_with_its_checkpoint_while_the_blob_folder_is_an_empty_mount_point(
+    cluster, client, train, unbroken
+):
+    id = train()
+    in_training(client, id)
+    with cluster.unmounted() as mount_point:
+        until(lambda: "blob" in (client.job(id).waiting_reason or ""), "the job to wait for the store")
+        until(lambda: all(worker.fault for worker in client.workers()), "both workers to say so")
+        assert list(mount_point.iterdir()) == []
+
+    assert weights_of(client, id) == unbroken
+    assert [event.severity for event in events_of(client, id, "store_missing")] == ["warning"]
+    assert events_of(client, id, "resumed") and not events_of(client, id, "checkpoint_damaged")
 
 
 def test_a_cancel_that_races_with_completion_gives_one_whole_outcome(cluster, client, train):

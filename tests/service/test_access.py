@@ -5,7 +5,7 @@ import pytest
 from service.access import identify
 from service.context import Context
 from service.problems import Problem
-from store import fleet, projects
+from store import projects
 from tests.support import records
 from tests.support.api import refusal
 
@@ -92,7 +92,7 @@ def test_another_projects_ids_are_not_found_on_any_route(api):
 def test_lists_workers_metrics_and_idempotency_keys_show_nothing_of_another_project(api):
     owner, other = api.with_key("owner"), api.with_key("other")
     job = owner.submit()
-    fleet.heartbeat(api.store, "worker", "worker", "1", [fleet.Slot("cpu:0"), fleet.Slot("light:0")])
+    records.announce(api.store, cpu=1, light=1)
     records.claim(api.store)
     assert owner.get("/v1/workers").json()["items"][0]["job_ids"] == [job["id"]]
     (device,) = other.get("/v1/workers").json()["items"][0]["devices"]

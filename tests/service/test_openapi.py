@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from store import fleet
 from store.attempts import Report
 from tests.support import records
 
@@ -26,7 +25,7 @@ def known_values(http):
     dataset, spare = http.dataset(index={"a.jpg": b"a picture"}), http.dataset()
     done = http.finished_job({"model.onnx": b"bytes"}, dataset_id=dataset)
     running = http.submit(dataset_id=dataset, then=[{"action": "export"}])["id"]
-    fleet.heartbeat(http.store, "worker", "worker", "1", [fleet.Slot("cpu:0")])
+    records.announce(http.store, cpu=1)
     records.claim(http.store).report(Report({"fraction": 0.5}, points={("loss", 1): (0, None)}, log="text"))
     failed = http.submit(dataset_id=dataset)["id"]
     records.claim(http.store).fail("broken", "It broke.")

@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from store import attempts, blobs, jobs, outputs, reconciler, tables
+from store import blobs, jobs, outputs, reconciler, tables
 from store.attempts import Report
 from store.blobs import Role
 from store.errors import LeaseLost, NotFound
@@ -38,6 +38,7 @@ def test_a_stale_attempt_changes_nothing(store, project, attempt, since):
         lambda: attempt.link(Role.STAGED, {"latest": hashlib.sha256(b"old").hexdigest()}),
         lambda: attempt.keep(Role.STAGED, {"latest": loose}),
         attempt.commit_checkpoint,
+        attempt.renew,
         lambda: attempt.succeed({"top1": 0.0}),
         lambda: attempt.finish_check([]),
         lambda: attempt.fail("late", "Too late."),
@@ -45,18 +46,15 @@ def test_a_stale_attempt_changes_nothing(store, project, attempt, since):
     ):
         with pytest.raises(LeaseLost):
             write()
-    assert attempts.renew(store, "worker", [(id, 1)]) == {}
     assert [rows(store, table) for table in tables.metadata.sorted_tables] == before
 
 
 def test_a_renewal_saves_the_lease_and_brings_the_users_request(store, project, attempt):
-    held = (attempt.job.id, 1)
     expire_lease(store, attempt.job.id)
-    assert attempts.renew(store, "another", [held]) == {}
-    assert attempts.renew(store, "worker", [held]) == {held: None}
+    assert attempt.renew() is None
     reconciler.recover_expired(store)
     jobs.cancel(store, project, attempt.job.id)
-    assert attempts.renew(store, "worker", [held]) == {held: "cancel"}
+    assert attempt.renew() == "cancel"
 
 
 def test_reports_become_progress_curves_events_and_a_log(store, project, attempt):

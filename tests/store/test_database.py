@@ -8,27 +8,30 @@ import sqlalchemy as sa
 
 from store import blobs, jobs, projects, schema, tables
 from store.blobs import Role
+from store.broker import Message, send_after_commit
 from store.errors import Misconfigured, StorageFull, Unavailable
 from store.handle import Store
 from store.settings import Settings
-from store.wakeups import EXCHANGE
-from tests.support.records import claim, files_of, rows, submit, submit_chain, upload_dataset
-from tests.support.servers import Redis, until
+from tests.support.records import claim, files_of, rows, submit_chain, upload_dataset
 
 on_postgres = pytest.mark.parametrize("settings", ["postgres"], indirect=True)
 on_sqlite = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 
 
-def test_a_transaction_that_raises_leaves_nothing_and_wakes_nobody(store):
-    woken = []
-    store.wakeups.listeners.append(lambda: woken.append(len(rows(store, tables.projects))))
+def test_a_transaction_that_raises_leaves_nothing_and_sends_nothing(store, monkeypatch):
+    sent = []
+    monkeypatch.setattr(
+        store.broker, "send", lambda messages: sent.append((messages, len(rows(store, tables.projects))))
+    )
     add = tables.projects.insert().values(name="team", created_at=0)
     with pytest.raises(ZeroDivisionError), store.changing() as db:
         db.execute(add)
+        send_after_commit(db, Message("cuda"))
         raise ZeroDivisionError
     with store.changing() as db:
         db.execute(add)
-    assert woken == [1]
+        send_after_commit(db, Message("cpu"))
+    assert sent == [([Message("cpu")], 1)]
 
 
 @on_postgres
@@ -98,21 +101,3 @@ def test_a_waiting_request_hears_of_a_step_that_another_process_ends(open_store,
         assert await store.watcher.changed("deleted", 0, 120)
 
     asyncio.run(wait())
-
-
-@on_sqlite
-def test_a_submission_is_announced_on_redis_and_survives_its_absence(open_store, project, dataset):
-    with Redis() as server:
-        store = open_store(broker_url=server.url())
-        with server.client() as client, client.pubsub() as listener:
-            listener.psubscribe(f"*{EXCHANGE}*")
-            until(listener.get_message, "the subscription")
-            submit(store, project, dataset)
-            assert b"tuneyard.run_next" in until(listener.get_message, "the message")["data"]
-        server.stop()
-        submit(store, project, dataset)
-        with pytest.raises(Unavailable):
-            store.wakeups.publish()
-        server.start()
-        store.wakeups.publish()
-    assert claim(store) and claim(store)

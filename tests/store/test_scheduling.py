@@ -22,6 +22,57 @@ def test_jobs_go_by_priority_and_then_by_age_across_queues(store, project, datas
     assert drain(store) == [ids[1], ids[3], ids[0], ids[4], ids[2]]
 
 
+def test_a_projects_long_queue_does_not_hold_up_anothers_single_job(store, project, other_project, dataset):
+    theirs = ready_dataset(store, other_project)
+    many = [submit(store, project, dataset) for _ in range(25)]
+    first = claim(store)
+    single = submit(store, other_project, theirs)
+    first.succeed({})
+    assert drain(store) == [single, *many[1:]]
+
+
+def test_projects_that_hold_nothing_take_turns(store, project, other_project, dataset):
+    theirs = ready_dataset(store, other_project)
+    ours = [submit(store, project, dataset) for _ in range(3)]
+    others = [submit(store, other_project, theirs) for _ in range(2)]
+    started = []
+    while attempt := claim(store):
+        started.append(attempt.job.id)
+        attempt.succeed({})
+    assert started == [ours[0], others[0], ours[1], others[1], ours[2]]
+
+
+def test_the_project_with_the_fewest_devices_goes_first_unless_outranked(store, project, other_project, dataset):
+    theirs = ready_dataset(store, other_project)
+    submit(store, project, dataset, devices=3)
+    claim(store, free=3)
+    later = submit(store, project, dataset)
+    others = [submit(store, other_project, theirs) for _ in range(4)]
+    assert [claim(store).job.id for _ in range(2)] == others[:2]
+    urgent = submit(store, project, dataset, priority=1)
+    # They hold 4 and 2 devices. At 4 and 4, the first project was served longer ago.
+    assert drain(store) == [urgent, others[2], others[3], later]
+
+
+def test_only_a_worker_with_the_services_key_gets_the_job(open_store, store, project, dataset):
+    key, other = "a" * 64, "b" * 64
+    id = submit(open_store(encryption_key=key), project, dataset)
+    for lacking in (store, open_store(encryption_key=other)):
+        announce(lacking, cpu=1)
+        assert claim(lacking) is None
+        assert reason(store, project, id).startswith("Worker worker can't run it. Its TUNEYARD_ENCRYPTION_KEY lacks")
+    assert drain(open_store(encryption_key=f"{other},{key}")) == [id]
+
+
+def test_a_worker_passes_over_the_jobs_and_datasets_that_it_holds(store, project, dataset):
+    large = ready_dataset(store, project)
+    first, second, third = (submit(store, project, id) for id in (large, dataset, dataset))
+    announce(store, cpu=1, said={"holds": {large: "No room.", second: "No key."}})
+    assert drain(store, holds=[large, second]) == [third]
+    assert [reason(store, project, id).rpartition(". ")[2] for id in (first, second)] == ["No room.", "No key."]
+    assert drain(store, worker="other") == [first, second]
+
+
 def test_each_kind_of_slot_takes_only_its_own_work(store, project, dataset):
     cuda, cpu = (submit(store, project, dataset, device=device) for device in ("cuda", "cpu"))
     check = upload_dataset(store, project).id
@@ -139,9 +190,9 @@ def test_a_worker_with_a_full_disk_holds_nothing_back_and_is_the_reason_given(st
     large = submit(store, project, dataset, devices=2)
     submit(store, project, dataset)
     assert claim(store, total=2, worker="a") is None
-    announce(store, "a")
+    announce(store, "a", cpu=2, said={"fault": "Its disk is full."})
     announce(store, "small", cpu=1)
-    assert reason(store, project, large).startswith("No worker with free disk space has 2 GPUs or 2 CPU slots")
+    assert reason(store, project, large) == "Worker a can't run it. Its disk is full."
     assert claim(store, total=2, worker="b") is None
 
 

@@ -5,14 +5,15 @@ import hashlib
 import sqlalchemy as sa
 
 from store import blobs, datasets, fleet, garbage, jobs, outputs, scheduling, tables
-from store.attempts import Attempt
 from store.blobs import Role
 
 
-def claim(store, kind="cpu", free=1, total=None, worker="worker"):
+def claim(store, kind="cpu", free=1, total=None, worker="worker", holds=()):
     """The attempt that a worker with that many free slots would start, or None."""
-    job = scheduling.claim(store, worker, worker, kind, [f"{kind}:{n}" for n in range(free)], total or free)
-    return job and Attempt(store, job)
+    slots = [f"{kind}:{n}" for n in range(free)]
+    return scheduling.claim(
+        store, [scheduling.Vacancy(worker, worker, kind, slots, total or free, store.keys.ids, holds)]
+    )
 
 
 def stage(attempt, files, role=Role.STAGED):
@@ -54,10 +55,11 @@ def submit_chain(store, project, dataset_id, *actions):
     return [head.id, *head.chain]
 
 
-def announce(store, worker="worker", stopping=False, **slots):
-    """Make a worker known, with so many slots of each kind: `announce(store, cuda=2, light=1)`."""
+def announce(store, worker="worker", stopping=False, said=None, **slots):
+    """Make a worker known, with so many slots of each kind: `announce(store, cuda=2, light=1)`. `said` is more."""
     named = [fleet.Slot(f"{kind}:{n}") for kind, count in slots.items() for n in range(count)]
-    fleet.heartbeat(store, worker, worker, "1.0", named, stopping)
+    beat = {"version": "1.0", "slots": named, "stopping": stopping, **(said or {})}
+    return fleet.heartbeat(store, fleet.Heartbeat(worker, worker, **beat))
 
 
 def go_back(store, column, seconds, id=None):

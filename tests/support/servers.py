@@ -71,13 +71,12 @@ class Server:
         pass
 
     def start(self):
-        log = self.folder / "server.log"
-        with log.open("ab") as out:
+        with (self.folder / "server.log").open("ab") as out:
             self.process = subprocess.Popen(self.command(), stdout=out, stderr=out, cwd=self.folder, **self.account)
 
         def ready():
             if self.process.poll() is not None:
-                raise RuntimeError(f"{type(self).__name__} exited:\n{log.read_text()[-3000:]}")
+                raise RuntimeError(f"{type(self).__name__} exited:\n{self.log()[-3000:]}")
             with suppress(OSError, psycopg.OperationalError, redis.RedisError, httpx.HTTPError):
                 return self.answers()
 
@@ -87,6 +86,9 @@ class Server:
         if self.process and self.process.poll() is None:
             self.process.send_signal(self.stop_signal)
             self.process.wait()
+
+    def log(self):
+        return (self.folder / "server.log").read_text(errors="replace")
 
     def restart(self):
         self.stop()
@@ -134,8 +136,12 @@ class Postgres(Server):
 
 
 class Redis(Server):
+    def __init__(self, *options):
+        super().__init__()
+        self.options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", *options]
+
     def command(self):
-        return [need_program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        return [need_program("redis-server"), *map(str, self.options)]
 
     def answers(self):
         with self.client() as client:

@@ -18,7 +18,7 @@ from store.backends import InFolder, InS3, Location
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
-from store.states import CPU, CUDA, LIGHT
+from store.states import CPU, CUDA, LIGHT, QUEUES
 from store.values import new_id
 from tuneyard import __version__
 from tuneyard.cli.doctor import NO_WORKER, CheckResult
@@ -132,10 +132,10 @@ def _encryption(store: Store) -> Iterator[CheckResult]:
 
 def _broker(store: Store) -> CheckResult:
     try:
-        store.wakeups.publish()
+        store.broker.lengths(QUEUES)
     except StoreError as error:
         return CheckResult("broker", "error", f"{error.for_operator} Check {PREFIX}BROKER_URL.")
-    return CheckResult("broker", "ok", "It takes messages.")
+    return CheckResult("broker", "ok", "It answers.")
 
 
 def _blobs(store: Store) -> CheckResult:

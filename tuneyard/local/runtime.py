@@ -106,9 +106,10 @@ def running(
             from service.server import Server
 
             runtime.server = Server(store, *address)
-        reconciler = Reconciler(store)
-        reconciler.start()
-        stack.callback(reconciler.stop)
+        if address or settings.embedded:  # A cluster's workers leave the upkeep to its API.
+            reconciler = Reconciler(store)
+            reconciler.start()
+            stack.callback(reconciler.stop)
         for part in (runtime.worker, runtime.server):
             if part:
                 stack.enter_context(part)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from models.core.contract import Json, Progress, Reporter, Severity
-from models.core.errors import JobError, LoaderStalled, RankDied, Rejected, Stopped
+from models.core.errors import JobError, LoaderStalled, PeerLost, RankDied, Rejected, Stopped
 from workers import wire
 
 Work = Callable[[Json, Reporter], Json]
@@ -55,6 +55,10 @@ class _Channel:
         self.send("trials")
         return self.receive()[1]
 
+    def listening(self, port: int) -> None:
+        self.send("listening", port)
+        self.receive()
+
     def should_stop(self) -> bool:
         return self._stop.is_set()
 
@@ -69,6 +73,8 @@ def run(work: Work, connection: socket.socket, stop: threading.Event) -> None:
         outcome = ("returned", work(payload, channel))
     except Stopped:
         outcome = ("stopped",)
+    except PeerLost as error:
+        outcome = ("peer_lost", str(error))
     except Rejected as error:
         outcome = ("rejected", error.code, error.message, error.metrics)
     except JobError as error:
@@ -76,7 +82,9 @@ def run(work: Work, connection: socket.socket, stop: threading.Event) -> None:
     except Exception as error:
         traceback.print_exc()
         summary = "".join(traceback.format_exception_only(error)).strip()[-2000:]
-        if isinstance(error, (*_TRANSIENT, OSError)):
+        if isinstance(error, MemoryError) and payload.get("node"):
+            outcome = ("out_of_memory",)
+        elif isinstance(error, (*_TRANSIENT, OSError)):
             outcome = ("raised", summary, getattr(error, "errno", None))
         else:
             outcome = ("failed", "internal_error", f"{summary}\nThis is a fault in Tuneyard. See the job's log.", None)

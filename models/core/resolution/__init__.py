@@ -20,7 +20,8 @@ class CompletedSpec:
     spec: Json
     warnings: list[str]
     devices: int = 1
-    """How many devices the job needs at once."""
+    """How many devices the job needs at once on each of its nodes."""
+    nodes: int = 1
     model_spec: Json | None = None
     """For an action that makes a model, the defaults of a `train` that starts from it."""
     overrides: Json | None = None
@@ -58,7 +59,9 @@ def _training(info: PipelineInfo, action: str, request: Json, parent: Json | Non
     model_spec = _of_the_model(frozen)
     if action == "sweep":
         frozen["sweep"]["space"] = complete_space(info, model_spec, frozen["sweep"]["space"], parent is not None)
-    return CompletedSpec(frozen, _warnings(spec), spec.train.devices, model_spec, _of_the_model(overrides))
+    return CompletedSpec(
+        frozen, _warnings(spec), spec.train.devices, spec.train.nodes, model_spec, _of_the_model(overrides)
+    )
 
 
 def _of_the_model(spec: Json) -> Json:

@@ -6,7 +6,7 @@ from models.core.job_specs import Dimension
 from models.core.task import PipelineInfo
 from models.core.validation import merged, nested, validated, value_at
 
-_FIXED = ("preset", "train.devices")
+_FIXED = ("preset", "train.devices", "train.nodes")
 _OF_THE_PARENT = {"model", "model.backbone", "model.weights"}
 
 

@@ -31,7 +31,7 @@ class RetrievalDataset(ImageDataset):
 
     def epoch_order(self, samples: list[Sample], batch_size: int, rng: np.random.Generator) -> np.ndarray:
         spec, images = self.config.spec, self.config.spec.data.images_per_class
-        batches = steps_per_epoch(spec, len(samples), batch_size) * spec.train.accumulate * spec.train.devices
+        batches = steps_per_epoch(spec, len(samples), batch_size) * spec.train.accumulate * spec.train.world_size
         classes = max(2, batch_size // images)
         if batches == 1:
             classes = min(classes, max(2, math.ceil(len(samples) / images)))
