@@ -46,7 +46,7 @@ services:
     shm_size: 256mb
     volumes: ["database:/var/lib/postgresql/data"]
 
-  # It only carries wake-ups, so it keeps nothing.
+  # It saves nothing: the database knows every job, and the API sends lost messages again.
   redis:
     image: redis:7.2-bookworm
     command: [redis-server, --save, ""]

@@ -46,10 +46,16 @@ workers:
     replicas: 1
   # gpu:
   #   gpus: 2
+  #   replicas: 0
+  #   maxReplicas: 4
   #   nodeSelector: {accelerator: a100}
 
 workerDefaults:
   replicas: 1
+  # Above 0, KEDA scales the pool between `replicas` and this, by what the jobs need. It must be installed already.
+  maxReplicas: 0
+  # How long an autoscaled pool keeps a pod that it no longer needs.
+  idleSeconds: 300
   gpus: 0
   # The time that a stopping worker has to save its jobs and hand them back.
   shutdownSeconds: 60
@@ -66,6 +72,10 @@ workerDefaults:
   tolerations: []
   affinity: {}
   podAnnotations: {}
+
+# Lets only this release's workers connect to its workers.
+networkPolicy:
+  enabled: true
 
 # One server, with no replica and no backup. With bundled: false, give TUNEYARD_DATABASE_URL as a secret.
 postgres:

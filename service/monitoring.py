@@ -10,7 +10,14 @@ from store import stats
 from store.handle import Store
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 65)
-_LABELS = {"jobs": "status", "datasets": "status", "ready_jobs": "queue", "slots": "kind", "busy_slots": "kind"}
+_LABELS = {
+    "jobs": "status",
+    "datasets": "status",
+    "ready_jobs": "queue",
+    "slots": "kind",
+    "busy_slots": "kind",
+    "wanted_workers": "pool",
+}
 
 
 class Monitor(Collector):

@@ -25,6 +25,7 @@ class Cluster:
 
     def __init__(self, store: Store, db: sa.Connection) -> None:
         self.limit = store.settings.max_running_jobs
+        self.pools = store.settings.worker_pools
         self.db = db
 
     @cached_property
@@ -66,6 +67,10 @@ class Cluster:
             if taken[job.project_id] == self.limit:
                 last[job.project_id] = job
         return last
+
+    @cached_property
+    def most_gpus(self) -> int:
+        return fleet.most_gpus(self.db, self.pools)
 
     def most(self, kind: str) -> int:
         return max((worker.count(kind) for worker in self.workers), default=0)

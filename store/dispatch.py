@@ -9,7 +9,7 @@ from store import fleet, scheduling
 from store.broker import Message
 from store.cluster import Cluster
 from store.handle import Store
-from store.states import CUDA, LIGHT, QUEUES
+from store.states import LIGHT, QUEUES
 from store.tables import gang_members, jobs
 
 _MOST_AT_ONCE = 500
@@ -69,5 +69,5 @@ def _waiting(cluster: Cluster) -> Counter[str]:
         if cluster.limit and ready.queue != LIGHT:
             count = max(0, min(count, cluster.limit - cluster.running_jobs[project_id] - admitted[project_id]))
             admitted[project_id] += count
-        waiting[fleet.kind_for(ready.queue, ready.devices, cluster.most(CUDA))] += count
+        waiting[fleet.kind_for(ready.queue, ready.devices, cluster.most_gpus)] += count
     return waiting

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from store.database import NOW, Row, upserting
 from store.handle import Store
 from store.records import Internal, Record
+from store.settings import Pool
 from store.states import AUTO, CHECK, CPU, CUDA, LIGHT
 from store.tables import gang_members, jobs, workers
 
@@ -123,10 +124,11 @@ def live(db: sa.Connection, running_jobs: list[Row], project_id: int | None = No
     return [describe(row) for row in db.execute(_LIVE)]
 
 
-def most_gpus(db: sa.Connection) -> int:
-    """On one worker that takes jobs."""
+def most_gpus(db: sa.Connection, pools: Mapping[str, Pool]) -> int:
+    """On one worker that takes jobs, or that an autoscaler would start."""
     listed = db.scalars(_LIVE.with_only_columns(workers.c.slots).where(~workers.c.stopping))
-    return max((sum(Slot(name).kind == CUDA for name in slots) for slots in listed), default=0)
+    counts = [sum(Slot(name).kind == CUDA for name in slots) for slots in listed]
+    return max(counts + [pool.slots.get(CUDA, 0) for pool in pools.values()], default=0)
 
 
 def kind_for(queue: str, devices: int, gpus: int) -> str:

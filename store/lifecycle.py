@@ -189,7 +189,7 @@ def _queue_or_fail(store: Store, db: sa.Connection, job: Row) -> Row | None:
         queue = queue_of(db, job)
         waiting = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED, jobs.c.queue.is_(None))
         if db.execute(jobs.update().where(*waiting).values(queue=queue)).rowcount:
-            gpus = fleet.most_gpus(db) if queue == AUTO else 0
+            gpus = fleet.most_gpus(db, store.settings.worker_pools) if queue == AUTO else 0
             send_after_commit(db, Message(fleet.kind_for(queue, job.devices, gpus)))
     elif found[0] is not None:
         return _apply(store, db, job, Status.FAILED, found[1], None, {"error": {"code": found[0], "message": found[1]}})

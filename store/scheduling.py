@@ -126,7 +126,7 @@ def _first_of_each_project(
     limits = {"worker": vacancy.worker_id, "free": len(vacancy.free), "total": vacancy.total, "keys": vacancy.key_ids}
     for queue in QUEUES[vacancy.kind]:
         if queue in ready:
-            fewest = fleet.most_gpus(cluster.db) + 1 if (vacancy.kind, queue) == (CPU, AUTO) else 1
+            fewest = cluster.most_gpus + 1 if (vacancy.kind, queue) == (CPU, AUTO) else 1
             if fewest <= vacancy.total:
                 yield from cluster.db.execute(query, {"queue": queue, "fewest": fewest, **limits}).all()
 

@@ -1,6 +1,7 @@
 """Every setting of the service and its workers. Each is read from the environment as TUNEYARD_<NAME>."""
 
 import base64
+import json
 import os
 import re
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
     ByteSize,
     Field,
@@ -76,10 +78,21 @@ _DATABASE = _matching(
 )
 _BROKER = _matching(r"(rediss?|redis\+socket)://", "use redis://HOST:PORT/0, or leave it unset to run embedded")
 _BLOB_STORE = _matching("/|file:///|s3://", "use s3://BUCKET/PREFIX, file:///FOLDER or an absolute path")
+_SLOT_KIND = _matching(r"(cpu|cuda|host|light)\Z", "a slot's kind is cpu, cuda, host or light")
 _HOST = _matching(
     r"((\*\.)?[\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?\Z",
     "list HOST, HOST:PORT or *.DOMAIN in ASCII, with commas, without https:// or a path",
 )
+
+
+class Pool(BaseModel, extra="forbid"):
+    """Workers that an autoscaler starts. Each is named POOL/ANYTHING, and has these slots of each kind."""
+
+    max_workers: int = Field(ge=1, le=10_000)
+    slots: dict[Annotated[str, _SLOT_KIND], int]
+
+
+_FROM_JSON = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 
 
 def _default_home() -> Path:
@@ -93,6 +106,8 @@ class Settings(BaseSettings):
     database_url: Annotated[str, _DATABASE] | None = Field(None, repr=False)
     database_connections: int = Field(10, ge=2)
     broker_url: Annotated[str, _BROKER] | None = Field(None, repr=False)
+    require_cluster: bool = False
+    worker_pools: Annotated[dict[str, Pool], NoDecode, _FROM_JSON] = {}
     blob_url: Annotated[str, _BLOB_STORE] | None = Field(None, repr=False)
     blob_grace_seconds: float = Field(600, ge=0)
     quota_bytes: Bytes | None = None
@@ -150,6 +165,13 @@ class Settings(BaseSettings):
     def _whole_keys(cls, keys: SecretStr | None) -> SecretStr | None:
         _keys(keys)
         return keys
+
+    @model_validator(mode="after")
+    def _a_cluster_has_its_addresses(self) -> "Settings":
+        missing = [PREFIX + name.upper() for name in ("database_url", "broker_url") if getattr(self, name) is None]
+        if self.require_cluster and missing:
+            raise ValueError(f"{' and '.join(missing)} must be set, or this process would run apart from its cluster.")
+        return self
 
     @model_validator(mode="after")
     def _webhooks_can_be_signed(self) -> "Settings":

@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from store import fleet
+from store import autoscaling, fleet
+from store.cluster import Cluster
 from store.database import NOW
 from store.handle import Store
 from store.records import Record
@@ -23,6 +24,8 @@ class Stats(Record):
     """Slots of live workers."""
     busy_slots: dict[str, int]
     """Slots that are running something."""
+    wanted_workers: dict[str, int]
+    """Workers that an autoscaled pool should have, for the running and the ready jobs."""
     oldest_ready_job_seconds: float
     """Age of the oldest job that lacks only a slot."""
     job_crashes: int
@@ -54,6 +57,7 @@ def gather(store: Store) -> Stats:
             workers=len(workers),
             slots={kind: sum(slot.kind == kind for slot in slots) for kind in QUEUES},
             busy_slots={kind: sum(slot.kind == kind and slot.busy for slot in slots) for kind in QUEUES},
+            wanted_workers=autoscaling.wanted_workers(Cluster(store, db)),
             blob_bytes=int(db.scalar(sa.select(sa.func.sum(blobs.c.size))) or 0),
             pending_webhooks=db.scalar(sa.select(sa.func.count()).select_from(webhook_deliveries)) or 0,
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from store import fleet, lifecycle
+from store import autoscaling, fleet, lifecycle
 from store.cluster import Cluster, place_in_project
 from store.database import Row
 from store.states import AUTO, CPU, CUDA, HOST, LIGHT, LIGHT_ACTIONS, QUEUES, Status
@@ -22,9 +22,11 @@ def waiting_reason(cluster: Cluster, job: Row) -> str | None:
             return None
         if found:
             return found[1]
+    queue = job.queue or lifecycle.queue_of(cluster.db, job)
+    if cluster.pools and autoscaling.must_start_workers(cluster, job, queue):
+        return _held_by_limit(cluster, job) or "Waiting for the autoscaler to start workers that can run it."
     if not cluster.workers:
         return "No worker is running. Start one with `tuneyard worker`."
-    queue = job.queue or lifecycle.queue_of(cluster.db, job)
     possible = [kind for kind in _NOUNS if queue in QUEUES[kind]]
     kinds = [kind for kind in possible if cluster.most(kind) >= job.devices]
     if not kinds:
@@ -35,16 +37,22 @@ def waiting_reason(cluster: Cluster, job: Row) -> str | None:
     gangs = [(kind, group) for kind in kinds for group in cluster.gangs(job, kind)]
     if not gangs:
         return _no_worker_can(cluster, job, kinds)
+    if reason := _held_by_limit(cluster, job):
+        return reason
+    if all(sum(len(worker.free(kind)) >= job.devices for worker in group) < job.nodes for kind, group in gangs):
+        where = f" on each of {job.nodes} workers" if job.nodes > 1 else ""
+        return f"Waiting for {_amount(job.devices, kinds)} to be free{where}."
+    return "Waiting for its turn: jobs go in order of priority, then of their projects' shares, then of age."
+
+
+def _held_by_limit(cluster: Cluster, job: Row) -> str | None:
     if job.action not in LIGHT_ACTIONS and job.project_id in cluster.last_admitted:
         last = cluster.last_admitted[job.project_id]
         if last is None:
             return f"The project is at its limit of running jobs, which is {cluster.limit}."
         if place_in_project(job) > place_in_project(last):
             return f"The project may run {cluster.limit} at once, and its last place is kept for job {last.id}."
-    if all(sum(len(worker.free(kind)) >= job.devices for worker in group) < job.nodes for kind, group in gangs):
-        where = f" on each of {job.nodes} workers" if job.nodes > 1 else ""
-        return f"Waiting for {_amount(job.devices, kinds)} to be free{where}."
-    return "Waiting for its turn: jobs go in order of priority, then of their projects' shares, then of age."
+    return None
 
 
 def _no_worker_can(cluster: Cluster, job: Row, kinds: Sequence[str]) -> str:

@@ -47,7 +47,10 @@ securityContext:
 imagePullSecrets: [{{ range .Values.image.pullSecrets }}{name: {{ quote . }}}, {{ end }}]
 {{- end }}
 
-{{/* What every Tuneyard container has. Takes the root as `root`, `image`, and optionally more `settings`. */}}
+{{/*
+What every Tuneyard container has. Takes `root` and `image`. Optional are more `settings`, variables that come from the
+pod's `fields`, and a `secret` that stands in for all of the chart's Secrets.
+*/}}
 {{- define "tuneyard.container" -}}
 {{- $values := .root.Values -}}
 {{- $name := include "tuneyard.name" .root -}}
@@ -55,7 +58,7 @@ image: "{{ .image }}:{{ $values.image.tag | default .root.Chart.AppVersion }}"
 imagePullPolicy: {{ $values.image.pullPolicy }}
 {{ include "tuneyard.confined" . }}
 envFrom:
-  - secretRef: {name: {{ $name }}-environment}
+  - secretRef: {name: {{ .secret | default (printf "%s-environment" $name) }}}
   {{- with $values.existingSecret }}
   - secretRef: {name: {{ quote . }}}
   {{- end }}
@@ -64,10 +67,26 @@ env:
   {{- if (get $values $server).bundled }}
   - name: {{ $variable }}
     valueFrom:
+      {{- if $.secret }}
+      secretKeyRef: {name: {{ $.secret }}, key: {{ $variable }}}
+      {{- else }}
       secretKeyRef: {name: {{ $name }}-{{ $server }}, key: url}
+      {{- end }}
   {{- end }}
   {{- end }}
-  {{- range $variable, $value := mergeOverwrite (deepCopy $values.settings) (.settings | default dict) }}
+  {{- $settings := dict "TUNEYARD_REQUIRE_CLUSTER" true }}
+  {{- with include "tuneyard.autoscaledPools" .root | fromJson }}
+  {{- $_ := set $settings "TUNEYARD_WORKER_POOLS" . }}
+  {{- end }}
+  {{- $settings = mergeOverwrite $settings $values.settings (.settings | default dict) }}
+  {{- range $variable, $field := .fields }}
+  {{- if not (hasKey $settings $variable) }}
+  - name: {{ $variable }}
+    valueFrom:
+      fieldRef: {fieldPath: {{ $field }}}
+  {{- end }}
+  {{- end }}
+  {{- range $variable, $value := $settings }}
   - name: {{ $variable }}
     value: {{ include "tuneyard.text" $value | quote }}
   {{- end }}
@@ -78,6 +97,22 @@ volumeMounts:
   {{- with $values.volumeMounts }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end }}
+
+{{/* The value of TUNEYARD_WORKER_POOLS. Its slots are those that `find_slots` in workers/devices.py gives a worker. */}}
+{{- define "tuneyard.autoscaledPools" -}}
+{{- $pools := dict -}}
+{{- range $name, $given := .Values.workers -}}
+{{- $pool := deepCopy $.Values.workerDefaults -}}
+{{- range $key, $value := $given }}{{ $_ := set $pool $key $value }}{{ end -}}
+{{- if $pool.maxReplicas -}}
+{{- $settings := mergeOverwrite dict $.Values.secrets $.Values.settings $pool.settings -}}
+{{- $cpu := dig "TUNEYARD_CPU_SLOTS" (ternary 1 0 (empty $pool.gpus)) $settings | int -}}
+{{- $slots := dict "cuda" $pool.gpus "host" $pool.gpus "cpu" $cpu "light" (dig "TUNEYARD_LIGHT_SLOTS" 2 $settings | int) -}}
+{{- $_ := set $pools $name (dict "max_workers" $pool.maxReplicas "slots" $slots) -}}
+{{- end -}}
+{{- end -}}
+{{ toJson $pools }}
 {{- end }}
 
 {{/* A pool's `resources` as JSON, with the cores and memory that they leave out in proportion to its GPUs. */}}
@@ -102,7 +137,7 @@ volumeMounts:
 {{ toJson $resources }}
 {{- end }}
 
-{{/* The container that brings the schema up to date. Takes `root` and `image`. */}}
+{{/* The container that brings the schema up to date. Takes what `tuneyard.container` does. */}}
 {{- define "tuneyard.migrate" -}}
 - name: migrate
   args: [migrate, --database-wait, "300"]
@@ -139,7 +174,10 @@ kind: Deployment
 metadata:
   {{- include "tuneyard.metadata" $component | nindent 2 }}
 spec:
+  {{- /* An autoscaler owns the count, and an upgrade would reset one that is given here. */}}
+  {{- if not .pod.maxReplicas }}
   replicas: {{ .pod.replicas }}
+  {{- end }}
   strategy: {{ toJson .strategy }}
   selector:
     matchLabels:
@@ -158,11 +196,25 @@ spec:
         {{- include "tuneyard.migrate" (pick . "root" "image") | nindent 8 }}
 {{- end }}
 
-{{/* A bundled server's Secret and Service. Takes `root`, `server`, `port`, and a `url` with a %s for the password and one for the address. */}}
-{{- define "tuneyard.server" -}}
+{{/* A bundled server's password: the given one, the one in use, or a new one. These three take `root` and `server`. */}}
+{{- define "tuneyard.password" -}}
+{{- $values := get .root.Values .server -}}
+{{- /* It is remembered in the values, so that every template gets the same random one. */ -}}
+{{- if not $values.chosenPassword -}}
 {{- $name := printf "%s-%s" (include "tuneyard.name" .root) .server -}}
 {{- $earlier := lookup "v1" "Secret" .root.Release.Namespace $name | dig "data" "password" "" | b64dec -}}
-{{- $password := (get .root.Values .server).password | default $earlier | default (randAlphaNum 32) -}}
+{{- $_ := set $values "chosenPassword" ($values.password | default $earlier | default (randAlphaNum 32)) -}}
+{{- end -}}
+{{ $values.chosenPassword }}
+{{- end }}
+
+{{- define "tuneyard.url" -}}
+{{- $forms := dict "postgres" "postgresql://tuneyard:%s@%s-postgres:5432/tuneyard" "redis" "redis://:%s@%s-redis:6379/0" -}}
+{{ printf (get $forms .server) (include "tuneyard.password" .) (include "tuneyard.name" .root) }}
+{{- end }}
+
+{{/* The server's Secret and Service. It also takes `port`. */}}
+{{- define "tuneyard.server" -}}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -172,8 +224,8 @@ metadata:
   annotations: {helm.sh/resource-policy: keep}
   {{- end }}
 data:
-  password: {{ b64enc $password | quote }}
-  url: {{ printf .url $password (printf "%s:%d" $name .port) | b64enc | quote }}
+  password: {{ include "tuneyard.password" . | b64enc | quote }}
+  url: {{ include "tuneyard.url" . | b64enc | quote }}
 ---
 apiVersion: v1
 kind: Service

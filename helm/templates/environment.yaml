@@ -1,8 +1,12 @@
+{{- $existing := dict }}
+{{- with .Values.existingSecret }}
+{{- $existing = lookup "v1" "Secret" $.Release.Namespace . | dig "data" dict }}
+{{- end }}
 {{- range $variable, $server := dict "TUNEYARD_DATABASE_URL" "postgres" "TUNEYARD_BROKER_URL" "redis" }}
-{{- $given := or (hasKey $.Values.secrets $variable) (hasKey $.Values.settings $variable) }}
+{{- $given := or (get $.Values.secrets $variable) (get $.Values.settings $variable) (get $existing $variable) }}
 {{- $bundled := (get $.Values $server).bundled }}
 {{- if and $bundled $given }}
-{{- fail (printf "%s is given, so set %s.bundled to false." $variable $server) }}
+{{- fail (printf "%s is given, so set %s.bundled to false, or remove the variable to use the bundled server." $variable $server) }}
 {{- else if not (or $bundled $given $.Values.existingSecret) }}
 {{- fail (printf "%s.bundled is false, so give %s in secrets or in existingSecret." $server $variable) }}
 {{- end }}

@@ -1,6 +1,6 @@
 {{- if .Values.postgres.bundled }}
 {{- $name := printf "%s-postgres" (include "tuneyard.name" .) }}
-{{- include "tuneyard.server" (dict "root" . "server" "postgres" "port" 5432 "url" "postgresql://tuneyard:%s@%s/tuneyard") }}
+{{- include "tuneyard.server" (dict "root" . "server" "postgres" "port" 5432) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -1,7 +1,7 @@
 {{- if .Values.redis.bundled }}
-{{- include "tuneyard.server" (dict "root" . "server" "redis" "port" 6379 "url" "redis://:%s@%s/0") }}
+{{- include "tuneyard.server" (dict "root" . "server" "redis" "port" 6379) }}
 ---
-# It only carries wake-ups, so it keeps nothing.
+# It saves nothing: the database knows every job, and the API sends lost messages again.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -12,6 +12,44 @@ from tests.support.servers import Server, free_port
 TOKEN = "test"
 
 
+def record(**fields):
+    return {"type": "object", "properties": fields}
+
+
+def keda_definitions():
+    """KEDA's resources, with only the fields that the chart uses, so that the API refuses any other."""
+    text, number = {"type": "string"}, {"type": "integer"}
+    trigger = record(
+        type=text, metadata={"type": "object", "additionalProperties": text}, authenticationRef=record(name=text)
+    )
+    autoscaler = record(name=text, behavior=record(scaleDown=record(stabilizationWindowSeconds=number)))
+    specs = {
+        "ScaledObject": record(
+            scaleTargetRef=record(name=text),
+            advanced=record(horizontalPodAutoscalerConfig=autoscaler),
+            triggers={"type": "array", "items": trigger},
+            **dict.fromkeys(["minReplicaCount", "maxReplicaCount", "pollingInterval", "cooldownPeriod"], number),
+        ),
+        "TriggerAuthentication": record(
+            secretTargetRef={"type": "array", "items": record(parameter=text, name=text, key=text)}
+        ),
+    }
+    for kind, spec in specs.items():
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        version = {
+            "name": "v1alpha1",
+            "served": True,
+            "storage": True,
+            "schema": {"openAPIV3Schema": record(spec=spec)},
+        }
+        yield {
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": f"{names['plural']}.keda.sh"},
+            "spec": {"group": "keda.sh", "scope": "Namespaced", "names": names, "versions": [version]},
+        }
+
+
 class Etcd(Server):
     @property
     def url(self):

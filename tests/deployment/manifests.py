@@ -12,6 +12,8 @@ import yaml
 
 from tests.support.needs import ROOT, need_program
 
+POD = {"metadata.name": "pod-1", "status.podIP": "127.0.0.1"}
+
 
 @dataclass
 class Container:
@@ -70,11 +72,15 @@ def helm(home, verb, values, *options, check=True):
 
 
 class Release:
-    """The chart's objects for some values."""
+    """The chart's objects for some values or, without any, those that the cluster has now."""
 
-    def __init__(self, home, values):
-        self.text = helm(home, "template", values).stdout
-        self.objects = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(self.text) if o}
+    def __init__(self, home, values=None):
+        if values is None:
+            found = json.loads(tool("kubectl", "get", "secrets,deployments,jobs", "-o=json", home=home).stdout)["items"]
+        else:
+            self.text = helm(home, "template", values).stdout
+            found = yaml.safe_load_all(self.text)
+        self.objects = {(o["kind"], o["metadata"]["name"]): o for o in found if o}
 
     def pod(self, component):
         kinds = ("Deployment", "StatefulSet", "Job")
@@ -82,7 +88,7 @@ class Release:
         return found["spec"]["template"]["spec"]
 
     def secret(self, name):
-        data = self.objects["Secret", name]["data"] or {}
+        data = self.objects["Secret", name].get("data") or {}
         return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
     def container(self, component, among="containers"):
@@ -92,10 +98,19 @@ class Release:
         variables = {}
         for source in spec.get("envFrom", []):
             variables |= self.secret(source["secretRef"]["name"])
-        for variable in spec["env"]:
-            source = variable.get("valueFrom", {}).get("secretKeyRef")
-            variables[variable["name"]] = self.secret(source["name"])[source["key"]] if source else variable["value"]
-        arguments = [re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word) for word in spec["args"]]
+
+        def expanded(text):
+            return re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], text)
+
+        for variable in spec.get("env", []):
+            match variable:
+                case {"name": name, "valueFrom": {"secretKeyRef": source}}:
+                    variables[name] = self.secret(source["name"])[source["key"]]
+                case {"name": name, "valueFrom": {"fieldRef": source}}:
+                    variables[name] = POD[source["fieldPath"]]
+                case {"name": name}:
+                    variables[name] = expanded(variable.get("value", ""))
+        arguments = [expanded(word) for word in spec["args"]]
         probes = [probe["httpGet"]["path"] for key, probe in spec.items() if "Probe" in key and "httpGet" in probe]
         target = spec["image"].partition(":")[0].removeprefix("tuneyard-")
         return Container(target, arguments, variables, probes, pod.get("terminationGracePeriodSeconds", 30))

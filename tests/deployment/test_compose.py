@@ -16,6 +16,13 @@ def test_only_the_api_is_published_and_only_on_loopback(tmp_path):
     assert sorted(services) == ["api", "migrate", "postgres", "redis", "worker"]
 
 
+def test_workers_can_be_multiplied_and_each_has_an_address_on_the_brokers_network(tmp_path):
+    services = compose_services(tmp_path, "--profile=gpu")
+    for worker in (services["worker"], services["worker-gpu"]):
+        assert not worker.keys() & {"container_name", "hostname", "network_mode"}
+        assert worker["networks"] == services["redis"]["networks"] and len(worker["networks"]) == 1
+
+
 def test_the_gpu_profile_adds_a_worker_with_gpus(tmp_path):
     worker = compose_services(tmp_path, "--profile=gpu")["worker-gpu"]
     assert worker["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]

@@ -37,6 +37,7 @@ def test_settings_are_read_as_people_write_them(monkeypatch, name, text, value):
         ("BROKER_URL", "amqp://user:hunter2@broker", "redis://HOST"),
         ("BLOB_URL", "relative/folder", "absolute path"),
         ("CACHE_BYTES", "plenty", "such as 500MB"),
+        ("WORKER_POOLS", "gpu=2", "line 1 column 1"),
         ("LEASE_SECONDS", "inf", "finite"),
         ("WEBHOOK_HOSTS", "ci.test", "TUNEYARD_WEBHOOK_SECRET"),
         ("WEBHOOK_HOSTS", "https://ci.test/hook", "without https://"),
