@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,7 +19,7 @@ from store.states import CUDA, HOST, LIGHT, QUEUES
 from store.tables import jobs
 
 _SHAPE = jobs.c["project_id", "priority", "queue", "devices", "nodes"]
-_READY = (
+_READY: sa.Select[Any] = (
     sa.select(*_SHAPE, sa.func.count().label("alike"))
     .where(jobs.c.queue > "")  # As a range, it uses the index.
     .group_by(*_SHAPE)

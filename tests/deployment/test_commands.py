@@ -152,4 +152,4 @@ def test_the_containers_make_a_cluster_that_trains(read, api_python, tmp_path):
             assert client.download(job.id, "model.safetensors", tmp_path).stat().st_size > 0
         [broker] = (server for server in servers.values() if isinstance(server, Redis))
         with broker.client(host.process(api)["env"]["TUNEYARD_BROKER_URL"]) as redis:
-            until(redis.pubsub_numpat, "the worker to listen for wake-ups")
+            until(redis.pubsub_numpat, "the worker to listen to the broker")
