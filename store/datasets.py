@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import datetime
 
 import sqlalchemy as sa
+from more_itertools import chunked
 
-from store import aliases, blobs, garbage, idempotency, lifecycle, quotas, roots
+from store import aliases, blobs, fleet, garbage, idempotency, lifecycle, quotas, roots
 from store.blobs import Role, Upload
 from store.cluster import Cluster
 from store.database import NOW, Row
@@ -142,11 +143,23 @@ def delete(store: Store, project_id: int, id: str) -> None:
         lifecycle.release_dataset_files(db, id)
         idempotency.forget(db, id)
         db.execute(datasets.delete().where(datasets.c.id == id))
+        fleet.mark_caches_stale(db)
     # The quota is free when this returns, unless there are very many files. The collector releases the rest.
     deadline = time.monotonic() + 1
     with suppress(StoreError):
         while time.monotonic() < deadline and garbage.release_files(store, id):
             pass
+
+
+def still_there(store: Store, project_id: int, ids: set[str]) -> set[str]:
+    """For a worker's cache: which of these datasets and jobs the project has, and the hashes of their manifests."""
+    found: set[str] = set()
+    for some in chunked(ids, 500):
+        with store.db.read() as db:
+            for column in (jobs.c.id, datasets.c.id, datasets.c.sha256):
+                row = column.table.c
+                found.update(db.scalars(sa.select(column).where(row.project_id == project_id, row.id.in_(some))))
+    return set(filter(None, found))
 
 
 def find(db: sa.Connection, project_id: int, id: str) -> Row:

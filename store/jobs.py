@@ -9,7 +9,7 @@ from typing import Annotated
 import sqlalchemy as sa
 from pydantic import BeforeValidator
 
-from store import aliases, blobs, datasets, idempotency, lifecycle, quotas, sweeps, webhooks
+from store import aliases, blobs, datasets, fleet, idempotency, lifecycle, quotas, sweeps, webhooks
 from store.blobs import Role
 from store.cluster import Cluster
 from store.database import Row
@@ -219,6 +219,7 @@ def delete(store: Store, project_id: int, id: str) -> None:
         blobs.release(store, db, id, list(Role))
         idempotency.forget(db, id)
         db.execute(jobs.delete().where(jobs.c.id == id))
+        fleet.mark_caches_stale(db)
 
 
 def find(db: sa.Connection, project_id: int, id: str) -> Row:

@@ -23,8 +23,8 @@ def run_attempt(lease: Lease, server: ForkServer, health: Health, threads: int, 
     try:
         try:
             with disk.attempt_folder(job.project_id) as layout:
-                transfer, cache = Transfer(lease, disk.cache), disk.cache.of(job.project_id)
-                context = AttemptContext(lease, reports, transfer, layout, server, cache, threads, address)
+                transfer = Transfer(lease, disk.cache)
+                context = AttemptContext(lease, reports, transfer, layout, server, disk, threads, address)
                 finalize = {CHECK: run_check, SWEEP: run_step}.get(job.action, run_job)(context)
             lease.log.info("Finished.")
         except LeaseLost:

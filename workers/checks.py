@@ -12,11 +12,13 @@ from store.errors import CorruptBlob, LeaseLost
 from workers.context import AttemptContext, Finalizer
 from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
+from workers.room import clear_for_check
 from workers.transfer import LocalFile, in_batches
 
 
 def run_check(context: AttemptContext) -> Finalizer:
     dataset, layout, settings = context.dataset(), context.layout, context.settings
+    clear_for_check(context, sum(part.size for part in context.transfer.owned(dataset.id, Role.UPLOAD).values()))
     if archive := context.transfer.owned(dataset.id, Role.UPLOAD).get(ARCHIVE):
         context.transfer.download({layout.archive: archive})
     elif dataset.path is None and not dataset.options.get("remove"):
@@ -47,6 +49,7 @@ def run_check(context: AttemptContext) -> Finalizer:
         _store_files(context, verdict["size"], dataset.base_id)
         _store_previews(context)
         index = context.transfer.stage([layout.manifest, layout.listing])
+        context.transfer.to_cache(index[layout.listing.name], dataset.id)
         verdict["sha256"] = index[layout.manifest.name].sha256
     return partial(finish, **verdict)
 
@@ -78,6 +81,7 @@ def _store_files(context: AttemptContext, total: int, base_id: str | None) -> No
             done += sum(files.pop(name).size for name in kept)
         context.transfer.upload(Role.FILE, files)
         for file in files.values():
-            context.transfer.to_cache(file)
+            if total <= context.settings.cache_bytes:  # A larger dataset would only push everything else out.
+                context.transfer.to_cache(file)
             done += file.size
         context.reports.stage("storing", CHECKED + (1 - CHECKED) * done / max(1, total))

@@ -14,6 +14,7 @@ from store.settings import Settings
 from store.tables import datasets, jobs
 from store.values import Json
 from workers.child import ForkServer
+from workers.disk import Disk
 from workers.layout import Layout
 from workers.lease import Lease
 from workers.reports import ReportBuffer
@@ -33,8 +34,7 @@ class AttemptContext:
     transfer: Transfer
     layout: Layout
     server: ForkServer
-    cache: Path
-    """The project's folder in the worker's cache."""
+    disk: Disk
     threads: int
     address: str
     """Where the other workers of a gang reach this one."""

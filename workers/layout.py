@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 CHECKED = 0.8
 """The share of a check's progress that is done before its files are stored."""
+LISTING = "files.jsonl"
 
 
 class Layout:
@@ -15,8 +16,9 @@ class Layout:
         self.archive = folder / "archive"
         self.unpacked = folder / "unpacked"
         self.manifest = folder / "manifest.jsonl"
-        self.listing = folder / "files.jsonl"
+        self.listing = folder / LISTING
         self.files = folder / "files"
+        self.incoming = folder / "incoming"
         self.parent = folder / "parent"
         self.baseline = folder / "baseline"
         self.base_manifest = folder / "base" / self.manifest.name
@@ -50,7 +52,18 @@ def write_listing(path: Path, files: Iterable[ListedFile]) -> None:
         out.writelines(json.dumps(file) + "\n" for file in files)
 
 
-def read_listing(path: Path) -> Iterator[ListedFile]:
-    with path.open(encoding="utf-8") as lines:
+def read_listing(path: Path, offset: int = 0) -> Iterator[ListedFile]:
+    with path.open("rb") as lines:
+        lines.seek(offset)
         for line in lines:
             yield ListedFile(*json.loads(line))
+
+
+def listing_offsets(path: Path) -> dict[bytes, int]:
+    """Where each file's line starts, by the bytes of its hash. That takes far less memory than the lines."""
+    offsets, offset = {}, 0
+    with path.open("rb") as lines:
+        for line in lines:
+            offsets[bytes.fromhex(json.loads(line)[0])] = offset
+            offset += len(line)
+    return offsets

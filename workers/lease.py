@@ -65,6 +65,8 @@ class Lease:
         """When a worker that is stopping gives up on the attempt."""
         self.has_unsaved_work = attempt.rank > 0  # The first worker of a gang needs the others while it saves.
         """Whether a pause or a stopping worker should give the job time to save, rather than kill it."""
+        self.checks: list[Callable[[], None]] = []
+        """Further checks, by which the attempt's other threads raise their errors in its main one."""
         self._requested: str | None = None
         self._time_limit_at = time.monotonic() + (job.time_limit_seconds or math.inf) - job.run_seconds
 
@@ -88,6 +90,8 @@ class Lease:
         now = time.monotonic()
         if self.lost:
             raise LeaseLost
+        for check in self.checks:
+            check()
         if now >= self._time_limit_at:
             limit = self.job.time_limit_seconds
             raise JobError("time_limit_exceeded", f"It ran for its time_limit_seconds of {limit:g}. Allow it longer.")

@@ -26,6 +26,10 @@ def in_batches(items: Iterable[T], size: Callable[[T], int]) -> Iterator[tuple[T
     return constrained_batches(items, max_size=16 * 2**20, max_count=500, get_len=size, strict=False)
 
 
+def _entry_name(file: LocalFile, owner_id: str | None) -> str:
+    return f"{owner_id}.{file.sha256}.{file.path.name}" if owner_id else file.sha256
+
+
 class Transfer:
     def __init__(self, lease: Lease, cache: Cache) -> None:
         self._lease = lease
@@ -36,19 +40,20 @@ class Transfer:
     def owned(self, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:
         return self._lease.query(lambda db: blobs.owned(db, owner_id, role, names))
 
-    def from_cache(self, file: LocalFile) -> bool:
-        return self._cache.take(self._project_id, file.sha256, file.size, file.path)
+    def from_cache(self, file: LocalFile, owner_id: str | None = None) -> bool:
+        return self._cache.take(self._project_id, _entry_name(file, owner_id), file.size, file.path)
 
-    def to_cache(self, file: LocalFile) -> None:
-        self._cache.add(self._project_id, file.sha256, file.path)
+    def to_cache(self, file: LocalFile, owner_id: str | None = None) -> None:
+        """`owner_id` is the dataset or job of an index or a model. A dataset's files are shared, and have none."""
+        self._cache.add(self._project_id, _entry_name(file, owner_id), file.path)
 
-    def fetch(self, wanted: Mapping[Path, Blob]) -> None:
-        """Download through the cache."""
+    def fetch(self, wanted: Mapping[Path, Blob], owner_id: str) -> None:
+        """Download an index or a model through the cache."""
         files = {LocalFile(path, blob.sha256, blob.size): blob for path, blob in wanted.items()}
-        missing = [file for file in files if not self.from_cache(file)]
+        missing = [file for file in files if not self.from_cache(file, owner_id)]
         self.download({file.path: files[file] for file in missing})
         for file in missing:
-            self.to_cache(file)
+            self.to_cache(file, owner_id)
 
     def download(self, wanted: Mapping[Path, Blob]) -> None:
         """The store checks each file against its hash, and raises `CorruptBlob` if it differs."""

@@ -3,10 +3,12 @@
 There are two entry points: `models.actions.check.check_dataset` and `models.actions.run`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
+
+from models.core import streaming
 
 Json = dict[str, Any]
 Metrics = dict[str, float | None]
@@ -45,9 +47,24 @@ class DatasetFiles:
 
     manifest: Path
     folder: Path
+    server: Path | None = None
+    """The worker's socket, if the folder holds only some of the files at a time, and the others must be asked for."""
 
     def path(self, sha256: str) -> Path:
-        return self.folder / sha256[:2] / sha256
+        """The file stays there until the same thread asks for another. So read it first, and keep no list of paths."""
+        path = self._place(sha256)
+        if self.server:
+            streaming.hold(self.server, path)
+        return path
+
+    def prefetch(self, hashes: Iterable[str]) -> None:
+        """Have files that are about to be read fetched together, which is quicker than one by one."""
+        if self.server and (missing := [sha256 for sha256 in hashes if not self._place(sha256).exists()]):
+            with streaming.requested(self.server, missing):
+                pass
+
+    def _place(self, sha256: str) -> Path:
+        return self.folder / f"{sha256[:2]}/{sha256}"
 
 
 @dataclass(frozen=True)
@@ -98,6 +115,8 @@ class JobRequest:
     """The job's number in a sweep that stops poor trials."""
     node: Node | None = None
     """For a training with `train.nodes` above 1. Only the first node returns: the others run until they are ended."""
+    cache_bytes: int = 20 * 2**30
+    """How much of `cache` the job may fill with decoded pictures and features. Its result doesn't depend on that."""
 
 
 @dataclass(frozen=True)

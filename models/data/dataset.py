@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,12 @@ class Dataset:
         return {name: index for index, name in enumerate(dict.fromkeys([*known, *self.manifest.classes]))}
 
     def path(self, file: File) -> Path:
+        """It holds until this thread asks for another file."""
         return self._files.path(file.sha256)
+
+    def prefetch(self, files: Iterable[File]) -> None:
+        """Name files that are about to be read. They are not even iterated over unless the dataset is streamed."""
+        self._files.prefetch(file.sha256 for file in files)
 
     def image(self, file: File) -> Image.Image:
         """Upright, and in 8-bit RGB."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from models.data.augmentation.draws import Pane, Recipe
 from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.data.pixels import stretch
 
 
@@ -47,7 +47,7 @@ class TaskDataset(ABC):
 
     @abstractmethod
     def input_key(self, sample: Sample, view: Any) -> str:
-        """Text that covers everything that `inputs` and `source` depend on."""
+        """Text that covers everything that `inputs` and `source` depend on. It has the hash of each file they read."""
 
     @abstractmethod
     def source(self, pane: Pane) -> Parts:
@@ -116,10 +116,10 @@ class TaskDataset(ABC):
         """What the model keeps of the references from the latest pass, in its config's `details`."""
         return {}
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, File], list[str]]:
         """The files that a bundle needs to show a sample, by their names under `folder`, and predict.py's arguments."""
         name = f"{folder}/sample{PurePosixPath(sample.key).suffix.lower()}"
-        return {name: self.dataset.path(sample.main)}, [name]
+        return {name: sample.main}, [name]
 
     def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
         """Named inputs that a dataset seldom has, such as an empty one. An export must match on them too."""

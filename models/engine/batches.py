@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from models.core.cache_entries import Room
 from models.core.tensors import Tensors
-from models.data.augmentation.collation import collate
+from models.data.augmentation.collation import Parts, collate
 from models.data.augmentation.draws import Augmented, Pane
 from models.data.augmentation.pictures import Picture, PictureCache
 from models.data.augmentation.warp import Layout, Warp
 from models.data.dataset import Arrays
+from models.data.manifest import File, Sample
 from models.data.task_dataset import TaskDataset
 from models.engine.device import Device
 from models.engine.loading import Loader
@@ -35,8 +37,8 @@ Batch = tuple[Tensors, Tensors]
 class Features(Protocol):
     def stored(self, item: Item) -> Arrays | None: ...
 
-    def read(self, item: Item) -> Arrays:
-        """Computes an entry again if it isn't stored, which only the process with the network can do."""
+    def read(self, items: list[Item]) -> list[Arrays]:
+        """Computes the entries that aren't stored, which only the process with the network can do."""
 
 
 class _Prepared(NamedTuple):
@@ -85,18 +87,19 @@ class Feed:
         keyed = {_key(item): item for item in items}
         self._table = Table.if_it_fits(keyed, partial(self._rows, threads=self._threads), self.device, meter)
 
-    def hold_pictures(self, panes: Callable[[], Iterable[Pane]], with_targets: bool, cache: Path, meter: Meter) -> None:
-        """Keep the pictures of these panes on the disk and, if they fit, on the device. No others may be asked for."""
+    def hold_pictures(
+        self, panes: Callable[[], Iterable[Pane]], with_targets: bool, cache: Path, room: Room, meter: Meter
+    ) -> None:
+        """Keep the pictures of these panes on the disk and the device, where they fit. No others may be asked for."""
         parts = [self.examples.source] * (not self.features) + [self.examples.label] * with_targets
 
         def wanted() -> Iterator[list[Picture]]:
             for pane in panes() if parts else ():
-                found = (value for part in parts for value in part(pane).values() if isinstance(value, list))
-                if not (pictures := list(chain.from_iterable(found))):
+                if not (pictures := _pictures_of(pane, parts)):
                     return  # A task has pictures for all its samples, or for none.
                 yield pictures
 
-        self._pictures = PictureCache(cache, chain.from_iterable(wanted()))
+        self._pictures = PictureCache(cache, chain.from_iterable(wanted()), room)
         self._atlas = Atlas.if_it_fits(wanted, self._pictures, self.device, meter)
 
     def load(self, items: list[Item], with_targets: bool = False) -> Batch:
@@ -145,6 +148,8 @@ class Feed:
         if not (warped or with_targets):
             return _Prepared(_tensors(given), {}, {}, {}, None)
         views = [as_augmented(item) for item in items]
+        if not self._atlas:
+            examples.dataset.prefetch(self._files_to_collate(views, warped, with_targets))
         size = views[0].panes[0].view.size or getattr(examples.config.spec.data, "image_size", (1, 1))
         sources, labels, geometry, layout = collate(
             views,
@@ -155,13 +160,26 @@ class Feed:
         )
         return _Prepared(_tensors(given), _tensors(sources), _tensors(labels), _tensors(geometry), layout)
 
+    def _files_to_collate(self, views: list[Augmented], warped: bool, with_targets: bool) -> Iterator[File]:
+        """The files that a batch will read, because what is made from them is not among the cached pictures."""
+        parts = [self.examples.source] * warped + [self.examples.label] * with_targets
+        for pane in (pane for view in views for pane in view.panes):
+            if (warped and not self._pictures.kept) or not all(map(self._pictures.has, _pictures_of(pane, parts))):
+                files = self._files_of(pane.sample, pane.view)
+                yield from files if warped else files[1:]  # Labels don't need the main file.
+
+    def _files_of(self, sample: Sample, view: Any) -> list[File]:
+        """Of a sequence, whose roles are such as "rgb/0", a view reads only some."""
+        key = self.examples.input_key(sample, view) if len(sample.files) > 1 else ""
+        return [file for role, file in sample.files.items() if "/" not in role or file.sha256 in key]
+
     def _finished(self, prepared: _Prepared, items: Callable[[], list[Item]]) -> Batch:
         device, examples = self.device, self.examples
         kept = {name: prepared.labels.pop(name) for name in examples.on_host if name in prepared.labels}
         given, sources, labels, geometry = device.upload(prepared[:4])
         if self._table:
             given = self._table.take(given["rows"])
-        elif self.features and not given:  # The worker evicted an entry.
+        elif self.features and not given:  # An entry has no room in the cache, or was evicted.
             given = _tensors(self._rows(items(), 1))
         if prepared.layout is None:
             return device.inputs(given), {}
@@ -171,7 +189,8 @@ class Feed:
 
     def _rows(self, items: list[Item], threads: int) -> Arrays:
         if self.features:
-            return _stacked([self.features.read(item) for item in items])
+            return _stacked(self.features.read(items))
+        self.examples.dataset.prefetch(file for item in items for file in self._files_of(*item))
         if threads == 1 or sum(sample.main.width * sample.main.height for sample, _ in items) < _PIXELS_WORTH_THREADS:
             return _stacked([self.examples.inputs(*item) for item in items])
         # Decoders release the GIL. A sample's views stay together, since they share its picture.
@@ -184,6 +203,10 @@ class Feed:
 def as_augmented(item: Item) -> Augmented:
     sample, view = item
     return view if isinstance(view, Augmented) else Augmented((Pane.plain(sample, view),))
+
+
+def _pictures_of(pane: Pane, parts: list[Callable[[Pane], Parts]]) -> list[Picture]:
+    return [picture for part in parts for value in part(pane).values() if isinstance(value, list) for picture in value]
 
 
 def _key(item: Item) -> tuple[str, Any]:

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from models.core.cache_entries import Room
 from models.core.config import ModelConfig
 from models.core.contract import JobRequest, Reporter
 from models.data.dataset import Dataset
@@ -48,6 +49,7 @@ class TrainContext:
         self.batch_size = max(1, config.spec.data.batch_size >> request.memory_kills)
         """The most samples held at once."""
         self.feature_counts = {"computed": 0, "reused": 0}
+        self.room = Room(request.cache_bytes)
 
     @cached_property
     def cache(self) -> FeatureCache:
@@ -59,10 +61,14 @@ class TrainContext:
 
     def cache_features(self, items: list[Item], span: tuple[float, float] | None) -> None:
         """Without a `span` of the job's progress, it goes unannounced."""
-        computed, reused = self.cache.fill(items, self.group, Meter(self.reporter, "features", span))
+        meter = Meter(self.reporter, "features", span)
+        computed, reused, left_out = self.cache.fill(items, self.room, self.group, meter)
         self.feature_counts = {"computed": computed, "reused": reused}
         if span:
             self.reporter.event("features", f"Backbone features: {computed} computed, {reused} reused from the cache.")
+        if left_out:
+            fault = f"The worker's cache has no room for the features of {left_out} views, so each use computes them."
+            self.reporter.event("cache_too_small", f"{fault} A larger TUNEYARD_CACHE_BYTES is faster.", "warning")
 
     def items(self, samples: list[Sample]) -> list[Item]:
         return [(sample, view) for sample in samples for view in self.examples.views(sample)]

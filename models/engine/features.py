@@ -1,22 +1,23 @@
-"""A frozen backbone's features, computed once and kept on disk."""
+"""A frozen backbone's features, computed once and kept on disk, as far as there is room."""
 
 import hashlib
 import logging
 import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
-from itertools import groupby
+from contextlib import closing, nullcontext, suppress
+from functools import cached_property
+from itertools import groupby, takewhile
 from pathlib import Path
 
 import safetensors.numpy
 import torch
 from torch import Tensor
 
+from models.core.cache_entries import Room, entry_path
 from models.core.tensors import Tensors
 from models.data.augmentation.draws import Augmented
 from models.data.dataset import Arrays
-from models.data.manifest import Sample
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.int8_layers import Int8Layers
@@ -57,7 +58,10 @@ class FeatureCache:
         # Kernels round differently with the device, and a resumed run must see the same bits.
         code = repr(network.backbone), type(network).encode.__qualname__
         recipe = (self.weights, *code, device.precision, device.torch.type)
-        self._folder = folder / "features" / _digest(repr((*recipe, str(torch.__version__))))
+        self._recipe = repr((*recipe, str(torch.__version__)))
+        self._folder = folder / "features"
+        self._kept: set[int] = set()
+        """The `hash` of the key of each entry that has room on the disk."""
         self._int8 = self._int8_if_accurate() if wanted else None
 
     @property
@@ -65,45 +69,57 @@ class FeatureCache:
         """Whether the features of training samples come from int8 products."""
         return self._int8 is not None
 
-    def fill(self, items: list[Item], group: ProcessGroup, meter: Meter) -> tuple[int, int]:
-        """Compute what this node lacks. The main rank learns how many entries its node computed and reused."""
-        distinct = list({self._path(item): item for item in items}.items())
-        missing = [item for path, item in distinct[group.local_rank :: group.local_size] if not _touch(path)]
-        size = self._batch_size(missing[0][0]) if missing else 1
-        kinds = [list(grouped(alike, size)) for _, alike in groupby(sorted(missing, key=self._kind), self._kind)]
-        done = 0
+    def fill(self, items: list[Item], room: Room, group: ProcessGroup, meter: Meter) -> tuple[int, int, int]:
+        """Compute what this node lacks and has room for.
+
+        The main rank learns how many entries its node computed, reused, and had no room for.
+        """
+        distinct = {hash(self._key(item)): item for item in items}
+        size = len(safetensors.numpy.save(self.read(items[:1])[0]))
+        kept = list(takewhile(lambda _: room.take(size), distinct))
+        self._kept.update(kept)
+        mine = (distinct[key] for key in kept[group.local_rank :: group.local_size])
+        missing = [item for item in mine if not _touch(self._path(item))]
+        kinds, done = self._grouped(missing), 0
         for groups in kinds:
-            with closing(self._computed(groups, size)) as batches:
+            with closing(self._computed(groups, with_loaders=True)) as batches:
                 for _ in batches:
                     meter.tick(done := done + 1, sum(map(len, kinds)))
         computed = sum(group.gather(len(missing))[: group.local_size])
         group.barrier()
-        return computed, len(distinct) - computed
+        return computed, len(kept) - computed, len(distinct) - len(kept)
 
     def stored(self, item: Item) -> Arrays | None:
-        """None if the worker evicted it, or the machine lost power before it reached the disk."""
+        """None if it had no room, the worker evicted it, or the machine lost power before it reached the disk."""
         try:
             return safetensors.numpy.load(self._path(item).read_bytes())
         except (FileNotFoundError, safetensors.SafetensorError):
             return None
 
-    def read(self, item: Item) -> Arrays:
-        if (entry := self.stored(item)) is None:
-            ((entry,),) = self._computed([[item]], self._batch_size(item[0]))
-        return entry
+    def read(self, items: list[Item]) -> list[Arrays]:
+        entries = {id(item): entry for item in items if (entry := self.stored(item))}
+        for groups in self._grouped([item for item in items if id(item) not in entries]):
+            for group, computed in zip(groups, self._computed(groups, with_loaders=False), strict=True):
+                entries.update(zip(map(id, group), computed, strict=True))
+        return [entries[id(item)] for item in items]
 
-    def _computed(self, groups: list[list[Item]], size: int) -> Generator[list[Arrays], None, None]:
-        """Store each group's entries. All the items are of one `_kind`."""
+    def _grouped(self, items: list[Item]) -> list[list[list[Item]]]:
+        """For each `_kind`, its items in batches."""
+        kinds = groupby(sorted(items, key=self._kind), self._kind)
+        return [list(grouped(alike, self._batch_size)) for _, alike in kinds]
+
+    def _computed(self, groups: list[list[Item]], with_loaders: bool) -> Generator[list[Arrays], None, None]:
+        """Each group's entries, which are stored if they have room. All the items are of one `_kind`."""
         self._network.backbone.eval()
 
         def padded(group: list[Item]) -> list[Item]:
             """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on the rest of its batch."""
-            return group + group[-1:] * (size - len(group))
+            return group + group[-1:] * (self._batch_size - len(group))
 
         with self._int8.applied() if self._int8 and self._uses_int8(groups[0][0]) else nullcontext():
             if self._device.is_cuda:
-                with closing(self._feed):
-                    yield from map(self._store, groups, self._feed.batches(map(padded, groups)))
+                with closing(self._feed if with_loaders else Feed(self._feed.examples, self._device)) as feed:
+                    yield from map(self._store, groups, feed.batches(map(padded, groups)))
                 return
             # Each core takes a batch of its own, from decoding to the file. That is faster than sharing each operator
             # between the cores, and an entry's bits don't depend on their number.
@@ -143,8 +159,10 @@ class FeatureCache:
     def _kind(self, item: Item) -> tuple[bool, bool]:
         return self._uses_int8(item), isinstance(item[1], Augmented)
 
-    def _batch_size(self, sample: Sample) -> int:
+    @cached_property
+    def _batch_size(self) -> int:
         examples = self._feed.examples
+        sample = examples.dataset.split("train")[0]
         values = sum(array.size for array in examples.inputs(sample, examples.views(sample)[0]).values())
         size = min(8, max(1, _VALUES_IN_A_BATCH // values)) * (16 if self._device.is_cuda else 1)
         return max(1, size >> self._halvings)
@@ -153,14 +171,18 @@ class FeatureCache:
         with torch.no_grad(), self._device.autocast():
             features = {name: _compact(batch[: len(items)]) for name, batch in self._network.encode(inputs).items()}
         for row, item in enumerate(items):
-            write_tensors(self._path(item), {name: batch[row] for name, batch in features.items()})
+            if hash(self._key(item)) in self._kept:
+                with suppress(OSError):  # A cache that can't be written fails no job.
+                    write_tensors(self._path(item), {name: batch[row] for name, batch in features.items()})
         return [{name: batch[row].numpy() for name, batch in features.items()} for row in range(len(items))]
 
-    def _path(self, item: Item) -> Path:
+    def _key(self, item: Item) -> str:
         (sample, view), key = item, self._feed.examples.input_key
         text = key(sample, view.panes[0].view) + view.key if isinstance(view, Augmented) else key(sample, view)
-        name = _digest(text + (" int8" if self._uses_int8(item) else ""))
-        return self._folder / name[:2] / name
+        return text + (" int8" if self._uses_int8(item) else "")
+
+    def _path(self, item: Item) -> Path:
+        return entry_path(self._folder, self._key(item), self._recipe)
 
 
 def _compact(features: Tensor) -> Tensor:
@@ -168,10 +190,6 @@ def _compact(features: Tensor) -> Tensor:
     if features.is_floating_point():
         features = features.float() if features.dim() < 4 else features.float().clamp(-_HALF_MAX, _HALF_MAX).half()
     return features.cpu()
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:40]
 
 
 def _touch(path: Path) -> bool:

@@ -32,9 +32,8 @@ class TrainingBatches:
             return (as_augmented(item).panes[0] for item in items)
 
         self.feed.hold(items, meter)
-        self.feed.hold_pictures(
-            cached_panes if phase.cached else plan.coverage, with_targets, context.request.cache, meter
-        )
+        panes = cached_panes if phase.cached else plan.coverage
+        self.feed.hold_pictures(panes, with_targets, context.request.cache, context.room, meter)
 
     def one(self, turns: list[Turn]) -> Batch:
         return self.feed.load(self._draw(turns), self._with_targets)
@@ -75,6 +74,7 @@ class Distillation(Objective):
         self._unlabelled = without_copies(context.dataset.split("unlabelled"), scored) if settings.unlabelled else []
         teacher.network.eval().requires_grad_(False)
         teacher.examples.recipe = context.examples.recipe
+        teacher.room = context.room
 
     def samples(self) -> list[Sample]:
         return super().samples() + self._unlabelled

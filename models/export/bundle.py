@@ -61,7 +61,8 @@ def write_bundle(
             files, arguments = examples.demonstrate(sample, f"samples/{number}")
             bundle.writestr(f"samples/{number}/arguments.txt", " ".join(arguments) + "\n")
             for name, file in files.items():
-                with file.open("rb") as source, bundle.open(name, "w", force_zip64=True) as target:
+                source = examples.dataset.path(file).open("rb")
+                with source, bundle.open(name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
             for kind, arrays in (("input", inputs), ("output", outputs)):
                 for tensor, values in arrays.items():

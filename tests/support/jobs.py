@@ -4,14 +4,18 @@ import copy
 import itertools
 import json
 import shutil
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 from models import actions
 from models.actions.check import check_dataset
 from models.core.contract import DatasetFiles, JobRequest, WeightPolicy
 from models.core.resolution import complete_spec
 from models.tasks import choose_pipeline
+from workers.layout import Layout, ListedFile, write_listing
+from workers.streaming import streamed
 
 
 @dataclass
@@ -85,6 +89,24 @@ class Yard:
         other.home, other.dataset = home, DatasetFiles(home / "manifest.jsonl", self.dataset.folder)
         replace(self.checked.manifest, **changes).write(other.dataset.manifest)
         return other
+
+    @contextmanager
+    def streaming(self, window=0):
+        """The same dataset through a worker's server, which by default evicts all that is not being read just then."""
+        other, layout, whole = copy.copy(self), Layout(self.folder("attempt")), self.dataset
+        layout.files.mkdir()
+        shutil.copyfile(whole.manifest, layout.manifest)
+        sizes = {file.sha256: file.size for file in self.checked.manifest.files()}
+        write_listing(layout.listing, (ListedFile(*each, "", None) for each in sizes.items()))
+        other.fetches = []
+
+        def bring(batch, place, keep):
+            other.fetches.append(len(batch))
+            for file in batch:
+                shutil.copyfile(whole.path(file.sha256), place(file.sha256))
+
+        with streamed(SimpleNamespace(bring=bring), layout, SimpleNamespace(checks=[]), window) as other.dataset:
+            yield other
 
     def folder(self, kind):
         path = next(path for number in itertools.count() if not (path := self.home / f"{kind}{number}").exists())

@@ -6,6 +6,7 @@ import shutil
 
 from PIL import Image, ImageDraw
 
+from models.core.contract import DatasetFiles
 from models.data.dataset import Dataset
 
 COLOURS = {"blue": (40, 60, 220), "green": (40, 200, 60), "red": (220, 40, 40)}
@@ -15,7 +16,7 @@ class OneImage(Dataset):
     """A dataset with no files, in which every sample shows this image."""
 
     def __init__(self, image):
-        self._image, self._latest = image, {}
+        self._image, self._latest, self._files = image, {}, DatasetFiles(None, None)
 
     def image(self, file):
         return self._image

@@ -23,20 +23,21 @@ class Tiny:
 
     @cached_property
     def trained(self):
-        return self._job("train", {"preset": "tiny"}, None)
+        return self._job(self.yard, "train", {"preset": "tiny"}, None)
 
     @cached_property
     def exported(self):
-        return self._job("export", {}, self.trained)
+        with self.yard.streaming() as yard:  # So the tests of an export also cover its reads of a streamed dataset.
+            return self._job(yard, "export", {}, self.trained)
 
     def has_learnt(self, done):
         """Whether a job's score reaches the pipeline's floor."""
         metric, floor = FLOORS[self.name]
         return done.metrics[metric] >= floor
 
-    def _job(self, action, spec, parent):
+    def _job(self, yard, action, spec, parent):
         def run(folder):
-            done = self.yard.run(action, spec, pipeline=self.name, parent=parent)
+            done = yard.run(action, spec, pipeline=self.name, parent=parent)
             return replace(done, output=done.output.rename(folder))
 
         done = self._once(action, run)

@@ -127,14 +127,14 @@ def test_a_worker_reads_only_under_its_own_roots(start, open_store, project, pic
 
 @ON_SQLITE
 def test_the_cache_keeps_to_its_limit(start, project, pictures):
-    store = start(cache_bytes=2000)
-    assert checked(store, project, upload_dataset(store, project, zipped(pictures).read_bytes())).size > 4000
+    store = start(cache_bytes=20_000)
+    assert checked(store, project, upload_dataset(store, project, zipped(pictures).read_bytes())).size < 20_000
 
     def cached():
         with suppress(FileNotFoundError):
-            return sum(path.stat().st_size for path in store.settings.home.glob("cache/*/files/*/*"))
+            return sum(path.stat().st_blocks * 512 for path in store.settings.home.glob("cache/*/files/*/*"))
 
-    until(lambda: 0 < (cached() or 0) <= 2000, "the cache to be trimmed")
+    until(lambda: 0 < (cached() or 0) <= 20_000, "the cache to be trimmed")
 
 
 @ON_SQLITE

@@ -9,9 +9,13 @@ import pytest
 
 from store.errors import Misconfigured
 from store.settings import Settings
+from tests.support.servers import until
 from workers.cache import Cache
 from workers.disk import Disk
+from workers.lease import NoRoom
 from workers.scratch import Scratch
+
+BLOCK = 4096
 
 
 @pytest.fixture
@@ -20,7 +24,7 @@ def cache(tmp_path):
 
 
 def fill(cache, folder, ages, project=1):
-    """An entry of 100 bytes for each letter, last used that many seconds ago."""
+    """An entry of 100 bytes, which takes a block, for each letter, last used that many seconds ago."""
     for letter, age in ages.items():
         (source := folder / "new").write_text(letter * 100)
         os.utime(source, (time.time() - age,) * 2)
@@ -32,16 +36,16 @@ def kept(cache, project=1):
     return "".join(sorted(path.name[0] for path in cache.of(project).rglob("*") if path.is_file()))
 
 
-@pytest.mark.parametrize(("limit", "expected"), [(400, "abcd"), (399, "acd"), (200, "cd"), (199, "c"), (0, "")])
+@pytest.mark.parametrize(("limit", "expected"), [(4, "abcd"), (3.9, "acd"), (2, "cd"), (1.9, "c"), (0, "")])
 def test_the_least_recently_used_go_first(cache, tmp_path, limit, expected):
     fill(cache, tmp_path, {"a": 30, "b": 40, "c": 10, "d": 20})
-    cache.trim(limit, {})
+    cache.trim(limit * BLOCK, {})
     assert kept(cache) == expected
 
 
 def test_no_more_than_is_needed_goes_of_entries_used_in_the_same_second(cache, tmp_path):
     fill(cache, tmp_path, dict.fromkeys("abcd", 0))
-    cache.trim(300, {})
+    cache.trim(3 * BLOCK, {})
     assert len(kept(cache)) == 3
 
 
@@ -51,7 +55,7 @@ def test_taking_counts_as_a_use_and_protects_the_entry_while_the_attempt_lasts(c
     (tmp_path / "earlier").unlink()
     assert cache.take(1, "b" * 64, 100, tmp_path / "held")
 
-    cache.trim(200, {})
+    cache.trim(2 * BLOCK, {})
     assert kept(cache) == "ab"
     cache.trim(0, {})
     assert kept(cache) == "b" and (tmp_path / "held").read_text() == "b" * 100
@@ -111,4 +115,29 @@ def test_a_full_disk_costs_the_cache_and_stays_full_until_there_is_room(tmp_path
     assert disk.full and kept(disk.cache) == ""
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=2**30))
     assert not disk.full
+    disk.close()
+
+
+def test_room_is_made_by_evicting_no_more_than_it_takes(tmp_path, monkeypatch):
+    disk, usage = Disk(Settings(home=tmp_path), "a" * 32), shutil.disk_usage(tmp_path)
+    fill(disk.cache, tmp_path, {"a": 30, "b": 20, "c": 10})
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=(5 - len(kept(disk.cache))) * BLOCK))
+    assert (disk.clear_for(BLOCK, wanted=2 * BLOCK), kept(disk.cache)) == (2 * BLOCK, "bc")
+    assert (disk.clear_for(BLOCK, wanted=9 * BLOCK), kept(disk.cache)) == (4 * BLOCK, "")
+    with pytest.raises(NoRoom) as raised:
+        disk.clear_for(6 * BLOCK, wanted=0)
+    assert raised.value.needed == 6 * BLOCK
+    disk.close()
+
+
+def test_a_sweep_takes_what_0_1_0_cached_and_what_a_running_attempt_caches_later(store, project, tmp_path):
+    disk = Disk(store.settings, "a" * 32)
+    for name in (f"files/aa/{'a' * 64}", f"pictures/bb/{'b' * 40}", f"features/{'c' * 40}/dd/{'d' * 40}", "graphs/e"):
+        (path := disk.cache.of(project) / name).parent.mkdir(parents=True)
+        path.write_text("x")
+    with disk.attempt_folder(project):
+        disk.forget_deleted(store)
+        assert kept(disk.cache, project) == "e"
+        fill(disk.cache, tmp_path, {"f": 0}, project)
+    until(lambda: kept(disk.cache, project) == "e", "the second sweep")
     disk.close()

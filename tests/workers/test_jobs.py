@@ -1,5 +1,6 @@
 """Jobs over HTTP, on an embedded service in this process with two CPU slots."""
 
+import hashlib
 import os
 import shutil
 import time
@@ -10,10 +11,13 @@ import pytest
 
 from store import blobs, projects
 from store.blobs import Role
+from store.errors import Unavailable
 from store.settings import Settings
 from store.tables import blob_chunks
 from tests.support import records
 from tests.support.boxes import detection_set
+from tests.support.clouds import lidar_set
+from tests.support.motion import skeleton_set
 from tests.support.pictures import blob, class_folders
 from tests.support.running import (
     ENDLESS,
@@ -29,7 +33,7 @@ from tests.support.running import (
 from tests.support.servers import until
 from tuneyard import Client
 from tuneyard.local.runtime import running
-from workers import memory
+from workers import memory, streaming
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +64,7 @@ def unbroken(yard):
 
 
 def empty_the_cache(yard):
-    shutil.rmtree(yard.store.settings.home / "cache")
+    shutil.rmtree(yard.store.settings.home / "cache", ignore_errors=True)
 
 
 def damage(yard, owner_id, role):
@@ -206,6 +210,73 @@ def test_a_folder_trains_like_its_archive_even_if_its_files_were_touched(yard, c
     (yard.folder / "pictures" / "train" / "red" / "3.png").touch()
     empty_the_cache(yard)
     assert weights_of(client, train(small_spec(), dataset_id=dataset.id)) == unbroken
+
+
+@pytest.fixture
+def stream(yard, monkeypatch):
+    """Starts a job with a cache of 16 blocks. Skeletons and clouds are read from their files at every step."""
+
+    def stream(dataset, spec):
+        monkeypatch.setattr(yard.store, "settings", yard.store.settings.model_copy(update={"cache_bytes": 16 * 4096}))
+        empty_the_cache(yard)
+        job = yard.client.submit("train", dataset_id=dataset.id, spec=spec).id
+        in_training(yard.client, job)
+        return job
+
+    return stream
+
+
+def test_a_streamed_job_outlasts_a_store_that_goes_away_and_ends_with_the_same_weights(
+    yard, client, train, stream, monkeypatch, tmp_path
+):
+    def away(_):
+        raise Unavailable("The blob store can't be reached.")
+
+    dataset, spec = client.upload_dataset(skeleton_set(tmp_path), "skeleton"), small_spec(15)
+    expected = weights_of(client, train(spec, dataset_id=dataset.id))
+    job = stream(dataset, spec)
+    assert len(list(yard.store.settings.home.glob("work/*/*/files/*/*"))) <= 8  # Of 44.
+    with monkeypatch.context() as outage:
+        outage.setattr(streaming, "_PATIENCE_SECONDS", 0.3)
+        outage.setattr(yard.store.backends.for_writing, "get_small", away)
+        until(lambda: "could not be fetched" in (client.job(job).waiting_reason or ""), "the job to wait", 30)
+    assert weights_of(client, job) == expected
+    assert events_of(client, job, "streaming") and events_of(client, job, "resumed")
+
+
+def test_a_streamed_folder_is_checked_against_its_hashes_all_through_the_job(yard, client, stream):
+    folder = lidar_set(yard.folder / "clouds")
+    spec = {"preset": "tiny", "data": {"workers": 1}, "train": {"epochs": 100}}
+    job = stream(client.register_dataset(str(folder), "lidar"), spec)
+    for path in folder.rglob("*.bin"):
+        flip_a_bit(path)
+    error = ended(client, job, "failed").error
+    assert error.code == "dataset_changed" and ".bin has changed" in error.message
+
+
+def test_a_job_streams_within_the_room_that_the_disk_has(yard, client, train, monkeypatch):
+    usage = shutil.disk_usage(yard.folder)._replace(free=2**25 + 40 * 4096)
+    monkeypatch.setattr("workers.disk.shutil", SimpleNamespace(disk_usage=lambda _: usage))
+    assert events_of(client, ended(client, train(small_spec(1))).id, "streaming")
+
+
+def test_deleting_a_dataset_and_its_job_removes_the_workers_copies_that_no_other_has(yard, client, train, tmp_path):
+    def cached():
+        return {path for path in (yard.store.settings.home / "cache").rglob("*") if path.is_file()}
+
+    spec = {"preset": "tiny", "train": {"head_epochs": 1, "epochs": 1}}
+    empty_the_cache(yard)
+    ended(client, train(spec))
+    before = cached()
+    blob((9, 9, 9), "secret").save(secret := class_folders(tmp_path) / "train" / "red" / "secret.png")
+    job = ended(client, train(spec, dataset_id=(dataset := ready_dataset(client, tmp_path))))
+    prefix = hashlib.sha256(secret.read_bytes()).hexdigest()[:16]
+    assert {path.parts[-3] for path in cached() if prefix in path.name} == {"files", "pictures", "features"}
+
+    client.delete_job(job.id)
+    client.delete_dataset(dataset)
+    until(lambda: cached() <= before, "the worker to remove its copies")
+    assert cached() == before
 
 
 def test_a_dataset_without_a_task_gets_one_with_its_options_and_so_does_its_version(client, yard):

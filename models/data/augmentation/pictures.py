@@ -1,8 +1,6 @@
 """Decoded pictures, at the size that training samples them from, and their cache on the disk."""
 
-import hashlib
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from models.core.cache_entries import Room, entry_path
 from models.core.files import atomic_write
 from models.data.windows import Window
 
 _MOST_BYTES = 8 * 2**30
-_SHARE_OF_FREE_DISK = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Picture:
     """An image, a video's frame or a mask. Each pixel is one int32: red, green, blue and a spare byte, or a label."""
 
     name: str
-    """Covers all that the pixels depend on, apart from the window and the size."""
+    """All that the pixels depend on, apart from the window and the size, with their file's or manifest's hash."""
     window: Window
     """What it spans, in the pixels of the sample's main image."""
     size: tuple[int, int]
@@ -44,25 +42,29 @@ def packed(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
 class PictureCache:
     """Keeps as many of the wanted pictures on the disk as there is room for, so that they are decoded once."""
 
-    def __init__(self, cache: Path | None = None, wanted: Iterable[Picture] = ()) -> None:
-        self._paths: dict[Picture, Path] = {}
+    def __init__(self, cache: Path | None = None, wanted: Iterable[Picture] = (), room: Room | None = None) -> None:
+        self._folder = (cache or Path()) / "pictures"
+        self.kept: set[int] = set()
+        """The `hash` of each picture that has room, which takes far less memory than the picture."""
         # A sample's views come one after another.
         self._decoded = lru_cache(2)(lambda picture: picture.decode())
-        if cache is None:
-            return
-        (folder := cache / "pictures").mkdir(parents=True, exist_ok=True)
-        room = min(_MOST_BYTES, _SHARE_OF_FREE_DISK * shutil.disk_usage(folder).free)
+        total = 0
         for picture in wanted:
-            if picture not in self._paths:
-                if (room := room - 4 * picture.pixels) < 0:
+            if hash(picture) not in self.kept:
+                total += 4 * picture.pixels
+                if total > _MOST_BYTES or (room and not room.take(4 * picture.pixels)):
                     break
-                name = hashlib.sha256(repr(picture).encode()).hexdigest()[:40]
-                self._paths[picture] = folder / name[:2] / name
+                self.kept.add(hash(picture))
+
+    def has(self, picture: Picture) -> bool:
+        """Whether it can be read without its file."""
+        return hash(picture) in self.kept and entry_path(self._folder, repr(picture)).exists()
 
     def read(self, picture: Picture) -> np.ndarray:
         """[height, width]. Of a cached one, only the rows that get used are read."""
-        if (path := self._paths.get(picture)) is None:
+        if hash(picture) not in self.kept:
             return self._decoded(picture)
+        path = entry_path(self._folder, repr(picture))
         with suppress(OSError, ValueError):  # It is missing, or a power cut left it short.
             os.utime(path)
             return np.memmap(path, np.int32, "r", shape=picture.size)

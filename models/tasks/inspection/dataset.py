@@ -1,7 +1,7 @@
 """Pairs as tensors. Each side's lights are stacked from top to bottom, and all images of a pair share one view."""
 
 from functools import cached_property, partial, reduce
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 from PIL import ImageChops
@@ -83,10 +83,10 @@ class PairDataset(ImageDataset):
         turns = np.diff(np.floor(np.arange(len(samples) + 1) * share + rng.random()))
         return np.array([(bad if turn else good).take(1)[0] for turn in turns])
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, File], list[str]]:
         endings = [f"_{light}" for light in self.config.details["lights"]] or [""]
         files = {
-            f"{folder}/{side}{ending}{PurePosixPath(file.path).suffix.lower()}": self.dataset.path(file)
+            f"{folder}/{side}{ending}{PurePosixPath(file.path).suffix.lower()}": file
             for side in SIDES
             for ending, file in zip(endings, self._files(sample, side), strict=True)
         }

@@ -65,7 +65,7 @@ class SegmentationDataset(TiledImageDataset):
     def label(self, pane: Pane) -> Parts:
         sample = pane.sample
         size = (2, 2) if sample.label is None else picture_size(self.config, pane, sample.main)
-        name = f"mask {self._meaning} {sample.key}"
+        name = f"mask {self.dataset.sha256} {self._classes_hash} {sample.key}"
         return {"mask": [Picture(name, whole(sample).window, size, lambda: self._mask(sample, size))]}
 
     def targets(self, batch: Warp) -> Tensors:
@@ -77,9 +77,9 @@ class SegmentationDataset(TiledImageDataset):
         return {"mask": mask[: sample.main.height, : sample.main.width]}
 
     @cached_property
-    def _meaning(self) -> str:
-        """A hash of all that decides a mask's class indices, for the names of cached masks."""
-        return hashlib.sha256(repr((self.dataset.sha256, self.config.classes)).encode()).hexdigest()
+    def _classes_hash(self) -> str:
+        """For the names of cached masks, which hold the indices of the model's classes."""
+        return hashlib.sha256(repr(self.config.classes).encode()).hexdigest()[:40]
 
     def _mask(self, sample: Sample, size: tuple[int, int]) -> np.ndarray:
         if sample.label is None:

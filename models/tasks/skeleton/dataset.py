@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from models.data.augmentation.collation import Parts
 from models.data.augmentation.draws import Pane, Recipe, View
 from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays, Dataset
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.tasks.classification.dataset import ClassLabelDataset
 from models.tasks.skeleton.postprocess import fitted
 
@@ -97,8 +96,8 @@ class SkeletonDataset(ClassLabelDataset):
     def input_key(self, sample: Sample, view: View) -> str:
         return f"{sample.main.sha256} {view} {preprocess(self.config)}"
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
-        return {f"{folder}/sample.npy": self.dataset.path(sample.main)}, [f"{folder}/sample.npy"]
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, File], list[str]]:
+        return {f"{folder}/sample.npy": sample.main}, [f"{folder}/sample.npy"]
 
     def edge_cases(self, sample: Sample) -> dict[str, Arrays]:
         return {"nobody": {"skeletons": 0 * self.inputs(sample, self.views(sample)[0])["skeletons"]}}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from models.data.augmentation.patches import SIDE, Patch
 from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.data.views import image_preprocess, picture_name, picture_size, whole
 from models.tasks.classification.dataset import ClassLabelDataset
 from models.tasks.video_classification.decoding import read_frames
@@ -125,12 +125,12 @@ class ClipDataset(ClassLabelDataset):
     def merge(self, sample: Sample, views: list[Clip], outputs: list[Arrays]) -> Arrays:
         return combined([view.span for view in views], outputs)
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, File], list[str]]:
         if "video" in sample.files:
             return super().demonstrate(sample, folder)
         files = sample.files.items()
         names = {f"{folder}/clip/{role}{PurePosixPath(file.path).suffix}": file for role, file in files}
-        return {name: self.dataset.path(file) for name, file in names.items()}, [f"{folder}/clip"]
+        return names, [f"{folder}/clip"]
 
     def _clip(self, sample: Sample, span: tuple[int, int], rng: np.random.Generator | None) -> Clip:
         """Without `rng`, each frame is the middle one of its part of the span."""

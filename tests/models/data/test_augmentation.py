@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
+from models.core.cache_entries import Room
 from models.core.config import ModelConfig
 from models.core.resolution import complete_spec
 from models.data.augmentation.colours import restyled
@@ -30,7 +31,7 @@ PAINTS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "yellow
 def examples_of(pipeline, images, **data):
     entry = PIPELINES[pipeline]
     spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": "tiny", "data": data}).spec)
-    dataset = SimpleNamespace(picture=lambda sample: images[sample.key], scaled_to=lambda _: dataset)
+    dataset = SimpleNamespace(picture=lambda sample: images[sample.key], scaled_to=lambda _: dataset, prefetch=iter)
     return load_pipeline(PIPELINES[pipeline]).examples(ModelConfig(PIPELINES[pipeline], spec, list(PAINTS)), dataset)
 
 
@@ -142,7 +143,7 @@ def test_pictures_on_the_device_and_streamed_ones_give_the_same_bits(tmp_path):
     plan, feeds = Plan(examples.config.spec, examples, samples * 8), []
     for frugal in (False, True):
         feeds.append(Feed(examples, Device("cpu", 1, low_memory=frugal)))
-        feeds[-1].hold_pictures(plan.coverage, True, tmp_path, Meter(Recorder(), "loading", None))
+        feeds[-1].hold_pictures(plan.coverage, True, tmp_path, Room(2**30), Meter(Recorder(), "loading", None))
     assert [feed.resident for feed in feeds] == [True, False]
     (phase,) = plan.phases
     for turns in plan.turns(phase, 0, 0):

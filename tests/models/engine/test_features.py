@@ -39,3 +39,14 @@ def test_a_damaged_entry_is_computed_again(colours):
         entry.write_bytes(entry.read_bytes()[:20])
     second = colours.run("train", FROZEN)
     assert (second.output / "model.safetensors").read_bytes() == (first.output / "model.safetensors").read_bytes()
+
+
+def test_a_streamed_job_keeps_to_its_room_and_gets_the_same_model(colours):
+    """Its loader processes fetch files a batch at a time. The head's epoch needs features, and the next, pictures."""
+    spec = {"preset": "tiny", "data": {"cached_views": 2, "workers": 2}, "train": {"head_epochs": 1, "epochs": 1}}
+    with colours.streaming(window=16 * 4096) as yard:
+        small = yard.run("train", spec, cache_bytes=10 * 4096)
+    assert 0 < sum(path.stat().st_blocks * 512 for path in colours.cache.rglob("*") if path.is_file()) <= 10 * 4096
+    assert "cache_too_small" in dict(small.heard.events) and max(yard.fetches) == 4
+    large = colours.run("train", spec)
+    assert (small.output / "model.safetensors").read_bytes() == (large.output / "model.safetensors").read_bytes()

@@ -29,9 +29,9 @@ class Fed(Exception):
 
 def fed_by_script(config, signature, examples, sample):
     files, arguments = examples.demonstrate(sample, "sample")
-    for name, content in files.items():
+    for name, file in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(content if isinstance(content, bytes) else content.read_bytes())
+        Path(name).write_bytes(examples.dataset.path(file).read_bytes())
     script, parser = importlib.import_module(signature.postprocess), argparse.ArgumentParser()
     parser.add_argument("path", type=Path)
     getattr(script, "options", lambda parser: None)(parser)

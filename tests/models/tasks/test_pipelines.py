@@ -7,9 +7,11 @@ import onnx
 import pytest
 import torch
 
+from models.core.cache_entries import hashes_in
 from models.core.config import ModelConfig
 from models.core.errors import Stopped
 from models.core.resolution import complete_spec
+from models.data.augmentation.draws import Pane
 from models.data.dataset import Dataset
 from models.engine.model_file import load_model
 from models.pipeline import load_pipeline
@@ -41,27 +43,43 @@ def test_training_reports_its_metrics_and_progress(made):
     assert 0 <= fractions[0] < fractions[-1] <= 1
 
 
-def test_a_resumed_run_ends_with_the_same_file(made):
+def test_a_resumed_run_ends_with_the_same_file_even_if_it_streams_with_no_cache(made):
     unbroken, checkpoints = made.yard.run("train", SHORT, pipeline=made.name), made.yard.folder("checkpoints")
     stop = Recorder(stop_at_step=unbroken.report["training"]["steps"] // 2)
     with pytest.raises(Stopped):
         made.yard.run("train", SHORT, pipeline=made.name, heard=stop, checkpoints=checkpoints)
-    resumed = made.yard.run("train", SHORT, pipeline=made.name, checkpoints=checkpoints)
+    with made.yard.streaming() as yard:
+        resumed = yard.run("train", SHORT, pipeline=made.name, checkpoints=checkpoints, cache_bytes=0)
     assert "resumed" in dict(resumed.heard.events)
     files = [(done.output / "model.safetensors").read_bytes() for done in (resumed, unbroken)]
     assert files[0] == files[1]
 
 
+def test_cached_pictures_and_features_are_named_after_what_they_come_from(made):
+    """Otherwise a worker would not know which to remove with a deleted dataset."""
+    dataset = Dataset(made.yard.dataset)
+    config = load_model(made.trained.output / "model.safetensors", PIPELINES).config
+    examples, sample = load_pipeline(made.entry).examples(config, dataset), dataset.split("train")[0]
+    pane = Pane.plain(sample, examples.views(sample)[0])
+    parts = [*examples.source(pane).values(), *examples.label(pane).values()]
+    pictures = [picture for part in parts if isinstance(part, list) for picture in part]
+    own = {file.sha256 for file in sample.files.values()} | {dataset.sha256}
+    for key in (examples.input_key(sample, pane.view), *map(repr, pictures)):
+        assert set() < set(hashes_in(key)) <= own
+
+
 def test_the_model_and_its_export_score_what_training_said(made):
     assert made.yard.run("evaluate", parent=made.trained).metrics == pytest.approx(made.trained.metrics, abs=0.002)
-    evaluated = made.yard.run("evaluate", parent=made.exported)
+    with made.yard.streaming() as yard:
+        evaluated = yard.run("evaluate", parent=made.exported)
     assert evaluated.metrics == pytest.approx(made.trained.metrics, abs=0.01)
     assert evaluated.report["runtime"].startswith("onnxruntime")
     assert evaluated.metrics == pytest.approx(made.exported.metrics)
 
 
 def test_infer_answers_for_every_sample(made):
-    inferred = made.yard.run("infer", {"split": "val", "max_pictures": 2}, parent=made.trained)
+    with made.yard.streaming() as yard:
+        inferred = yard.run("infer", {"split": "val", "max_pictures": 2}, parent=made.trained)
     rows = [json.loads(line) for line in (inferred.output / "predictions.jsonl").read_text().splitlines()]
     assert [row["file"] for row in rows] == [sample.key for sample in Dataset(made.yard.dataset).split("val")]
     assert len(zipfile.ZipFile(inferred.output / "pictures.zip").namelist()) == 2

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from models.data.augmentation.draws import Pane, Recipe, View
 from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp, moved
 from models.data.dataset import Arrays
-from models.data.manifest import Sample
+from models.data.manifest import File, Sample
 from models.data.views import ImageDataset, image_preprocess, picture_name
 from models.tasks.detection.mal.postprocess import Window, in_window, pasted, window_around
 
@@ -98,7 +97,7 @@ class BoxCropDataset(ImageDataset):
     def merge(self, sample: Sample, views: list[View], outputs: list[Arrays]) -> Arrays:
         return {"masks": np.stack([output["masks"] for output in outputs])[: len(objects_of(sample))]}
 
-    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, Path], list[str]]:
+    def demonstrate(self, sample: Sample, folder: str) -> tuple[dict[str, File], list[str]]:
         files, arguments = super().demonstrate(sample, folder)
         for view in self.views(sample):
             assert isinstance(view, Crop)
