@@ -1,9 +1,10 @@
 """Trains many small jobs on Postgres, Redis and two workers while breaking them at random, then audits every job.
 
-python -m benchmarks.chaos [--jobs 200] [--faults 50] [--seed 0]
+python -m benchmarks.chaos [--jobs 1000] [--faults 200] [--seed 0]
 
-The seed fixes the faults and their order. Each strikes once a job is in mid-training. The exit status is 1 if any job
-was lost, stuck or finished twice, if an artifact differs from its hash, or if a model differs from an unbroken run's.
+The seed fixes the faults and their order. Each strikes a longer job in mid-training, which one time in three runs on
+both workers as a gang. The exit status is 1 if any job was lost, stuck, failed or finished twice, if an artifact
+differs from its hash, or if a model differs from an unbroken run's.
 """
 
 import argparse
@@ -20,9 +21,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
-from store.wakeups import Wakeups
 
 from benchmarks.targets import Verdicts, exactly
+from store.broker import Broker, Message
 from tests.support.cluster import Cluster
 from tests.support.pictures import class_folders
 from tests.support.running import job_processes, limit_files, ready_dataset, small_spec, weights_of
@@ -32,7 +33,8 @@ from tuneyard import ApiError, Client, CorruptDownload
 
 LEASE_SECONDS = 4
 EPOCHS = 8
-MODELS = 4
+SEEDS = 2
+KEY, WRONG_KEY = "a" * 64, "b" * 64
 FINAL = ("succeeded", "failed", "cancelled")
 
 
@@ -60,9 +62,31 @@ def flush_redis(target: Target) -> None:
 
 
 def repeat_messages(target: Target) -> None:
-    with closing(Wakeups(target.cluster.redis.url())) as wakeups:
-        for _ in range(100):
-            wakeups.publish()
+    with closing(Broker(target.cluster.redis.url())) as broker:
+        broker.send([Message("cpu")] * 100)
+        broker.send([Message("sent")])
+        with target.cluster.redis.client() as redis:
+            redis.brpop("tuneyard.sent", 60)
+
+
+def lose_mount(target: Target) -> None:
+    client = target.cluster.client
+    with target.cluster.unmounted() as mount_point:
+        until(lambda: all(worker.fault and not worker.job_ids for worker in client.workers()), "the jobs to wait")
+        if written := list(mount_point.iterdir()):
+            sys.exit(f"{written} was written into the empty mount point.")
+
+
+def restart_with_wrong_key(target: Target) -> None:
+    worker, client = target.worker, target.cluster.client
+    worker.stop()
+    worker.settings["encryption_key"] = WRONG_KEY
+    worker.start()
+    target.cluster.mend()
+    # The other worker takes the job over, unless it needs them both.
+    until(lambda: (job := client.job(target.job_id)).finished or "KEY" in (job.waiting_reason or ""), "a reason", 600)
+    worker.stop()
+    worker.settings["encryption_key"] = KEY
 
 
 def pause_and_resume(target: Target) -> None:
@@ -86,17 +110,19 @@ FAULTS: dict[str, Callable[[Target], object]] = {
     "repeat messages": repeat_messages,
     "fill disk": lambda target: limit_files(target.process, 10_000),
     "pause and resume": pause_and_resume,
+    "lose mount": lose_mount,
+    "wrong key": restart_with_wrong_key,
 }
 
 
-def find_target(cluster: Cluster) -> Target | None:
-    """A first attempt in the first half of its training, so that no job is driven to its retry limit."""
-    for job in cluster.client.jobs(status="running"):
-        if job.attempt == 1 and 0 < (job.progress.step or 0) <= EPOCHS:
-            for listed in cluster.client.workers():
-                worker = cluster.workers[listed.name]
-                if job.id in listed.job_ids and (processes := job_processes(worker.pid)):
-                    return Target(cluster, job.id, worker, processes[0])
+def find_target(cluster: Cluster, job_id: str, chance: random.Random) -> Target | None:
+    """One of the job's workers, once it is training. None if the job ends first."""
+    while not (job := cluster.client.job(job_id)).finished:
+        if job.status == "running" and job.progress.step:
+            names = sorted(listed.name for listed in cluster.client.workers() if job_id in listed.job_ids)
+            if names and (processes := job_processes((worker := cluster.workers[chance.choice(names)]).pid)):
+                return Target(cluster, job_id, worker, processes[0])
+        time.sleep(0.1)
     return None
 
 
@@ -104,24 +130,26 @@ def unfinished(client: Client) -> int:
     return sum(1 for status in ("queued", "running", "paused") for _ in client.jobs(status=status))
 
 
-def run(cluster: Cluster, submit: Callable[[], None], jobs: int, faults: list[str]) -> Counter[str]:
-    """Submit the jobs in a round for each fault, and return how often each fault struck."""
+def run(
+    cluster: Cluster, submit: Callable[[int, int], str], jobs: int, faults: list[str], chance: random.Random
+) -> Counter[str]:
+    """Submit the jobs in a round for each fault, and return how often each fault struck, and how often a gang."""
     struck: Counter[str] = Counter()
     for number, name in enumerate(faults):
-        for _ in range(jobs * (number + 1) // len(faults) - jobs * number // len(faults)):
-            submit()
+        nodes = chance.choice((1, 1, 2))
+        longer = submit(EPOCHS, nodes)
+        for _ in range(jobs * (number + 1) // len(faults) - jobs * number // len(faults) - 1):
+            submit(1, 1)
         while True:
-            target = until(lambda: find_target(cluster) or not unfinished(cluster.client), "a job to train", 600)
-            if target is True:  # The round's jobs slipped past between two looks.
-                submit()
-                continue
-            with suppress(psutil.NoSuchProcess):
-                FAULTS[name](target)
-                break
-        struck[name] += 1
+            if target := find_target(cluster, longer, chance):
+                with suppress(psutil.NoSuchProcess):
+                    FAULTS[name](target)
+                    break
+            longer = submit(EPOCHS, nodes)  # The job slipped past between two looks.
+        struck.update([name, *["on a gang"] * (nodes > 1)])
         print(f"{number + 1}/{len(faults)} {name}", file=sys.stderr, flush=True)
         cluster.mend()
-        until(lambda: unfinished(cluster.client) <= 4, "the queue to shorten", 600, 0.2)
+        until(lambda: unfinished(cluster.client) <= 4, "the queue to shorten", 600, 0.3)
     return struck
 
 
@@ -153,8 +181,8 @@ def audit(client: Client, expected: dict[str, str], folder: Path) -> tuple[Count
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Break a cluster at random while it trains, then audit every job.")
-    parser.add_argument("--jobs", type=int, default=200)
-    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--jobs", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     if not 0 < arguments.faults <= arguments.jobs:
@@ -164,25 +192,28 @@ def main() -> None:
     faults = [*chance.sample(list(FAULTS), len(FAULTS)), *chance.choices(list(FAULTS), k=arguments.faults)]
     faults = chance.sample(faults[: arguments.faults], arguments.faults)
 
-    with TemporaryDirectory(prefix="tuneyard-chaos-") as home, Cluster(home, lease_seconds=LEASE_SECONDS) as cluster:
+    settings = {"blob_folder": True, "lease_seconds": LEASE_SECONDS, "encryption_key": KEY}
+    with TemporaryDirectory(prefix="tuneyard-chaos-") as home, Cluster(home, **settings) as cluster:
         client = cluster.client
         dataset = ready_dataset(client, class_folders(Path(home, "pictures")))
 
-        def train(seed: int) -> str:
-            return client.submit("train", dataset_id=dataset, spec=small_spec(EPOCHS, seed)).id
+        def train(epochs: int, nodes: int, seed: int) -> str:
+            return client.submit("train", dataset_id=dataset, spec=small_spec(epochs, seed, nodes=nodes)).id
 
-        references = [train(seed) for seed in range(MODELS)]
-        unbroken = [weights_of(client, id) for id in references]
-        if len(set(unbroken)) < MODELS or any(client.job(id).attempt > 1 for id in references):
+        kinds = [(*size, seed) for size in ((1, 1), (EPOCHS, 1), (EPOCHS, 2)) for seed in range(SEEDS)]
+        references = {kind: train(*kind) for kind in kinds}
+        unbroken = {kind: weights_of(client, id) for kind, id in references.items()}
+        if len(set(unbroken.values())) < len(kinds) or any(client.job(id).attempt > 1 for id in references.values()):
             sys.exit("The reference runs were broken, or gave equal models, so they would prove nothing.")
         expected: dict[str, str] = {}
 
-        def submit() -> None:
-            seed = len(expected) % MODELS
-            expected[train(seed)] = unbroken[seed]
+        def submit(epochs: int, nodes: int) -> str:
+            kind = epochs, nodes, len(expected) % SEEDS
+            expected[id := train(*kind)] = unbroken[kind]
+            return id
 
         began = time.monotonic()
-        struck = run(cluster, submit, arguments.jobs, faults)
+        struck = run(cluster, submit, arguments.jobs, faults, chance)
         with suppress(TimeoutError):
             until(lambda: not unfinished(client), "the last jobs", 600, 0.5)
         seconds = round(time.monotonic() - began)

@@ -21,7 +21,7 @@ from tests.support.running import ready_dataset
 from tests.support.servers import until
 from tuneyard import Client
 
-TARGETS = {"running": below(100), "first_step": below(2000)}
+TARGETS = {"running": below(50), "first_step": below(2000)}
 """Of the medians, in milliseconds."""
 
 
