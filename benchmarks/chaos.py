@@ -48,10 +48,11 @@ class Target:
 
 def freeze_worker(target: Target) -> None:
     worker = psutil.Process(target.worker.pid)
-    attempt = target.cluster.client.job(target.job_id).attempt
+    client = target.cluster.client
+    attempt = client.job(target.job_id).attempt
     worker.suspend()
     try:
-        until(lambda: (job := target.cluster.client.job(target.job_id)).attempt > attempt or job.finished, "a takeover")
+        until(lambda: (job := client.job(target.job_id)).attempt > attempt or job.status != "running", "its loss")
     finally:
         worker.resume()
 
