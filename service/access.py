@@ -11,6 +11,7 @@ from service.problems import Problem, too_large
 from store import projects
 from store.projects import Project
 
+UPLOADS = "/v1/uploads"
 FORM_MARGIN = 2**16
 """What an upload's fields and boundaries may add to its archive."""
 
@@ -36,7 +37,7 @@ class AccessMiddleware:
 
     def _bounded(self, scope: Scope, receive: Receive) -> Receive:
         settings = self._context.store.settings
-        is_upload = scope["path"] == "/v1/datasets"
+        is_upload = scope["path"] == "/v1/datasets" or scope["path"].startswith(f"{UPLOADS}/")
         limit = settings.max_upload_bytes + FORM_MARGIN if is_upload else settings.max_json_bytes
         if int(Headers(scope=scope).get("content-length", 0)) > limit:
             raise too_large(settings, is_upload)

@@ -15,7 +15,8 @@ from service.forms import FILE, Form, read_form
 from service.parameters import Cursor, IdempotencyKey, Limit, Wait, keyed_router
 from service.problems import documented, invalid, too_large
 from service.strict import parse_json
-from store import datasets, quotas
+from service.uploads import file_name
+from store import datasets, quotas, uploads
 from store.blobs import Upload
 from store.datasets import DatasetSummary
 from store.paging import Page
@@ -28,6 +29,8 @@ router = keyed_router("datasets")
 _FIELDS: dict[str, Json] = {
     "task": {"enum": list(TASKS), "description": "Recognised from the files if left out."},
     FILE: {"format": "binary", "description": "A zip or tar archive."},
+    "upload_id": {"description": "In place of `file`, a finished upload: the last part of its `Location`."},
+    "url": {"description": "In place of `file`, an s3:// prefix or archive under TUNEYARD_DATA_ROOTS."},
     "path": {"description": "In place of `file`, a folder under TUNEYARD_DATA_ROOTS."},
     "name": {"description": "Defaults to the file's or folder's name."},
     "format": {"description": "The label format. Recognised if left out."},
@@ -59,7 +62,7 @@ class Dataset(DatasetSummary):
     "/v1/datasets",
     status_code=202,
     response_model=Dataset,
-    responses={204: {"description": "A dry run found nothing wrong"}, **documented(400, 415, 507)},
+    responses={204: {"description": "A dry run found nothing wrong"}, **documented(400, 409, 410, 415, 507)},
     openapi_extra={"requestBody": {"required": True, "content": _FORM}},
 )
 async def create_dataset(
@@ -69,7 +72,7 @@ async def create_dataset(
     dry_run: Annotated[bool, Query(description="Check `task`, `name`, `format` and `options`; store nothing.")] = False,
     idempotency_key: IdempotencyKey = None,
 ) -> Dataset | Response:
-    """Store an archive, or name a folder, and queue its check. Fields sent before the file are checked before it."""
+    """Send an archive, or name where the data is, and queue its check. Fields before the file are checked first."""
     check_text("Idempotency-Key", idempotency_key)
     length = int(request.headers.get("content-length", 0))
     builder = _DatasetBuilder(caller, idempotency_key)
@@ -161,14 +164,18 @@ class _DatasetBuilder:
         task, options, base = self.check(fields)
         if form.file_name and self._upload is None:
             raise invalid((FILE, "Is empty. Send a zip or tar archive of the dataset's folder."))
-        source = form.file_name or PurePath(fields.get("path", "")).name
+        source = form.file_name or PurePath(fields.get("path") or fields.get("url", "")).name
+        if upload_id := fields.get("upload_id"):
+            source = file_name(uploads.get(self._store, self._project_id, upload_id, even_expired=True).metadata)
         return datasets.create(
             self._store,
             self._project_id,
             task=task,
             options=options,
             upload=self._upload,
+            upload_id=upload_id,
             path=fields.get("path"),
+            url=fields.get("url"),
             name=fields.get("name") or (base and base.name) or source[:MAX_NAME_LENGTH] or None,
             format=fields.get("format"),
             base_id=base.id if base else None,

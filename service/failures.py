@@ -16,6 +16,7 @@ from store import errors
 _STATUSES = {
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.Gone: 410,
     errors.LimitReached: 429,
     errors.Unavailable: 503,
     errors.StorageFull: 507,

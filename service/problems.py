@@ -62,7 +62,7 @@ def invalid(*problems: tuple[str, str], code: str = "invalid_request") -> Proble
 def too_large(settings: Settings, is_upload: bool) -> Problem:
     if is_upload:
         limit = f"An upload may have {settings.max_upload_bytes} bytes (TUNEYARD_MAX_UPLOAD_BYTES)."
-        return Problem(413, "too_large", f"{limit} Raise the limit, or register the data by `path`.")
+        return Problem(413, "too_large", f"{limit} Raise the limit, or register the data by `path` or `url`.")
     limit = f"A request may have {settings.max_json_bytes} bytes of JSON or text (TUNEYARD_MAX_JSON_BYTES)."
     return Problem(413, "too_large", f"{limit} Data belongs in a dataset's archive.")
 

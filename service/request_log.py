@@ -12,8 +12,8 @@ from service.problems import Problem
 
 log = logging.getLogger("service")
 
-_METHODS = ("GET", "HEAD", "POST", "DELETE")
-_LOCATION = re.compile(r"/v1/(?P<kind>dataset|job)s/(?P<id>\w+)")
+_METHODS = ("GET", "HEAD", "POST", "PATCH", "DELETE")
+_LOCATION = re.compile(r"/v1/(?P<kind>dataset|job|upload)s/(?P<id>\w+)")
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"x-frame-options", b"DENY")]
 
 

@@ -345,13 +345,17 @@ class InS3(InObjects):
 
     @cached_property
     def _objects(self) -> Any:
-        # obstore refuses plain HTTP by default. Allow it if the operator has named such an endpoint.
-        plain = any(os.environ.get(name, "").startswith("http://") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
-        return S3Store.from_url(
-            self.url,
-            client_options={"allow_http": plain, "timeout": timedelta(minutes=2)},
-            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
-        )
+        return open_s3(self.url)
+
+
+def open_s3(url: str) -> Any:
+    # obstore refuses plain HTTP by default. Allow it if the operator has named such an endpoint.
+    plain = any(os.environ.get(name, "").startswith("http://") for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
+    return S3Store.from_url(
+        url,
+        client_options={"allow_http": plain, "timeout": timedelta(minutes=2)},
+        retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
+    )
 
 
 class _ObjectSink:

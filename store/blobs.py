@@ -31,7 +31,7 @@ class Role(StrEnum):
     """Why a dataset or a job refers to a blob."""
 
     UPLOAD = "upload"
-    """A dataset's archive, until it has been checked."""
+    """An archive, or one of its parts in the order of their names, until it has been checked."""
     FILE = "file"
     """One of a dataset's files, named by its hash."""
     INDEX = "index"

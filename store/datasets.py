@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from more_itertools import chunked
 
-from store import aliases, blobs, fleet, garbage, idempotency, lifecycle, quotas, roots
+from store import aliases, blobs, buckets, fleet, garbage, idempotency, lifecycle, quotas, roots, uploads
 from store.blobs import Role, Upload
 from store.cluster import Cluster
 from store.database import NOW, Row
@@ -40,6 +40,8 @@ class DatasetSummary(Record):
     format: str | None
     options: Json
     path: str | None
+    url: str | None
+    """The S3 address that it was copied from."""
     base_id: str | None
     """The dataset that this is a version of."""
     classes: list[str]
@@ -65,30 +67,42 @@ def create(
     task: str | None,
     options: Json,
     upload: Upload | None = None,
+    upload_id: str | None = None,
     path: str | None = None,
+    url: str | None = None,
     name: str | None = None,
     format: str | None = None,
     base_id: str | None = None,
     idempotency_key: str | None = None,
 ) -> DatasetSummary:
-    """Make a dataset of an archive that has all arrived, or of a folder under a data root, and queue its check.
+    """Make a dataset of an archive that has all arrived, or of data under a data root, and queue its check.
 
     A version of another dataset needs neither, if it only removes samples.
     """
-    if (upload is None) == (path is None) and not (path is None and base_id and options.get("remove")):
-        raise Invalid("file", "Send either a file or a path" + (", or else options.remove." if base_id else "."))
+    sources = sum(source is not None for source in (upload, upload_id, path, url))
+    if sources > 1 or not (sources or (base_id and options.get("remove"))):
+        otherwise = ", or options.remove" if base_id else ""
+        raise Invalid("file", f"Send either a file or a path, or else an upload_id or a url{otherwise}.")
     check_text("name", name)
     if path is not None:
         path = str(roots.resolve(store.settings, path))
+    if url is not None:
+        buckets.check_url(store.settings, url)
     archive = upload and upload.finish()
+    # A repeat of the request may bring the same bytes in another upload, so the key is compared by content.
+    content = archive and archive.sha256
+    if upload_id is not None:
+        sent = uploads.get(store, project_id, upload_id, even_expired=True)
+        content = f"{sent.received} {sent.crc32}"
     values = {"task": task, "options": options, "path": path, "name": name, "format": format}
-    values |= {"base_id": base_id} if base_id else {}
-    request_key = Idempotency(idempotency_key, [values, archive and archive.sha256]) if idempotency_key else None
+    values |= {key: value for key, value in {"base_id": base_id, "url": url}.items() if value}
+    request_key = Idempotency(idempotency_key, [values, content]) if idempotency_key else None
     with store.changing() as db:
         id = idempotency.recall(db, project_id, "dataset", request_key)
         if id is None:
             id = new_id()
-            quotas.require(store, db, project_id, archive.size if archive else 0)
+            if upload_id is None:  # A resumable upload was admitted when it began.
+                quotas.require(store, db, project_id, archive.size if archive else 0)
             if base_id:
                 find(db, project_id, base_id)
             empty: Json = {"classes": [], "splits": {}, "findings": [], "finding_counts": {}}
@@ -96,6 +110,8 @@ def create(
             db.execute(insert.values(status=DatasetStatus.CHECKING, created_at=NOW))
             if archive:
                 blobs.keep(db, id, Role.UPLOAD, {ARCHIVE: archive})
+            if upload_id is not None:
+                uploads.give_to_dataset(store, db, project_id, upload_id, id)
             # The check's job gets the dataset's id, so that its log lines name the dataset.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
             lifecycle.create(

@@ -25,6 +25,12 @@ class NotFound(StoreError):
     code = "not_found"
 
 
+class Gone(StoreError):
+    """It existed, but has expired or was deleted."""
+
+    code = "gone"
+
+
 class Conflict(StoreError):
     """The request is not allowed in the job's or dataset's present state."""
 

@@ -5,7 +5,7 @@ import shutil
 import sqlalchemy as sa
 
 from store import blobs as blob_store
-from store import quotas
+from store import quotas, uploads
 from store.backends import Location
 from store.database import NOW
 from store.handle import Store
@@ -20,7 +20,7 @@ _PAGE_BYTES = 4096
 def collect(store: Store) -> bool:
     """Collect one batch of garbage, and say whether there was any."""
     quotas.compact(store)
-    found = [release_files(store), _expire_unreferenced(store), _shrink_sqlite(store)]
+    found = [uploads.release_expired(store), release_files(store), _expire_unreferenced(store), _shrink_sqlite(store)]
     # The database comes first, so that its space is freed even while a folder or bucket is missing.
     return any(found + [_delete_loose(store, name) for name in sorted(store.backends.names)])
 

@@ -7,11 +7,12 @@ from more_itertools import chunked
 from pydantic import ByteSize
 
 from store import idempotency
+from store.database import NOW
 from store.errors import NotFound, QuotaFull
 from store.handle import Store
 from store.records import Record
 from store.tables import blob_refs as refs
-from store.tables import blobs, projects
+from store.tables import blobs, projects, uploads
 from store.tables import storage_ledger as ledger
 from store.values import storable
 
@@ -52,12 +53,18 @@ def require(store: Store, db: sa.Connection, project_id: int, size: int = 0) -> 
     if store.settings.quota_bytes is None and db.scalar(_OWN_QUOTA, {"id": project_id}) is None:
         return
     [used] = _usages(store, db, projects.c.id == project_id)
-    if used.quota_bytes is not None and used.stored_bytes + max(size, 1) > used.quota_bytes:
+    # An upload is admitted whole, so no other may take the room for the bytes that it has yet to send.
+    unfinished = (uploads.c.project_id == project_id, ~uploads.c.released, uploads.c.expires_at > NOW)
+    left = (uploads.c.length - uploads.c.received).label("left")
+    waiting = db.execute(sa.select(uploads.c.id, left).where(*unfinished).order_by(left.desc())).all() if size else []
+    promised = sum(upload.left for upload in waiting)
+    if used.quota_bytes is not None and used.stored_bytes + promised + max(size, 1) > used.quota_bytes:
+        kept = f", and keeps {readable(promised)} for uploads such as /v1/uploads/{waiting[0].id}" if promised else ""
         fault = f"has no room for {readable(size)} more" if used.stored_bytes < used.quota_bytes else "is full"
         raise QuotaFull(
             f"The project's storage quota {fault}: it stores {readable(used.stored_bytes)} of "
-            f"{readable(used.quota_bytes)}. Delete datasets, jobs or unfinished uploads, or ask the operator to raise "
-            "it with `tuneyard storage quota`."
+            f"{readable(used.quota_bytes)}{kept}. Delete datasets, jobs or unfinished uploads, or ask the operator to "
+            "raise it with `tuneyard storage quota`."
         )
 
 

@@ -18,7 +18,7 @@ def resolve(settings: Settings, path: str, must_exist: bool = False) -> Path:
     worker that reads the folder resolves it again.
     """
     check_text("path", path, 4096)
-    roots = [Path(os.path.realpath(root.expanduser())) for root in settings.data_roots]
+    roots = [Path(os.path.realpath(root)) for root in settings.folder_roots]
     if not roots:
         message = "This service reads no folders. Upload an archive, or have the operator set TUNEYARD_DATA_ROOTS."
         raise Invalid("path", message, "path_not_allowed")

@@ -25,13 +25,14 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from store.errors import Misconfigured
 
 PREFIX = "TUNEYARD_"
+S3 = "s3://"
 
 
-def _split_at(separators: str) -> BeforeValidator:
+def _split_at(pattern: str) -> BeforeValidator:
     def split(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        return [part.strip() for part in re.split(f"[{separators}]", value) if part.strip()]
+        return [part.strip() for part in re.split(pattern, value) if part.strip()]
 
     return BeforeValidator(split)
 
@@ -46,7 +47,9 @@ def parse_bytes(size: Any) -> int:
 
 Names = Annotated[tuple[str, ...], NoDecode, _split_at(",")]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Folders = Annotated[tuple[Path, ...], NoDecode, _split_at("," + os.pathsep)]
+Root = Annotated[Path | str, AfterValidator(lambda root: root if str(root).startswith(S3) else Path(root))]
+# Commas and colons separate roots, apart from the colon of s3://.
+Roots = Annotated[tuple[Root, ...], NoDecode, _split_at(f",|(?<!s3){os.pathsep}|{os.pathsep}(?!//)")]
 Bytes = Annotated[int, BeforeValidator(parse_bytes)]
 
 
@@ -113,7 +116,7 @@ class Settings(BaseSettings):
     quota_bytes: Bytes | None = None
     retention_days: float | None = Field(None, gt=0)
     encryption_key: SecretStr | None = None
-    data_roots: Folders = ()
+    data_roots: Roots = ()
 
     weights_dir: Folder | None = None
     weight_publishers: Names = ("timm", "facebook", "nvidia", "google", "microsoft")
@@ -131,6 +134,7 @@ class Settings(BaseSettings):
     max_crashes: int = Field(5, ge=1)
 
     max_upload_bytes: Bytes = 100 * 2**30
+    upload_expiry_seconds: float = Field(86400, ge=1, le=365 * 86400)
     max_unpacked_bytes: Bytes = 500 * 2**30
     max_entries: int = Field(5_000_000, ge=1)
     max_image_pixels: int = Field(200_000_000, ge=1)
@@ -150,6 +154,14 @@ class Settings(BaseSettings):
     def embedded(self) -> bool:
         """Whether the API runs its own worker, because there is no broker to reach others through."""
         return self.broker_url is None
+
+    @property
+    def folder_roots(self) -> list[Path]:
+        return [root.expanduser() for root in self.data_roots if isinstance(root, Path)]
+
+    @property
+    def s3_roots(self) -> list[str]:
+        return [root for root in self.data_roots if isinstance(root, str)]
 
     @property
     def webhook_key(self) -> bytes:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-SCHEMA_VERSION = "0007"
+SCHEMA_VERSION = "0008"
 
 metadata = sa.MetaData(
     naming_convention={
@@ -125,6 +125,25 @@ blob_refs = sa.Table(
     sa.Column("blob_id", Id, sa.ForeignKey("blobs.id"), nullable=False, index=True),
 )
 
+# Archives that arrive by tus. Their parts are blobs, which they refer to.
+uploads = sa.Table(
+    "uploads",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _project(),
+    sa.Column("length", sa.BigInteger, nullable=False),
+    sa.Column("received", sa.BigInteger, nullable=False, default=0),
+    # Of all that was received. Unlike a hash, it can be continued by another process.
+    sa.Column("crc32", sa.BigInteger, nullable=False, default=0),
+    sa.Column("metadata", sa.Text, nullable=False),
+    # Whether a request is sending bytes. It is no lock, and a process that is killed leaves it set.
+    sa.Column("receiving", sa.Boolean, nullable=False, default=False),
+    sa.Column("expires_at", Time, nullable=False),
+    # Whether it has let go of its parts, because it expired, was deleted or became a dataset.
+    sa.Column("released", sa.Boolean, nullable=False, default=False),
+    sa.Index(None, "released", "expires_at"),
+)
+
 datasets = sa.Table(
     "datasets",
     metadata,
@@ -136,6 +155,7 @@ datasets = sa.Table(
     sa.Column("format", sa.Text),
     sa.Column("options", Json, nullable=False),
     sa.Column("path", sa.Text),
+    sa.Column("url", sa.Text),
     sa.Column("base_id", Id, index=True),
     sa.Column("status", sa.Text, nullable=False),
     _count("revision"),

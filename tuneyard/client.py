@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import httpx
 
+from tuneyard import tus
 from tuneyard.download import download, file_name
 from tuneyard.errors import ApiError, TuneyardError, WaitTimeout
 from tuneyard.records import (
@@ -39,7 +40,7 @@ StrPath = str | os.PathLike[str]
 DEFAULT_URL = "http://127.0.0.1:8000"
 _LONG_POLL_SECONDS = 25.0  # under the idle timeouts of common proxies
 _UPDATE_SECONDS = 0.5
-_LARGE_UPLOAD_BYTES = 16 * 2**20
+_MAX_SPEC_BYTES = 16 * 2**20
 
 
 class JobFields(TypedDict, total=False):
@@ -96,20 +97,28 @@ class Client(AbstractContextManager["Client"]):
         """Send a folder, without the sub-folders in `exclude`, or a zip or tar file. It is checked afterwards.
 
         The check recognises the `task` if none is given. With `base_id`, the source holds the changes that make a new
-        version of that dataset.
+        version of that dataset. An upload that was cut goes on where it stopped, also in a later call or process.
         """
         source = Path(source)
         name = source.resolve().name if name is None and base_id is None else name
         fields = _dataset_fields(task, name, format, options, base_id)
-        archive = Archive(source, [Path(path) for path in exclude], on_progress)
-        if archive.size > _LARGE_UPLOAD_BYTES:
-            self._check_upload(source, archive.size, fields)
-        form = {"data": fields, "files": {"file": (archive.name, archive)}}
-        # The answer comes when the last byte is stored, which for a large archive is long after it was sent.
-        timeout = httpx.Timeout(self._timeout, read=None)
-        return self._record(
-            Dataset, "POST", "/v1/datasets", headers=_idempotency_header(idempotency_key), timeout=timeout, **form
-        )
+        archive = Archive(source, [Path(path) for path in exclude])
+        # A wrong field is better found before the archive has been sent.
+        self._request("POST", "/v1/datasets", data={"task": "", **fields}, params={"dry_run": "true"})
+
+        def send(upload_key: str) -> Dataset:
+            data = {**fields, "upload_id": tus.send(self._transport, archive, upload_key, on_progress)}
+            return self._record(
+                Dataset, "POST", "/v1/datasets", data=data, headers=_idempotency_header(idempotency_key)
+            )
+
+        try:
+            return send(archive.fingerprint)
+        except ApiError as error:
+            if error.status != httpx.codes.GONE:
+                raise
+        # The upload has expired, or another process with the same files has made its dataset of it.
+        return send(uuid.uuid4().hex)
 
     def register_dataset(
         self,
@@ -122,8 +131,8 @@ class Client(AbstractContextManager["Client"]):
         options: Mapping[str, Any] | None = None,
         idempotency_key: str | None = None,
     ) -> Dataset:
-        """Make a dataset of a folder that the workers can read, under their TUNEYARD_DATA_ROOTS."""
-        fields = {**_dataset_fields(task, name, format, options, base_id), "path": path}
+        """Make a dataset of a folder, or of an s3:// prefix or archive, under the workers' TUNEYARD_DATA_ROOTS."""
+        fields = {**_dataset_fields(task, name, format, options, base_id), "url" if is_url(path) else "path": path}
         return self._record(Dataset, "POST", "/v1/datasets", data=fields, headers=_idempotency_header(idempotency_key))
 
     def remove_samples(
@@ -243,7 +252,7 @@ class Client(AbstractContextManager["Client"]):
     def import_tao_spec(self, file: StrPath, pipeline: str) -> ImportedSpec:
         """Our spec for a TAO 5.0 experiment file, with every key of it as mapped or not."""
         with Path(file).open("rb") as stream:
-            content = stream.read(_LARGE_UPLOAD_BYTES)
+            content = stream.read(_MAX_SPEC_BYTES)
         options = {
             "content": content,
             "params": {"pipeline": pipeline},
@@ -279,14 +288,6 @@ class Client(AbstractContextManager["Client"]):
     def _resolve_alias(self, job_id: str) -> str:
         """Resolve an alias once, since it could move between two requests that must be about the same job."""
         return self.job(job_id).id if job_id.startswith("@") else job_id
-
-    def _check_upload(self, source: Path, size: int, fields: Json) -> None:
-        """Ask first whether a large upload would be refused, since httpx reads no answer until it has sent it all."""
-        if size > (limit := self.limits().max_upload_bytes):
-            detail = f"{source} has {size} bytes, and an upload may have {limit} (TUNEYARD_MAX_UPLOAD_BYTES)."
-            fix = "Raise the limit, or register the data by its path."
-            raise ApiError(httpx.codes.REQUEST_ENTITY_TOO_LARGE, {"code": "too_large", "detail": f"{detail} {fix}"})
-        self._request("POST", "/v1/datasets", data=fields, params={"dry_run": "true"})
 
     def _request(self, method: str, route: str, deadline: float = math.inf, **options: Any) -> httpx.Response:
         request = self._transport.http.build_request(method, route, **options)
@@ -354,6 +355,10 @@ class Client(AbstractContextManager["Client"]):
         except ApiError as error:
             if not (error.repeated and error.status == httpx.codes.NOT_FOUND):
                 raise
+
+
+def is_url(source: StrPath) -> bool:
+    return "://" in os.fspath(source)
 
 
 def _route(*parts: str) -> str:

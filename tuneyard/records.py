@@ -83,6 +83,7 @@ class Dataset(Record):
     created_at: datetime
     finished_at: datetime | None
     base_id: str | None = None
+    url: str | None = None
 
     @property
     def finished(self) -> bool:

@@ -68,7 +68,7 @@ class Transport:
             return
         response.read()
         if response.headers.get("content-type", "").startswith("application/problem+json"):
-            raise ApiError(response.status_code, response.json())
+            raise ApiError(response.status_code, response.json() if response.content else {})  # HEAD has no body.
         target = f", pointing to {response.headers['location']}" if "location" in response.headers else ""
         detail = f"{self.url} answered {response.status_code} {response.reason_phrase}{target}."
         raise ApiError(response.status_code, {"detail": f"{detail} That came from a proxy or another service."})

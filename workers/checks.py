@@ -7,22 +7,16 @@ from functools import partial
 from models.core.errors import DataError
 from store import previews
 from store.blobs import Role
-from store.datasets import ARCHIVE
 from store.errors import CorruptBlob, LeaseLost
 from workers.context import AttemptContext, Finalizer
 from workers.inputs import fetch_index
 from workers.layout import CHECKED, read_listing
-from workers.room import clear_for_check
+from workers.sources import fetch_archive
 from workers.transfer import LocalFile, in_batches
 
 
 def run_check(context: AttemptContext) -> Finalizer:
     dataset, layout, settings = context.dataset(), context.layout, context.settings
-    clear_for_check(context, sum(part.size for part in context.transfer.owned(dataset.id, Role.UPLOAD).values()))
-    if archive := context.transfer.owned(dataset.id, Role.UPLOAD).get(ARCHIVE):
-        context.transfer.download({layout.archive: archive})
-    elif dataset.path is None and not dataset.options.get("remove"):
-        raise LeaseLost  # The dataset has just been deleted.
     if base := dataset.base_id and context.dataset(dataset.base_id):
         fetch_index(context, base.id, layout.base_manifest.parent)
         _fetch_previews(context, base.id)
@@ -41,6 +35,8 @@ def run_check(context: AttemptContext) -> Finalizer:
     }
     finish = context.lease.attempt.finish_check
     try:
+        if not fetch_archive(context, dataset) and dataset.path is None and not dataset.options.get("remove"):
+            raise LeaseLost  # The dataset has just been deleted.
         verdict = context.supervise(payload)
     except DataError as error:
         cause = {"code": error.code, "message": error.message}

@@ -68,15 +68,6 @@ def test_a_retried_submission_repeats_its_idempotency_key_and_a_new_one_does_not
     assert json.loads(script.seen[1].body) == {"action": "train", "dataset_id": "d1"}
 
 
-def test_a_retried_upload_sends_the_whole_body_again(script, tmp_path):
-    (tmp_path / "a.png").write_bytes(CONTENT)
-    script.hang_up()
-    script.reply({"id": "d1"}, 202)
-    script.client.upload_dataset(tmp_path, "classification")
-    assert script.seen[0] == script.seen[1]
-    assert CONTENT in script.seen[1].body
-
-
 def test_a_cancel_or_delete_whose_answer_was_lost_is_not_an_error(script):
     script.hang_up()
     script.reply({"code": "job_finished"}, 409)

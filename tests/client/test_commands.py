@@ -134,6 +134,11 @@ def test_train_finds_a_faulty_spec_before_it_uploads(cli, http, tmp_path):
     assert http.get("/v1/datasets").json()["items"] == []
 
 
+def test_an_s3_address_reaches_the_service_as_it_is_typed(cli, http):
+    for command in (["train"], ["datasets", "register"]):
+        assert "url: It is under none of the s3://" in cli(*command, "s3://b/a", "--task", "detection", code=1).err
+
+
 def test_without_an_address_commands_work_on_the_home_and_a_shown_spec_can_be_passed_back(cli, tmp_path):
     shown = cli("pipelines", "show", "classification", "--preset", "edge").out
     (tmp_path / "spec.yaml").write_text(shown)

@@ -1,11 +1,11 @@
-import email
 import io
 import os
+import random
 import tarfile
 
-import httpx
 import pytest
 
+from tests.support.servers import until
 from tuneyard import TuneyardError
 from tuneyard.upload import Archive
 
@@ -17,17 +17,12 @@ def write(root, files):
     return root
 
 
-def sent_file(archive):
-    """The file of the form that httpx makes, as the standard library's own MIME parser reads it."""
-    request = httpx.Request("POST", "http://127.0.0.1", files={"file": (archive.name, archive)})
-    body = b"".join(request.stream)
-    assert len(body) == int(request.headers["Content-Length"])
-    form = email.message_from_bytes(f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode() + body)
-    return form.get_payload()[-1].get_payload(decode=True)
+def sent_file(archive, offset=0):
+    return b"".join(archive.blocks(offset))
 
 
 def unpacked(folder, exclude=()):
-    with tarfile.open(fileobj=io.BytesIO(sent_file(Archive(folder, exclude, None))), mode="r:") as tar:
+    with tarfile.open(fileobj=io.BytesIO(sent_file(Archive(folder, exclude))), mode="r:") as tar:
         return {member.name: tar.extractfile(member).read() for member in tar}
 
 
@@ -58,23 +53,34 @@ def test_a_broken_link_is_named_rather_than_dropped(tmp_path):
 def test_the_same_files_give_the_same_archive_whatever_their_times(tmp_path):
     one, two = write(tmp_path / "one", {"a": b"1", "b": b"2"}), write(tmp_path / "two", {"b": b"2", "a": b"1"})
     os.utime(two / "a", (0, 0))
-    assert sent_file(Archive(one, (), None)) == sent_file(Archive(two, (), None))
+    assert sent_file(Archive(one)) == sent_file(Archive(two))
 
 
 @pytest.mark.parametrize("later", [b"1", b"123"])
 def test_a_file_that_changes_during_the_upload_is_named(tmp_path, later):
-    upload = Archive(write(tmp_path, {"a.png": b"12"}), (), None)
+    upload = Archive(write(tmp_path, {"a.png": b"12"}))
     (tmp_path / "a.png").write_bytes(later)
     with pytest.raises(TuneyardError, match=r"a\.png changed"):
         sent_file(upload)
 
 
-def test_an_archive_is_sent_as_it_is_and_progress_reaches_the_total(tmp_path):
-    content, calls = bytes(range(256)) * 10_000, []
-    upload = Archive(write(tmp_path, {"a.zip": content}) / "a.zip", (), lambda *call: calls.append(call))
-    assert sent_file(upload) == content
-    assert len(calls) > 1
-    assert calls[-1] == (len(content),) * 2
+def test_an_archive_goes_on_from_any_offset(tmp_path):
+    archive = Archive(write(tmp_path, {"a": b"1" * 700, "b": b"", "c": random.Random(0).randbytes(2**21 + 1)}))
+    whole = sent_file(archive)
+    assert len(whole) == archive.size
+    for offset in (1, 511, 512, 513, 1212, 1536, 2048, 2560, 2**20 + 3, archive.size - 1, archive.size):
+        assert sent_file(archive, offset) == whole[offset:]
+
+
+def test_a_file_that_is_rewritten_with_its_old_size_and_time_is_not_joined_to_its_old_start(tmp_path):
+    path = write(tmp_path, {"a.zip": b"old bytes"}) / "a.zip"
+    archive, before = Archive(path), path.stat()
+    assert archive.fingerprint == Archive(path).fingerprint
+    until(lambda: path.write_bytes(b"new bytes") and path.stat().st_ctime_ns != before.st_ctime_ns)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert archive.fingerprint != Archive(path).fingerprint
+    with pytest.raises(TuneyardError, match=r"a\.zip changed"):
+        sent_file(archive, 3)
 
 
 def test_an_empty_folder_is_refused(tmp_path):

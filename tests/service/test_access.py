@@ -5,7 +5,7 @@ import pytest
 from service.access import identify
 from service.context import Context
 from service.problems import Problem
-from store import projects
+from store import projects, uploads
 from tests.support import records
 from tests.support.api import refusal
 
@@ -26,6 +26,8 @@ def test_the_first_key_ends_keyless_use_for_good_on_every_route(api, http):
     for method, path in operations(http):
         if path in OPEN_ROUTES:
             assert http.request(method, path).status_code == 200
+        elif method == "HEAD":  # Its answer has no body.
+            assert http.head(path).status_code == owner.head(path).status_code == 401
         else:
             assert refusal(http.request(method, path)) == (401, "key_required"), path
             assert refusal(owner.request(method, path)) == (401, "invalid_key"), path
@@ -72,10 +74,13 @@ def test_another_projects_ids_are_not_found_on_any_route(api):
     owner, other = api.with_key("owner"), api.with_key("other")
     dataset = owner.dataset()
     job = owner.finished_job({"model.onnx": b"secret"}, dataset_id=dataset)
+    upload = uploads.create(api.store, owner.project, 1, "").id
+    tus = {"Tus-Resumable": "1.0.0", "Upload-Offset": "0", "Content-Type": "application/offset+octet-stream"}
     for method, path in operations(other):
         if "_id}" in path:
-            route = path.format(job_id=job, dataset_id=dataset, name="model.onnx")
-            assert refusal(other.request(method, route)) == (404, "not_found"), route
+            route = path.format(job_id=job, dataset_id=dataset, upload_id=upload, name="model.onnx")
+            reply = other.request(method, route, headers=tus if upload in route else {})
+            assert reply.status_code == 404 and (method == "HEAD" or refusal(reply) == (404, "not_found")), route
     assert refusal(other.get(f"/v1/jobs/{job}/events", headers={"Accept": "text/event-stream"})) == (404, "not_found")
 
     mine = other.dataset()

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
+from store import uploads
 from store.attempts import Report
 from tests.support import records
 
@@ -17,7 +18,10 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 EXAMPLES = 25
+METHODS = ["OPTIONS", "HEAD", "GET", "POST", "PUT", "PATCH", "DELETE"]
 NAMES = {"artifacts": "model.onnx", "pipelines": "classification", "aliases": "production", "samples": "a.jpg"}
+
+schemathesis.serializer.alias("application/offset+octet-stream", "application/octet-stream")
 
 
 def known_values(http):
@@ -30,7 +34,8 @@ def known_values(http):
     failed = http.submit(dataset_id=dataset)["id"]
     records.claim(http.store).fail("broken", "It broke.")
     http.put("/v1/aliases/production", json={"job_id": done}).raise_for_status()
-    return {"job_id": [done, running, failed], "dataset_id": [dataset, spare]}
+    upload = uploads.create(http.store, http.project, 1000, "").id
+    return {"job_id": [done, running, failed], "dataset_id": [dataset, spare], "upload_id": [upload]}
 
 
 def exercise(operation, key, known):
@@ -52,7 +57,8 @@ def exercise(operation, key, known):
                 case.body = {"action": "train", "dataset_id": known["dataset_id"][0]} | {
                     name: value for name, value in case.body.items() if random.random() < 0.2
                 }
-        statuses.add(case.call_and_validate(headers={"Authorization": f"Bearer {key}"}, checks=CHECKS).status_code)
+        headers = {"Authorization": f"Bearer {key}", "Tus-Resumable": "1.0.0"}
+        statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
 
     run()
     return statuses
@@ -65,7 +71,7 @@ def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(api):
     schema.validate()
     operations = [result.ok() for result in schema.get_all_operations()]
     # What changes or deletes comes last, so that the rest has something to read.
-    operations.sort(key=lambda operation: ["GET", "POST", "PUT", "DELETE"].index(operation.method.upper()))
+    operations.sort(key=lambda operation: METHODS.index(operation.method.upper()))
     statuses = {operation.label: exercise(operation, http.key, known) for operation in operations}
     assert {200, 202, 204, 404, 409, 422} <= set().union(*statuses.values())
     assert [label for label, met in statuses.items() if label.startswith("GET") and 200 not in met] == []

@@ -17,6 +17,7 @@ from tests.support.needs import ROOT
         ("max_upload_bytes", "2GB", 2_000_000_000),
         ("cache_bytes", "1.5 GiB", 3 * 2**29),
         ("cache_bytes", "20Gi", 20 * 2**30),
+        ("data_roots", "s3://b/x:/mnt/s3:/c,s3://d", ("s3://b/x", Path("/mnt/s3"), Path("/c"), "s3://d")),
         ("data_roots", "/a:/b c, /d", (Path("/a"), Path("/b c"), Path("/d"))),
         ("weight_publishers", "timm, acme,", ("timm", "acme")),
         ("offline", "1", True),

@@ -188,7 +188,7 @@ class S3(Server):
 class Receiver:
     """An HTTP server that records requests, and answers with `status`, or hangs up if that is None."""
 
-    def __init__(self, status=204, headers=()):
+    def __init__(self, status=204, headers=(), body=b""):
         self.status = status
         self.requests = []
         """Each one's path, headers and body."""
@@ -196,13 +196,14 @@ class Receiver:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = self.rfile.read(int(self.headers.get("content-length", 0)))
-                receiver.requests.append((self.path, dict(self.headers), body))
+                sent = self.rfile.read(int(self.headers.get("content-length", 0)))
+                receiver.requests.append((self.path, dict(self.headers), sent))
                 if receiver.status:
                     self.send_response_only(receiver.status)
-                    for header in (*headers, ("Content-Length", "0")):
+                    for header in (*headers, ("Content-Length", str(len(body)))):
                         self.send_header(*header)
                     self.end_headers()
+                    self.wfile.write(body)
 
             do_GET = do_POST
 

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import random
+import shutil
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from selenium.webdriver.common.keys import Keys
 
+from benchmarks.cut_upload import CuttingProxy
 from tests.support.boxes import detection_set
 from tests.support.masks import segmentation_set
 from tests.support.pictures import blob, zipped
@@ -482,6 +485,24 @@ def test_an_upload_shows_its_progress_and_failure_on_other_views(page, client, c
         assert told == next(iter(client.datasets())).error.message
     page.press("Dismiss")
     assert page.all(f"{UPLOADS}/li") == []
+
+
+def test_an_upload_goes_on_after_a_reload_and_after_cuts(page, service, client, colours, tmp_path):
+    folder = shutil.copytree(colours.folder, tmp_path / "padded")
+    (folder / "padding.dat").write_bytes(random.Random(0).randbytes(4_000_000))
+    archive = zipped(folder)
+    with CuttingProxy(service, archive.stat().st_size) as proxy:
+        proxy.cuts, page.url = [(2_000_000, False), (3_000_000, False)], proxy.url
+        for bytes_a_second, enough in ((200_000, lambda: proxy.sent > 200_000), (-1, lambda: not proxy.cuts)):
+            page.open("/")
+            page.control("file").send_keys(str(archive))
+            page.limit_uploads(bytes_a_second)
+            page.press("Upload")
+            page.until(enough, "the bytes")
+        dataset = client.wait_for_dataset(page.arrives_at("datasets"))
+        page.driver.get("about:blank")
+    assert (dataset.name, dataset.status, dataset.classes) == ("padded.zip", "ready", colours.classes)
+    assert (len(proxy.addresses), proxy.sent_again, proxy.acknowledged) == (1, 0, archive.stat().st_size)
 
 
 def test_a_key_is_asked_for_and_is_never_in_an_address(driver, colours, keyed):

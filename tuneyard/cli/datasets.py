@@ -27,7 +27,6 @@ from tuneyard.records import Dataset
 app = typer.Typer(no_args_is_help=True, help="Upload, register, list, show and delete datasets.")
 
 DatasetId = Annotated[str, typer.Argument(metavar="DATASET_ID")]
-Source = Annotated[Path, typer.Argument(metavar="FOLDER_OR_ARCHIVE", exists=True, help="A folder, zip or tar.")]
 Task = Annotated[str | None, typer.Option(help="See `pipelines list`. Recognised if left out.")]
 Format = Annotated[str | None, typer.Option("--format", help="The label format. Recognised if left out.")]
 Options = Annotated[
@@ -40,7 +39,7 @@ Wait = Annotated[bool, typer.Option(help="Wait for the check, and fail if the da
 
 @app.command()
 def upload(
-    source: Source,
+    source: Annotated[Path, typer.Argument(metavar="FOLDER_OR_ARCHIVE", exists=True, help="A folder, zip or tar.")],
     task: Task = None,
     base: Base = None,
     name: Name = None,
@@ -67,7 +66,7 @@ def upload(
 
 @app.command()
 def register(
-    path: Annotated[str, typer.Argument(help="A folder under the service's TUNEYARD_DATA_ROOTS.")],
+    path: Annotated[str, typer.Argument(help="A folder or an s3:// address under the service's TUNEYARD_DATA_ROOTS.")],
     task: Task = None,
     base: Base = None,
     name: Name = None,
@@ -76,7 +75,7 @@ def register(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Make a dataset of a folder that the workers can read, with no upload, and print its id."""
+    """Make a dataset of data that the workers can read, with no upload, and print its id."""
     values = assigned({}, options)
     with connected(worker=wait) as client:
         dataset = client.register_dataset(path, task, base_id=base, name=name, format=label_format, options=values)

@@ -8,12 +8,12 @@ from typing import Annotated, NoReturn
 import typer
 
 from tuneyard.cli.connect import connected
-from tuneyard.cli.datasets import Format, Options, Source, Task
+from tuneyard.cli.datasets import Format, Options, Task
 from tuneyard.cli.display import AsJson, byte_bar, metrics_line, note, plain, print_json
 from tuneyard.cli.follow import fetch, follow_chain, follow_check, leave, note_failures
 from tuneyard.cli.jobs import Device, PipelineName, Preset
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
-from tuneyard.client import Client, JobFields
+from tuneyard.client import Client, JobFields, is_url
 from tuneyard.download import check_writable
 from tuneyard.errors import ApiError, TuneyardError, Unreachable
 from tuneyard.records import Dataset, ImportedSpec, Job, Json
@@ -21,8 +21,16 @@ from tuneyard.records import Dataset, ImportedSpec, Job, Json
 _DEFAULT_OUTPUT = Path("tuneyard-output")
 
 
+def _existing(source: str) -> str:
+    if not is_url(source) and not Path(source).exists():
+        raise typer.BadParameter(f"Path {source!r} does not exist.")
+    return source
+
+
 def train(
-    source: Source,
+    source: Annotated[
+        str, typer.Argument(metavar="DATA", callback=_existing, help="A folder, a zip or tar, or an s3:// address.")
+    ],
     task: Task = None,
     pipeline: PipelineName = None,
     preset: Preset = None,
@@ -71,6 +79,9 @@ def train(
             return request, data
 
         def upload(task: str | None, options: Json) -> Dataset:
+            if is_url(source):
+                dataset = client.register_dataset(source, task, name=name, format=label_format, options=options)
+                return follow_check(client, dataset)
             with byte_bar("upload") as bar:
                 dataset = client.upload_dataset(
                     source, task, name=name, format=label_format, options=options, exclude=results, on_progress=bar

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from models.core.contract import WeightPolicy
 from models.core.errors import JobError
 from models.core.spec import ModelSpec
-from store import blobs, fleet, projects, schema
+from store import blobs, buckets, fleet, projects, schema
 from store.backends import InFolder, InS3, Location
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
@@ -49,12 +49,13 @@ def check_this_machine() -> Iterator[CheckResult]:
             yield _broker(store)
         if settings.blob_url:
             yield _blobs(store)
-    for root in settings.data_roots:
-        if root.expanduser().is_dir() and os.access(root.expanduser(), os.R_OK | os.X_OK):
+    for root in settings.folder_roots:
+        if root.is_dir() and os.access(root, os.R_OK | os.X_OK):
             yield CheckResult("data root", "ok", str(root))
         else:
             message = f"{root} is not a readable folder. To run jobs here, mount it or correct {PREFIX}DATA_ROOTS."
             yield CheckResult("data root", "error" if find_spec("torch") else "warning", message)
+    yield from map(_s3_root, settings.s3_roots)
     yield from _training(settings)
 
 
@@ -164,6 +165,14 @@ def _unmarked_blobs(backend: InFolder | InS3) -> CheckResult:
     except (OSError, StoreError) as error:
         return CheckResult("blob store", "error", f"{backend.url} can't be used: {error} Check {PREFIX}BLOB_URL.")
     return CheckResult("blob store", "ok", f"{backend.url} gets this service's marker when the API next starts.")
+
+
+def _s3_root(url: str) -> CheckResult:
+    try:
+        next(buckets.Source(url).listing(), None)
+    except StoreError as error:
+        return CheckResult("data root", "error" if find_spec("torch") else "warning", error.for_operator)
+    return CheckResult("data root", "ok", url)
 
 
 def _training(settings: Settings) -> Iterator[CheckResult]:

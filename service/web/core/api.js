@@ -87,21 +87,3 @@ export async function pipelines() {
   catalogue ??= (await call("pipelines")).items;
   return catalogue;
 }
-
-/** Posts a form. Only XMLHttpRequest tells how much has been sent. */
-export function upload(route, form, onProgress, signal) {
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    const transfer = new XMLHttpRequest();
-    transfer.open("POST", `v1/${route}`);
-    transfer.responseType = "json";
-    if (currentKey()) transfer.setRequestHeader("Authorization", `Bearer ${currentKey()}`);
-    transfer.upload.onprogress = (event) => onProgress(event.loaded / (event.total || 1));
-    transfer.onloadend = () => {
-      if (transfer.status === 202) resolve(transfer.response);
-      else reject(signal.aborted ? signal.reason : new ApiError(transfer.status, transfer.response));
-    };
-    signal.addEventListener("abort", () => transfer.abort());
-    transfer.send(form);
-  });
-}

@@ -39,6 +39,7 @@ export function transfer(name) {
     signal: stop.signal,
     remove,
     showProgress: (share) => fill(told, percent((meter.value = share))),
+    showOutage: () => fill(told, `${percent(meter.value)}. Waiting for the service…`),
     showFailure: (error) => fail(`The upload of ${name} failed. ${error.message}`),
     followCheck: ({ id }) =>
       live(stop.signal, 1000, () => showCheck(id)).catch((error) => fail(`${name} has arrived. ${error.message}`)),

@@ -1,8 +1,9 @@
 // The form that sends an archive, as a new dataset or as a version of `base`.
 
-import { path, pipelines, request, upload } from "../core/api.js";
+import { call, path, pipelines, request } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { bytes, title } from "../core/format.js";
+import { retrying, sendFile } from "../core/tus.js";
 import { formDraft } from "./draft.js";
 import { clearFaults, showFaults } from "./faults.js";
 import { transfer } from "./transfers.js";
@@ -74,8 +75,10 @@ export async function uploadForm(base, signal) {
       const body = fields();
       // A wrong field or key is better found before the archive has been sent.
       await request("datasets", { method: "POST", query: { dry_run: true }, body, signal: sending.signal });
-      if (archive) body.set("file", archive);
-      const dataset = await upload("datasets", body, sending.showProgress, sending.signal);
+      if (archive) body.set("upload_id", await sendFile(archive, sending));
+      const headers = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+      const create = () => call("datasets", { method: "POST", body, headers, signal: sending.signal });
+      const dataset = await retrying(create, sending.signal, sending.showOutage);
       // The upload outlives its view, but doesn't pull the user back from another.
       if (!signal.aborted) location.hash = path`#/datasets/${dataset.id}`;
       sending.followCheck(dataset);

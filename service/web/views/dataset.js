@@ -119,6 +119,7 @@ function about(dataset, bases, versions) {
         ["Format", dataset.format],
         ["Size", dataset.size && bytes(dataset.size)],
         ["Folder", dataset.path],
+        ["Copied from", dataset.url],
         ["Created", moment(dataset.created_at)],
         ["Id", h("code", {}, dataset.id)],
       ]),
