@@ -121,7 +121,7 @@ def needed_jobs(db: sa.Connection, project_id: int, with_proofs: bool = False) -
     mover = its_moves.order_by(moves.c.seq.desc()).limit(1).scalar_subquery()
     exported = sa.case((jobs.c.action == "export", jobs.c.parent_id))
     query = sa.select(aliases.c.name, jobs.c.id, exported, mover).join_from(aliases, jobs)
-    needed = {}
+    needed: dict[str, str] = {}
     for name, *ids, mover_id in db.execute(query.where(aliases.c.project_id == project_id)).all():
         if with_proofs and mover_id:
             head = db.scalar(sa.select(jobs.c.head_id).where(jobs.c.id == mover_id)) or mover_id

@@ -7,7 +7,7 @@ from more_itertools import chunked
 from pydantic import ByteSize
 
 from store import idempotency
-from store.database import NOW
+from store.database import NOW, Row
 from store.errors import NotFound, QuotaFull
 from store.handle import Store
 from store.records import Record
@@ -17,7 +17,7 @@ from store.tables import storage_ledger as ledger
 from store.values import storable
 
 _STORED = sa.select(sa.func.coalesce(sa.func.sum(ledger.c.bytes), 0)).where(ledger.c.project_id == projects.c.id)
-_USAGE = sa.select(projects.c.name, projects.c.quota_bytes, _STORED.scalar_subquery().label("stored_bytes"))
+_USAGE = sa.select(projects, _STORED.scalar_subquery().label("stored_bytes"))
 _OWN_QUOTA = sa.select(projects.c.quota_bytes).where(projects.c.id == sa.bindparam("id"))
 
 
@@ -119,5 +119,5 @@ def readable(size: int) -> str:
 
 def _usages(store: Store, db: sa.Connection, *which: sa.ColumnElement[bool]) -> list[Usage]:
     default = store.settings.quota_bytes
-    rows = db.execute(_USAGE.where(*which).order_by(projects.c.name))
+    rows: Iterable[Row] = db.execute(_USAGE.where(*which).order_by(projects.c.name))
     return [Usage.from_row(row, quota_bytes=default if row.quota_bytes is None else row.quota_bytes) for row in rows]

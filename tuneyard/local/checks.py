@@ -163,7 +163,7 @@ def _unmarked_blobs(backend: InFolder | InS3) -> CheckResult:
     try:
         check_writable(backend.folder) if isinstance(backend, InFolder) else backend.has("probe")
     except (OSError, StoreError) as error:
-        return CheckResult("blob store", "error", f"{backend.url} can't be used: {error} Check {PREFIX}BLOB_URL.")
+        return CheckResult("blob store", "error", f"{backend.url} can't be used ({error}). Check {PREFIX}BLOB_URL.")
     return CheckResult("blob store", "ok", f"{backend.url} gets this service's marker when the API next starts.")
 
 
