@@ -36,6 +36,21 @@ def resolve(settings: Settings, path: str, must_exist: bool = False) -> Path:
     return folders[0]
 
 
+def holding(settings: Settings, path: str) -> list[Path]:
+    """The data roots that a dataset's stored path lies under, whether or not they are there."""
+    roots = [Path(os.path.realpath(root)) for root in settings.folder_roots]
+    return [root for root in roots if Path(path).is_relative_to(root)]
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether a folder is absent, or as bare as a mount point with nothing mounted."""
+    try:
+        with os.scandir(folder) as entries:
+            return next(entries, None) is None
+    except OSError:
+        return True
+
+
 def open_inside(folder: Path, name: str) -> BinaryIO:
     """Open a regular file below a folder that `resolve` gave, following links only as far as they stay in it."""
     real = Path(os.path.realpath(folder / name))

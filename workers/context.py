@@ -11,12 +11,13 @@ from store import roots
 from store.database import Row
 from store.errors import Invalid, LeaseLost
 from store.settings import Settings
+from store.states import CHECK
 from store.tables import datasets, jobs
 from store.values import Json
 from workers.child import ForkServer
 from workers.disk import Disk
 from workers.layout import Layout
-from workers.lease import Lease
+from workers.lease import Lease, Setback
 from workers.reports import ReportBuffer
 from workers.supervision import supervise
 from workers.transfer import Transfer
@@ -59,6 +60,14 @@ class AttemptContext:
 
     def folder_at(self, path: str) -> Path:
         """Where a `path` dataset lies, if this worker's own data roots allow it."""
+        holding = roots.holding(self.settings, path)
+        if self.lease.job.action == CHECK:  # A new dataset's folder may really be empty, or outside the roots.
+            unmounted = bool(holding) and all(map(roots.is_empty, holding))
+        else:
+            unmounted = all(map(roots.is_empty, holding)) or (Path(path).is_dir() and roots.is_empty(Path(path)))
+        if unmounted:
+            message = "The dataset's folder is not mounted. Mount it, and list its root in TUNEYARD_DATA_ROOTS."
+            raise Setback("path_not_mounted", message, of_dataset=True)
         try:
             return roots.resolve(self.settings, path, must_exist=True)
         except Invalid as error:

@@ -9,6 +9,7 @@ import timm
 from safetensors.torch import save_file
 
 from tests.support.running import ended, ready_dataset
+from tests.support.servers import until
 from tests.support.service import Service, run_cli
 
 KEY, OTHER = (base64.b64encode(bytes([byte]) * 32).decode() for byte in (1, 2))
@@ -31,7 +32,9 @@ def test_models_are_unreadable_at_rest_and_a_wrong_key_says_so(pictures, tmp_pat
         service.start()
         problem = httpx.get(f"{service.url}/v1/jobs/{export.id}/artifacts/model.onnx", trust_env=False).json()
         assert (problem["code"], "TUNEYARD_ENCRYPTION_KEY" in problem["detail"]) == ("wrong_key", True)
-        assert ended(client, client.submit("evaluate", parent_id=job.id).id, "failed").error.code == "wrong_key"
+        id = client.submit("evaluate", parent_id=job.id).id
+        until(lambda: "TUNEYARD_ENCRYPTION_KEY" in (client.job(id).waiting_reason or ""), "the job to say why it waits")
+        assert [event.code for event in client.events(id)] == ["queued", "running", "wrong_key"]
 
 
 def test_pulled_weights_are_listed_checked_and_used_offline(pictures, tmp_path):

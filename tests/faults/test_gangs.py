@@ -1,7 +1,9 @@
 """One job on both workers, which share no folder."""
 
+import numpy as np
 import psutil
 import pytest
+from safetensors.numpy import load_file
 
 from tests.support.cluster import ADDRESSES
 from tests.support.running import ended, events_of, in_training, job_processes, small_spec, weights_of
@@ -19,6 +21,20 @@ def node(cluster, id, rank):
     """The workers are named in the order of their ranks."""
     message = events_of(cluster.client, id, "running")[-1].message
     return cluster.workers[sorted(cluster.workers, key=message.index)[rank]]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_two_nodes_train_as_one_does_with_twice_the_batch(client, train, tmp_path, frozen):
+    """This backbone has no batch norm. When it is frozen, each node needs all features in its own cache."""
+
+    def weights(nodes):
+        spec = small_spec(4, nodes=nodes, optimizer="sgd")
+        spec |= {"model": {"backbone": "test_convnext", "frozen": frozen}, "data": {"batch_size": 8 // nodes}}
+        return load_file(client.download(ended(client, train(spec)).id, "model.safetensors", tmp_path / str(nodes)))
+
+    alone, together = weights(1), weights(2)
+    for name, tensor in alone.items():
+        np.testing.assert_allclose(together[name], tensor, atol=1e-5, rtol=1e-4, err_msg=name)
 
 
 def test_each_node_listens_only_on_its_address_and_a_cancel_ends_both(cluster, client, train):

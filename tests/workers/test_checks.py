@@ -11,11 +11,11 @@ from contextlib import ExitStack, suppress
 import pytest
 from PIL import Image
 
-from store import blobs, datasets, fleet, tables
+from store import blobs, datasets, dispatch, fleet, tables
 from store.blobs import Role
 from store.errors import Misconfigured
 from tests.support.pictures import zipped
-from tests.support.records import claim, upload_dataset
+from tests.support.records import claim, rows, upload_dataset
 from tests.support.servers import until
 from workers.disk import Disk
 from workers.gpus import Gpus
@@ -123,6 +123,31 @@ def test_a_worker_reads_only_under_its_own_roots(start, open_store, project, pic
     made = datasets.create(api, project, task="classification", options={}, path="pictures")
     store = start(data_roots=[tmp_path / "elsewhere"])
     assert checked(store, project, made).error["code"] == "path_not_allowed"
+
+
+def waits_until(store, project, dataset, reason, mend):
+    """The dataset waits with this reason, and is checked once the fault is mended."""
+    until(lambda: reason in (datasets.get(store, project, dataset.id).waiting_reason or ""), "the reason")
+    mend()
+    until(lambda: dispatch.offer_jobs(store) or datasets.get(store, project, dataset.id).status == "ready", "the check")
+    assert [job.crashes for job in rows(store, tables.jobs)] == [0]
+
+
+@ON_SQLITE
+def test_a_check_waits_while_its_root_is_an_empty_mount_point(start, open_store, project, pictures, tmp_path):
+    root = pictures.parent
+    made = datasets.create(open_store(data_roots=[root]), project, task="classification", options={}, path="pictures")
+    away = pictures.rename(tmp_path / "away")
+    waits_until(start(data_roots=[root]), project, made, "is not mounted", lambda: away.rename(pictures))
+
+
+@ON_SQLITE
+def test_a_check_waits_without_trying_again_until_the_disk_has_room(start, project, pictures, monkeypatch):
+    monkeypatch.setattr(Disk, "free", 2**20)
+    store = start()
+    made = upload_dataset(store, project, zipped(pictures).read_bytes())
+    waits_until(store, project, made, "It needs 32 MiB free", monkeypatch.undo)
+    assert rows(store, tables.jobs)[0].attempt == 2
 
 
 @ON_SQLITE

@@ -204,6 +204,17 @@ def test_a_file_that_changed_since_its_check_is_noticed_though_it_is_cached(yard
     assert job.error.code == "dataset_changed" and job.error.message.startswith("train/red/3.png ")
 
 
+def test_a_job_waits_while_its_datasets_folder_is_an_empty_mount_point(yard, client, train, tmp_path):
+    folder = class_folders(yard.folder / tmp_path.name)
+    dataset = client.wait_for_dataset(client.register_dataset(str(folder), "classification").id)
+    away = folder.rename(tmp_path / "away")
+    folder.mkdir()
+    id = train(small_spec(1), dataset_id=dataset.id)
+    until(lambda: "is not mounted" in (client.job(id).waiting_reason or ""), "the reason")
+    away.replace(folder)
+    ended(client, id)
+
+
 def test_a_folder_trains_like_its_archive_even_if_its_files_were_touched(yard, client, train, unbroken):
     dataset = client.register_dataset("pictures", "classification")
     client.wait_for_dataset(dataset.id)
