@@ -65,8 +65,8 @@ class Monitor(threading.Thread):
                 used = self._disk_bytes()
                 if stage == self.stage:
                     self.disk[stage] = max(self.disk[stage], used)
-                next_walk = time.monotonic() + 10 * (time.monotonic() - began)
-            time.sleep(0.3)
+                next_walk = time.monotonic() + 20 * (time.monotonic() - began)
+            time.sleep(0.5)
 
     def cpu_seconds(self) -> float:
         """Of every process so far, each as it was last seen."""

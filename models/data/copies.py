@@ -181,10 +181,11 @@ class Copies:
     def _similar(self, members: list[int], without_background: bool) -> np.ndarray:
         """The pairs [M, 2] of these samples that look the same. `members` are in the order of their frames."""
         pixels = pixels_of([self._samples[index].main.thumbnail for index in members])
-        patterns = normalised(pixels - pixels.mean(0, dtype=np.float32) if without_background else pixels)
+        shown = pixels - pixels.mean(0, dtype=np.float32) if without_background else pixels
         # A mirror image with other classes, such as left and right, is no copy.
-        turned, labels = similar_pairs(turned_alike(patterns), _SAME_PIXELS), self._label_ids[members]
+        turned, labels = similar_pairs(turned_alike(normalised(shown)), _SAME_PIXELS), self._label_ids[members]
         turned = turned[labels[turned[:, 0]] == labels[turned[:, 1]]]
+        patterns = normalised(shown)
         pairs = np.concatenate([similar_pairs(patterns, _SAME_VIEW), turned])
         brightness, tint = colour_changes(pixels, pairs)
         # Only an otherwise exact copy may be brighter or darker.

@@ -8,6 +8,8 @@ from PIL import Image
 
 _SIDE = 8
 _SORTINGS, _BITS, _NEIGHBOURS = 6, 48, 2
+_AT_ONCE = 1024
+"""The thumbnails that are copied at a time, since a copy of all takes more memory than their samples do."""
 _FLAT = 0.5
 """In grey levels. A thumbnail that varies by less shows nothing, and so is like no other."""
 
@@ -39,14 +41,15 @@ def normalised(pixels: np.ndarray) -> np.ndarray:
 
 
 def turned_alike(patterns: np.ndarray) -> np.ndarray:
-    """Each mirrored and turned so that it brightens to the right most, and then downwards. Its turned copies agree."""
+    """Mirror and turn each in place so that it brightens to the right most, and then downwards. Turned copies agree."""
     ramp = np.linspace(-1, 1, _SIDE, dtype=np.float32)
-    down, right = np.einsum("nyxc,y->n", patterns, ramp), np.einsum("nyxc,x->n", patterns, ramp)
-    turned = patterns.copy()
-    turned[down < 0] = turned[down < 0, ::-1]
-    turned[right < 0] = turned[right < 0, :, ::-1]
-    turned[abs(down) > abs(right)] = turned[abs(down) > abs(right)].transpose(0, 2, 1, 3)
-    return turned
+    for start in range(0, len(patterns), _AT_ONCE):
+        some = patterns[start : start + _AT_ONCE]
+        down, right = np.einsum("nyxc,y->n", some, ramp), np.einsum("nyxc,x->n", some, ramp)
+        some[down < 0] = some[down < 0, ::-1]
+        some[right < 0] = some[right < 0, :, ::-1]
+        some[abs(down) > abs(right)] = some[abs(down) > abs(right)].transpose(0, 2, 1, 3)
+    return patterns
 
 
 def correlations(patterns: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -77,8 +80,9 @@ def similar_pairs(patterns: np.ndarray, least: float) -> np.ndarray:
     for _ in range(_SORTINGS):
         projected = vectors @ rng.standard_normal((vectors.shape[1], _BITS), np.float32)
         order = np.lexsort(np.packbits(projected > projected.mean(0), axis=1).T)
-        ordered = patterns[order]
-        for gap in range(1, _NEIGHBOURS + 1):
-            places = np.flatnonzero(correlations(ordered[:-gap], ordered[gap:]) >= least)
-            pairs.append(np.stack([order[places], order[places + gap]], 1))
+        for start in range(0, len(order), _AT_ONCE):
+            ordered = patterns[some := order[start : start + _AT_ONCE + _NEIGHBOURS]]
+            for gap in range(1, _NEIGHBOURS + 1):
+                places = np.flatnonzero(correlations(ordered[:-gap], ordered[gap:]) >= least)
+                pairs.append(np.stack([some[places], some[places + gap]], 1))
     return distinct(np.concatenate(pairs))
