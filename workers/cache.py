@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from models.core.cache_entries import HASH_PREFIX, on_disk, sources_of
 from models.core.files import atomic_write
@@ -20,6 +21,12 @@ from workers.layout import LISTING, read_listing
 
 _FILES = "files"
 _FROM_USERS_DATA = (_FILES, "pictures", "features")
+
+
+class Usage(NamedTuple):
+    total: int
+    unused: int
+    """The bytes that no running attempt needs."""
 
 
 class Cache:
@@ -50,9 +57,6 @@ class Cache:
             entry.parent.mkdir(parents=True, exist_ok=True)
             _link(source, entry)
 
-    def size(self) -> int:
-        return sum(size for _, size, _ in self._entries({}))
-
     def projects(self) -> list[int]:
         return [int(folder.name) for folder in self._folder.glob("*") if folder.name.isdecimal()]
 
@@ -62,7 +66,7 @@ class Cache:
         `still_there` gives those of some ids that it has, and the hashes of those datasets' manifests. Files, and what
         is derived from them, stay only if the cache has the listing of such a dataset, and that names them.
         """
-        ids, unclaimed, listings = set(), set(), []
+        ids, unclaimed, listings = set[str](), set[str](), []
         for folder, name in self._users_data(project_id):
             sources = sources_of(name)
             unclaimed.update(source[:HASH_PREFIX] for source in sources)
@@ -78,7 +82,7 @@ class Cache:
             if any(source[:HASH_PREFIX] in unclaimed for source in sources_of(name)):
                 Path(folder, name).unlink(missing_ok=True)
 
-    def trim(self, limit: int, busy_since: Mapping[int, float]) -> None:
+    def trim(self, limit: float, busy_since: Mapping[int, float]) -> Usage:
         """Evict unused entries down to `limit` bytes. `busy_since` is when each project's oldest running job began."""
         # Sorting millions of entries would take much memory. So one pass sums their sizes by the second of their
         # last use, which gives a cutoff time, and a second pass deletes what is older.
@@ -87,9 +91,9 @@ class Cache:
             total += size
             if used is not None:
                 spare[used] += size
-        excess, cutoff = total - limit, -1
+        excess, cutoff, evicted = total - limit, -1, 0
         if excess <= 0:
-            return
+            return Usage(total, spare.total())
         for cutoff in sorted(spare):
             if spare[cutoff] >= excess:
                 break
@@ -98,6 +102,8 @@ class Cache:
             if used is not None and (used < cutoff or (used == cutoff and excess > 0)):
                 Path(path).unlink(missing_ok=True)
                 excess -= size if used == cutoff else 0
+                evicted += size
+        return Usage(total - evicted, spare.total() - evicted)
 
     def _entry(self, project_id: int, name: str) -> Path:
         return self._folder.joinpath(str(project_id), _FILES, name[:2], name)

@@ -24,6 +24,8 @@ from workers.scratch import Scratch
 
 _LEAST_FREE_BYTES = 16 * 2**20
 _LEAST_SECONDS_BETWEEN_TRIMS = 1
+_MOST_UNUSED_SHARE = 0.75
+"""Of the room that is free or could be freed. On a small disk, old entries thus give way before a job's writes fail."""
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ class Disk:
         self._users: dict[Layout, _User] = {}
         self._lock = threading.Lock()
         self._ran_out = False
+        self.unused = 0
+        """The bytes that could be evicted, as of the last trim."""
         self._sweep_again: Store | None = None
         self._trimmer = PeriodicTask("cache", self._trim_in_background)
 
@@ -72,13 +76,11 @@ class Disk:
         finally:
             self._trimmer.wake()
 
-    def clear_for(self, needed: int, wanted: int) -> int:
-        """Evict until the `needed` and the `wanted` bytes are free, if possible. Gives those beyond the needed."""
-        if (lacking := needed + wanted - self.free) > 0:
-            self._trim(self.cache.size() - lacking)
-        if (spare := self.free - needed) < 0:
+    def clear_for(self, needed: int, wanted: int = 0) -> None:
+        """Evict until the `needed` bytes are free, and if possible the `wanted` ones too."""
+        self._evict(needed + wanted - self.free)
+        if self.free < needed:
             raise NoRoom(needed)
-        return spare
 
     def set_aside(self, layout: Layout, size: int) -> None:
         """Make the cache smaller by what an attempt is going to keep in its own folder."""
@@ -119,10 +121,15 @@ class Disk:
         for project_id in self.cache.projects():
             self.cache.forget(project_id, partial(patiently, datasets.still_there, store, project_id))
 
-    def _trim(self, limit: int) -> None:
+    def _evict(self, size: float) -> None:
+        if size > 0:
+            self._trim(self._trim(math.inf) - size)
+
+    def _trim(self, limit: float) -> int:
         with self._lock:
             oldest_last = sorted(((user.project_id, user.since) for user in self._users.values()), reverse=True)
-        self.cache.trim(limit, dict(oldest_last))
+        total, self.unused = self.cache.trim(limit, dict(oldest_last))
+        return total
 
     def _trim_in_background(self) -> None:
         """Running attempts fill the cache, so it is trimmed again and again until the last has ended."""
@@ -130,6 +137,7 @@ class Disk:
         with self._lock:
             users, store, self._sweep_again = list(self._users.values()), self._sweep_again, None
         self._trim(self._limit - sum(user.set_aside for user in users))
+        self._evict(self.unused - _MOST_UNUSED_SHARE * (self.free + self.unused))
         if store:
             self._sweep(store)
         # Sleeping 20 times as long as the scan took keeps a large cache from using more than 5% of a core.

@@ -34,8 +34,8 @@ class FileSource:
         for listed in batch:
             local = LocalFile(place(listed.sha256), listed.sha256, listed.size)
             if not listed.stored:
-                _copy_unchanged(transfer, self._folder_at(listed.folder or self._dataset.path), listed, local)
-                new.append(local)
+                if _copy_unchanged(transfer, self._folder_at(listed.folder or self._dataset.path), listed, local):
+                    new.append(local)
             elif not transfer.from_cache(local):
                 missing.append(local.sha256)
                 new.append(local)
@@ -99,14 +99,14 @@ def fetch_checkpoint(context: AttemptContext) -> None:
         )
 
 
-def _copy_unchanged(transfer: Transfer, folder: Path, listed: ListedFile, local: LocalFile) -> None:
-    """Jobs read a copy, so a file that changes while one runs can't reach it."""
+def _copy_unchanged(transfer: Transfer, folder: Path, listed: ListedFile, local: LocalFile) -> bool:
+    """Jobs read a copy, so a file that changes while one runs can't reach it. False if the cache had one."""
     with _open(folder, listed) as source:
         found = os.fstat(source.fileno())
         if found.st_size != listed.size:
             raise _changed(listed, "has changed since the dataset was checked")
         if found.st_mtime_ns == listed.modified_ns and transfer.from_cache(local):
-            return
+            return False
         digest = hashlib.sha256()
         with local.path.open("wb") as out:
             for piece in transfer.pieces(source.read):
@@ -114,6 +114,7 @@ def _copy_unchanged(transfer: Transfer, folder: Path, listed: ListedFile, local:
                 out.write(piece)
     if digest.hexdigest() != listed.sha256:
         raise _changed(listed, "has changed since the dataset was checked")
+    return True
 
 
 def _open(folder: Path, listed: ListedFile) -> BinaryIO:

@@ -7,7 +7,6 @@ from store.blobs import Role
 from workers import inputs
 from workers.context import AttemptContext
 from workers.layout import read_listing
-from workers.lease import NoRoom
 
 _RESERVE_BYTES = 32 * 2**20
 """For what can't be known in advance, such as a first checkpoint."""
@@ -26,28 +25,27 @@ class Budget(NamedTuple):
 
 def plan_job(context: AttemptContext, parent_id: str | None) -> Budget:
     """Fetch the dataset's index, and work out from it what fits. Raises NoRoom if not even streaming would."""
-    job, dataset = context.lease.job, context.dataset()
+    job, dataset, disk = context.lease.job, context.dataset(), context.disk
     index = sum(blob.size for blob in inputs.index_of(context, dataset.id).values())
     models = sum(blob.size for id in (parent_id, job.baseline_id) for blob in inputs.model_of(context, id).values())
     checkpoint = sum(blob.size for blob in context.transfer.owned(job.id, Role.CHECKPOINT).values())
     # A checkpoint is written beside the one before, a model gives another, and a conversion holds the whole dataset.
     written = 2 * (checkpoint + models) + dataset.size * (job.action == "convert")
     needed = index + models + written + _RESERVE_BYTES
-    # A job takes at most half of the spare room, which leaves some for its results and for the other slots.
-    spare = context.disk.clear_for(needed, wanted=2 * min(dataset.size, context.settings.cache_bytes))
+    disk.clear_for(needed)
+    spare = disk.free + disk.unused - needed
     inputs.fetch_index(context, dataset.id, context.layout.folder)
     total = largest = 0
     for file in read_listing(context.layout.listing):
         total, largest = total + on_disk(file.size), max(largest, on_disk(file.size))
     least_window = min(total, _LEAST_FILES_IN_WINDOW * largest)
-    if least_window > spare:
-        raise NoRoom(needed + least_window)
+    # Taking only half of what is spare leaves room for the job's results, and for the other slots.
     limit = min(context.settings.cache_bytes, index + models + spare // 2)
     left = limit - index - models
-    if total <= max(_SHARE_FOR_WHOLE_DATASET * left, least_window):
-        return Budget(None, max(0, left - total))
-    window = max(int(_SHARE_FOR_WINDOW * limit), least_window)
-    return Budget(window, max(0, left - window))
+    fits = total <= max(_SHARE_FOR_WHOLE_DATASET * left, least_window)
+    window = total if fits else max(int(_SHARE_FOR_WINDOW * limit), least_window)
+    disk.clear_for(needed + least_window, wanted=window - least_window)
+    return Budget(None if fits else window, max(0, left - window))
 
 
 def clear_for_check(context: AttemptContext, archive_bytes: int) -> None:

@@ -205,7 +205,7 @@ def as_augmented(item: Item) -> Augmented:
     return view if isinstance(view, Augmented) else Augmented((Pane.plain(sample, view),))
 
 
-def _pictures_of(pane: Pane, parts: list[Callable[[Pane], Parts]]) -> list[Picture]:
+def _pictures_of(pane: Pane, parts: Iterable[Callable[[Pane], Parts]]) -> list[Picture]:
     return [picture for part in parts for value in part(pane).values() if isinstance(value, list) for picture in value]
 
 

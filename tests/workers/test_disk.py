@@ -122,11 +122,22 @@ def test_room_is_made_by_evicting_no_more_than_it_takes(tmp_path, monkeypatch):
     disk, usage = Disk(Settings(home=tmp_path), "a" * 32), shutil.disk_usage(tmp_path)
     fill(disk.cache, tmp_path, {"a": 30, "b": 20, "c": 10})
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=(5 - len(kept(disk.cache))) * BLOCK))
-    assert (disk.clear_for(BLOCK, wanted=2 * BLOCK), kept(disk.cache)) == (2 * BLOCK, "bc")
-    assert (disk.clear_for(BLOCK, wanted=9 * BLOCK), kept(disk.cache)) == (4 * BLOCK, "")
+    disk.clear_for(BLOCK, wanted=2 * BLOCK)
+    assert (kept(disk.cache), disk.unused) == ("bc", 2 * BLOCK)
+    disk.clear_for(BLOCK, wanted=9 * BLOCK)
+    assert kept(disk.cache) == ""
     with pytest.raises(NoRoom) as raised:
-        disk.clear_for(6 * BLOCK, wanted=0)
+        disk.clear_for(6 * BLOCK)
     assert raised.value.needed == 6 * BLOCK
+    disk.close()
+
+
+def test_on_a_small_disk_old_entries_give_way_while_a_job_runs(tmp_path, monkeypatch):
+    disk, usage = Disk(Settings(home=tmp_path), "a" * 32), shutil.disk_usage(tmp_path)
+    fill(disk.cache, tmp_path, {"a": 40, "b": 30, "c": 20, "d": 10})
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=(4 - len(kept(disk.cache))) * BLOCK))
+    with disk.attempt_folder(1):
+        until(lambda: kept(disk.cache) == "bcd", "a quarter of the room to be free", 10)
     disk.close()
 
 

@@ -34,6 +34,7 @@ from tests.support.servers import until
 from tuneyard import Client
 from tuneyard.local.runtime import running
 from workers import memory, streaming
+from workers.disk import Disk
 
 
 @pytest.fixture(scope="module")
@@ -223,52 +224,54 @@ def test_a_folder_trains_like_its_archive_even_if_its_files_were_touched(yard, c
     assert weights_of(client, train(small_spec(), dataset_id=dataset.id)) == unbroken
 
 
-@pytest.fixture
-def stream(yard, monkeypatch):
-    """Starts a job with a cache of 16 blocks. Skeletons and clouds are read from their files at every step."""
-
-    def stream(dataset, spec):
-        monkeypatch.setattr(yard.store, "settings", yard.store.settings.model_copy(update={"cache_bytes": 16 * 4096}))
-        empty_the_cache(yard)
-        job = yard.client.submit("train", dataset_id=dataset.id, spec=spec).id
-        in_training(yard.client, job)
-        return job
-
-    return stream
+def shrink_the_cache(yard, monkeypatch):
+    """To 16 blocks. Skeletons and point clouds, unlike pictures, are then read from their files at every step."""
+    monkeypatch.setattr(yard.store, "settings", yard.store.settings.model_copy(update={"cache_bytes": 16 * 4096}))
+    empty_the_cache(yard)
 
 
 def test_a_streamed_job_outlasts_a_store_that_goes_away_and_ends_with_the_same_weights(
-    yard, client, train, stream, monkeypatch, tmp_path
+    yard, client, train, monkeypatch, tmp_path
 ):
-    def away(_):
-        raise Unavailable("The blob store can't be reached.")
+    home, backend, on_disk = yard.store.settings.home, yard.store.backends.for_writing, []
 
-    dataset, spec = client.upload_dataset(skeleton_set(tmp_path), "skeleton"), small_spec(15)
-    expected = weights_of(client, train(spec, dataset_id=dataset.id))
-    job = stream(dataset, spec)
-    assert len(list(yard.store.settings.home.glob("work/*/*/files/*/*"))) <= 8  # Of 44.
+    def away_after_the_first_step(locations, get_small=backend.get_small):
+        on_disk.append(len(list(home.glob("work/*/*/files/*/*"))))
+        if any(home.glob("work/*/*/checkpoints/*")):
+            raise Unavailable("The blob store can't be reached.")
+        return get_small(locations)
+
+    dataset = client.upload_dataset(skeleton_set(tmp_path), "skeleton").id
+    expected = weights_of(client, train(small_spec(2), dataset_id=dataset))
+    shrink_the_cache(yard, monkeypatch)
     with monkeypatch.context() as outage:
-        outage.setattr(streaming, "_PATIENCE_SECONDS", 0.3)
-        outage.setattr(yard.store.backends.for_writing, "get_small", away)
-        until(lambda: "could not be fetched" in (client.job(job).waiting_reason or ""), "the job to wait", 30)
+        outage.setattr(streaming, "_PATIENCE_SECONDS", 1)
+        outage.setattr(backend, "get_small", away_after_the_first_step)
+        job = train(small_spec(2), dataset_id=dataset)
+        until(lambda: "could not be fetched" in (client.job(job).waiting_reason or ""), "the job to wait")
     assert weights_of(client, job) == expected
     assert events_of(client, job, "streaming") and events_of(client, job, "resumed")
+    assert 0 < max(on_disk) <= 4  # Of 44.
 
 
-def test_a_streamed_folder_is_checked_against_its_hashes_all_through_the_job(yard, client, stream):
+def test_a_streamed_folder_is_checked_against_its_hashes_all_through_the_job(yard, client, train, monkeypatch):
     folder = lidar_set(yard.folder / "clouds")
-    spec = {"preset": "tiny", "data": {"workers": 1}, "train": {"epochs": 100}}
-    job = stream(client.register_dataset(str(folder), "lidar"), spec)
+    spec = {"preset": "tiny", "data": {"workers": 1}, "train": {"epochs": 1000}}
+    shrink_the_cache(yard, monkeypatch)
+    in_training(client, job := train(spec, dataset_id=client.register_dataset(str(folder), "lidar").id))
     for path in folder.rglob("*.bin"):
         flip_a_bit(path)
     error = ended(client, job, "failed").error
     assert error.code == "dataset_changed" and ".bin has changed" in error.message
 
 
-def test_a_job_streams_within_the_room_that_the_disk_has(yard, client, train, monkeypatch):
-    usage = shutil.disk_usage(yard.folder)._replace(free=2**25 + 40 * 4096)
-    monkeypatch.setattr("workers.disk.shutil", SimpleNamespace(disk_usage=lambda _: usage))
-    assert events_of(client, ended(client, train(small_spec(1))).id, "streaming")
+def test_a_job_waits_for_room_on_the_disk_and_streams_within_what_there_is(yard, client, train, monkeypatch):
+    """The dataset's 33 files take a block each, and a job needs 32 MiB besides."""
+    monkeypatch.setattr(Disk, "free", 2**25)
+    job = train(small_spec(1))
+    until(lambda: "It needs 32 MiB free" in (client.job(job).waiting_reason or ""), "the job to wait", 30)
+    monkeypatch.setattr(Disk, "free", 2**25 + 40 * 4096)
+    assert events_of(client, ended(client, job).id, "streaming")
 
 
 def test_deleting_a_dataset_and_its_job_removes_the_workers_copies_that_no_other_has(yard, client, train, tmp_path):
