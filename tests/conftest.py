@@ -3,12 +3,15 @@
 import gc
 import os
 import shutil
+import sys
+from contextlib import ExitStack
 
 import pytest
 
 from store import projects, schema
 from store.handle import Store
 from store.settings import Settings
+from tests.support import warm
 from tests.support.servers import S3, Postgres, Redis
 
 # Tests run side by side, and idle threads that spin would take each other's cores.
@@ -16,10 +19,29 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tests start hundreds of processes, each of which would compile our source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # Some tests import onnxruntime before `models`, which would switch this off for them.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 _SLOW_FIRST = ("faults", "end_to_end", "web", "deployment", "workers", "models")
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # xdist's processes share the templates of the one that starts them.
+        config.add_cleanup((stack := ExitStack()).close)
+        stack.enter_context(warm.templates())
+    warm.use_for_fork_servers()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports leave millions of objects and little garbage, so the garbage collector is kept away from them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,7 +56,6 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         group = "faults" if item.path.parent.name == "faults" else f"{item.path.parent.name}.{item.path.stem}"
         item.add_marker(pytest.mark.xdist_group(group))
-    gc.freeze()  # Every collection would otherwise go through all that PyTorch's import left.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -207,14 +207,6 @@ def faults(ran):
     return {verdict["check"]: verdict["message"] for verdict in ran.json if verdict["status"] != "ok"}
 
 
-def test_doctor_passes_a_fresh_machine(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("TUNEYARD_HOME", str(tmp_path / "fresh"))
-    monkeypatch.setenv("TUNEYARD_BLOB_URL", str(tmp_path / "blobs"))
-    checks = {verdict["check"] for verdict in cli("doctor", "--json").json}
-    assert checks == {"settings", "home", "database", "blob store", "libraries", "devices", "weights"}
-    assert not [path for path in (tmp_path / "blobs").rglob("*") if path.is_file()]
-
-
 def test_doctor_names_every_fault_of_a_cluster_at_once(cli, postgres, postgres_template, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     (tmp_path / "broken").mkdir()

@@ -17,6 +17,7 @@ import pytest
 
 from store.settings import Settings
 from tests.deployment.manifests import Release, compose_container, compose_services, stage
+from tests.support import warm
 from tests.support.installs import environment_with, requirements
 from tests.support.needs import ROOT, need_program
 from tests.support.pictures import class_folders
@@ -103,20 +104,22 @@ class Host:
         """The arguments of `Popen` for a container, or for another command in it."""
         program = json.loads(stage(container.target)["ENTRYPOINT"][-1])[-1]
         variables = {"PATH": os.environ["PATH"], "OMP_NUM_THREADS": "1", **container.environment}
+        variables[warm.FOLDER] = os.environ[warm.FOLDER]
         variables["HOME"] = variables["TUNEYARD_HOME"] = str(self.home / container.target)
         for name in ("TUNEYARD_DATABASE_URL", "TUNEYARD_BROKER_URL"):
             address = urlsplit(variables[name]).netloc.rpartition("@")[2]
             variables[name] = variables[name].replace(address, f"127.0.0.1:{self.ports[address]}")
         assert {name[9:].lower() for name in variables if name.startswith("TUNEYARD_")} <= Settings.model_fields.keys()
         command = [self.pythons[container.target], "-m", program, *self.localised(arguments or container.arguments)]
-        return {"args": command, "env": variables, "cwd": self.home, "stdout": subprocess.PIPE, "text": True}
+        output = {"stdout": subprocess.PIPE, "text": True} if container.target == "api" else {}
+        return {"args": command, "env": variables, "cwd": self.home, **output}
 
     def run(self, container, *arguments):
         return subprocess.run(**self.process(container, arguments), check=True, timeout=300).stdout.strip()
 
     @contextmanager
     def running(self, container):
-        with subprocess.Popen(**self.process(container)) as process:
+        with warm.start(**self.process(container)) as process:
             try:
                 yield process
                 process.terminate()

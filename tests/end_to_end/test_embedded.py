@@ -1,13 +1,11 @@
 """`tuneyard serve` alone, with real training."""
 
 import json
-import signal
-import subprocess
 
 import pytest
 
 from tests.support.servers import until
-from tests.support.service import COMMAND, Service, environment, run_cli
+from tests.support.service import Process, Service, run_cli
 
 # Long enough to be caught in the middle, and with a checkpoint after every step.
 SPEC = {"preset": "tiny", "train": {"epochs": 40, "checkpoint_seconds": 0, "validate_every": 20}}
@@ -40,6 +38,9 @@ def test_a_job_outlives_kill_9_of_the_service_and_ends_with_the_weights_of_an_un
     job = client.submit("train", dataset_id=dataset, spec=SPEC)
     past_step(client, job.id, 2)
     service.kill()
+    service.settings["cold"] = (
+        True  # Two forks would share a seed for hashes, and so order their sets alike.
+    )
     service.start()
     job = client.wait(job.id)
     assert (job.status, job.attempt) == ("succeeded", 2)
@@ -72,18 +73,15 @@ def test_train_names_a_broken_archive_and_exits_with_1(service, tmp_path):
     assert dataset["error"]["message"] in ran.stderr
 
 
-def test_an_interrupted_command_pauses_its_job_and_says_how_to_go_on(pictures, tmp_path):
+def test_an_interrupted_command_pauses_its_job_and_says_how_to_go_on(pictures, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
     def interrupted(*arguments):
-        options = {"env": environment(home=tmp_path / "home"), "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen([*COMMAND, *arguments], **options) as process:
-            try:
-                assert any("epoch" in line for line in process.stderr)
-            finally:
-                process.send_signal(signal.SIGTERM)
-            advice = process.stderr.read()
+        with Process(*arguments, home=tmp_path / "home") as command:
+            command.until(lambda: "epoch " in command.log(), "it trained")
         (job,) = json.loads(run_cli("jobs", "list", "--action", "train", "--json", home=tmp_path / "home").stdout)
-        assert (process.returncode, job["status"]) == (130, "paused")
-        assert f"tuneyard jobs resume {job['id']} --wait" in advice
+        assert (command.process.returncode, job["status"]) == (130, "paused")
+        assert f"tuneyard jobs resume {job['id']} --wait" in command.log()
         return job["id"]
 
     id = interrupted("train", pictures, "--preset", "tiny", "-s", "train.epochs=100000")
@@ -91,7 +89,7 @@ def test_an_interrupted_command_pauses_its_job_and_says_how_to_go_on(pictures, t
 
 
 def test_without_weights_the_demo_says_so_and_uses_the_tiny_preset(tmp_path):
-    ran = run_cli("demo", home=tmp_path / "home", cwd=tmp_path, offline=True, HF_HUB_CACHE=tmp_path / "no weights")
+    ran = run_cli("demo", home=tmp_path / "home", cwd=tmp_path, offline=True)
     assert "goes on with the tiny preset" in ran.stderr
     assert [line.split()[:2] for line in ran.stdout.splitlines()[1:4]] == [
         [name] * 2 for name in ("bolt", "nut", "washer")

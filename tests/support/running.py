@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import psutil
 
+from tests.support import warm
 from tests.support.servers import until
 
 
@@ -59,7 +60,18 @@ def fork_server(supervisor_pid):
         with suppress(psutil.Error):
             if "workers.process.job" in child.cmdline():
                 return child
+    with suppress(KeyError, psutil.Error):
+        return psutil.Process(warm.started_by(supervisor_pid)["workers.process.job"])
     return None
+
+
+def family(supervisor_pid):
+    """Every process that a worker has started, and all that those have."""
+    found = set(psutil.Process(supervisor_pid).children(recursive=True))
+    for pid in warm.started_by(supervisor_pid).values():
+        with suppress(psutil.Error):
+            found |= {server := psutil.Process(pid), *server.children(recursive=True)}
+    return list(found)
 
 
 def job_processes(supervisor_pid):

@@ -34,11 +34,11 @@ def free_port():
 
 def until(condition, what="the condition", timeout=120, every=0.05):
     """The first true value that `condition` returns. The timeout is far above any wait on a loaded machine."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise TimeoutError(f"Waited {timeout} s for {what}.")
-        time.sleep(every)
+        time.sleep(max(every, min(waited / 10, 0.15)))  # Asking takes CPU time from what is waited for.
     return value
 
 

@@ -1,37 +1,42 @@
 """The `tuneyard` command as real processes, on free loopback ports.
 
 Settings are given in lower case without their prefix: `lease_seconds=3`. Names in upper case go to the environment as
-they are. Nothing named TUNEYARD_* is inherited.
+they are. Nothing named TUNEYARD_* is inherited. Processes are forked from those of `warm`, unless `cold=True` is given,
+or a variable that a library might read at its import.
 """
 
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+from tests.support import warm
 from tests.support.servers import until
 from tuneyard import Client
 
 COMMAND = (sys.executable, "-P", "-m", "tuneyard")
 
 
-def environment(**settings):
+def environment(cold=False, **settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TUNEYARD_")}
+    if cold or any(name.isupper() and not name.startswith("AWS_") for name in settings):
+        inherited.pop(warm.FOLDER, None)
     given = {name if name.isupper() else f"TUNEYARD_{name.upper()}": value for name, value in settings.items()}
     return inherited | {name: str(value) for name, value in given.items() if value is not None}
 
 
 def run_cli(*arguments, home, check=True, cwd=None, command=COMMAND, **settings):
     """Run a command to its end. With `check`, a failure raises with what it printed."""
-    done = subprocess.run(
-        [*command, *map(str, arguments)],
-        env=environment(home=home, **settings),
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-        timeout=500,
-    )
+    command = [*command, *map(str, arguments)]
+    with tempfile.NamedTemporaryFile("r") as output, tempfile.NamedTemporaryFile("r") as log:
+        with Path(output.name).open("ab") as stdout, Path(log.name).open("ab") as stderr:
+            process = warm.start(command, environment(home=home, **settings), cwd=cwd, stdout=stdout, stderr=stderr)
+        try:
+            done = subprocess.CompletedProcess(command, process.wait(500), output.read(), log.read())
+        finally:
+            process.kill()
     if check and done.returncode:
         raise RuntimeError(f"{arguments} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done
@@ -68,7 +73,7 @@ class Process:
         variables = environment(home=self.home, **self.settings)
         with self._log.open("ab") as log, self._output.open("wb") as output:
             command = [*COMMAND, *map(str, self.arguments)]
-            self.process = subprocess.Popen(command, env=variables, stdout=output, stderr=log)
+            self.process = warm.start(command, variables, stdout=output, stderr=log)
 
     def stop(self, number=signal.SIGTERM):
         """Send a signal, and return the exit status."""

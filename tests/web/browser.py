@@ -12,11 +12,11 @@ from tests.support.needs import need_program
 from tests.support.servers import until
 
 _FLAGS = (
-    "--headless=new",
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-site-isolation-trials",
     "--disable-sync",
     "--no-first-run",
     "--no-proxy-server",
@@ -37,7 +37,8 @@ window.fetch = (address, options) => (sent.push([address, options.body]), send(a
 
 def chromium(downloads):
     options = webdriver.ChromeOptions()
-    options.binary_location = need_program("chromium")
+    # It takes a third of the CPU time of the whole browser. Debian's script on PATH would leave it running at the end.
+    options.binary_location = need_program("chromium-headless-shell", "/usr/lib/chromium")
     for flag in _FLAGS:
         options.add_argument(flag)
     if os.geteuid() == 0:  # Chromium does not start as root with its sandbox.

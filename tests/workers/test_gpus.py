@@ -10,6 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from models.core.contract import DatasetFiles, JobRequest
 from store.settings import Settings
@@ -17,8 +19,10 @@ from tests.support.driver import mock_driver
 from tests.support.needs import ROOT
 from tests.support.pictures import class_folders
 from tests.support.running import ended, events_of, ready_dataset, small_spec
-from tests.support.service import Service, run_cli
+from tests.support.service import Service, environment, run_cli
 from tuneyard import Client
+from tuneyard.cli.doctor import doctor
+from tuneyard.local import checks
 from tuneyard.local.runtime import running
 from workers import gpus
 from workers.gpus import Gpus
@@ -128,16 +132,22 @@ def test_a_gpu_that_pytorch_cannot_use_is_skipped_and_the_cpu_trains(tmp_path, o
 def test_a_worker_that_is_meant_to_have_a_gpu_does_not_start_without_one(tmp_path, sqlite_template, old_driver):
     home = shutil.copytree(sqlite_template, tmp_path / "home")
     broker = f"redis+socket://{tmp_path}/redis"
-    ran = run_cli("worker", home=home, check=False, broker_url=broker, require_gpu=True, **old_driver)
+    ran = run_cli("worker", home=home, check=False, broker_url=broker, require_gpu=True, cpu_slots=0, **old_driver)
     assert ran.returncode == 1
     assert f"has none that it can use. {SKIPPED}" in " ".join(ran.stderr.split())
 
 
 @pytest.mark.parametrize(("required", "statuses", "code"), [(False, ["warning", "ok"], 0), (True, ["error"], 1)])
-def test_doctor_gives_the_reason_for_a_skipped_gpu(tmp_path, old_driver, required, statuses, code):
-    ran = run_cli("doctor", "--json", home=tmp_path / "home", check=False, require_gpu=required, **old_driver)
+def test_doctor_gives_the_reason_for_a_skipped_gpu(tmp_path, install, monkeypatch, required, statuses, code):
+    """The tests above have the real PyTorch meet this driver. Here it would be imported three times more."""
+    install()
+    for module in (gpus, checks):
+        monkeypatch.setattr(module, "probe", {"cuda:0": "PyTorch has no kernel for it.", "cpu": None}.__getitem__)
+    monkeypatch.setattr(checks, "_LIBRARIES", "")
+    (app := typer.Typer()).command()(doctor)
+    ran = CliRunner().invoke(app, ["--json"], env=environment(home=tmp_path / "home", require_gpu=required))
     verdicts = [verdict for verdict in json.loads(ran.stdout) if verdict["check"] == "devices"]
-    assert ([verdict["status"] for verdict in verdicts], ran.returncode) == (statuses, code)
+    assert ([verdict["status"] for verdict in verdicts], ran.exit_code) == (statuses, code)
     assert SKIPPED in verdicts[0]["message"]
     assert required or verdicts[1]["message"].startswith("A test kernel ran on cpu:0")
 

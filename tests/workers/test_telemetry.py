@@ -1,5 +1,6 @@
 """No library reports to its maker. onnxruntime's reporting shows in the id that it leaves in the user's home."""
 
+import json
 import os
 import subprocess
 import sys
@@ -34,7 +35,7 @@ sys.addaudithook(watch)
 
 @pytest.fixture
 def user(tmp_path, monkeypatch):
-    """The empty home of a user who has switched nothing off."""
+    """The empty home of a user who has switched nothing off. Without the tests' variables, processes start cold."""
     for name in list(os.environ):
         # onnxruntime keeps quiet by itself where a variable tells of a CI service.
         if name not in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "OMP_NUM_THREADS", "OMP_WAIT_POLICY"):
@@ -52,9 +53,11 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
 
 
-def test_doctor_leaves_no_id(user, tmp_path):
-    run_cli("doctor", home=tmp_path / "home")
-    assert files_in(user) == []
+def test_doctor_passes_a_fresh_machine_and_leaves_no_id_and_no_blob(user, tmp_path):
+    ran = run_cli("doctor", "--json", home=tmp_path / "home", blob_url=tmp_path / "blobs")
+    checks = {verdict["check"] for verdict in json.loads(ran.stdout)}
+    assert checks == {"settings", "home", "database", "blob store", "libraries", "devices", "weights"}
+    assert files_in(user) == files_in(tmp_path / "blobs") == []
 
 
 def test_the_main_job_and_a_bundles_script_reach_only_the_service_and_leave_no_id(user, tmp_path, monkeypatch):
