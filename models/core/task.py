@@ -206,7 +206,9 @@ class PipelineInfo:
 
     def _with_section(self, action: str, section: type[Section]) -> type[Section]:
         fields: Json = {action: (section, Field(default_factory=section))}
-        return create_model(f"{action.title()}Spec", __base__=self.spec, **fields)
+        # The class has no source, and pydantic would search all loaded modules for its docstrings.
+        config = {"use_attribute_docstrings": False}
+        return create_model(f"{action.title()}Spec", __base__=self.spec, __cls_kwargs__=config, **fields)
 
 
 def _require(package: str, module: str) -> None:

@@ -43,9 +43,10 @@ def chromium(downloads):
         options.add_argument(flag)
     if os.geteuid() == 0:  # Chromium does not start as root with its sandbox.
         options.add_argument("--no-sandbox")
-    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    return webdriver.Chrome(options, webdriver.ChromeService(need_program("chromedriver")))
+    driver = webdriver.Chrome(options, webdriver.ChromeService(need_program("chromedriver")))
+    driver.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(downloads)})
+    return driver
 
 
 def card(name):

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 
 from models.nets.backbones.base import Backbone, Family, Request
 
+# Listing them takes a tenth of a second, and a job looks names up several times.
+_ARCHITECTURES, _PRETRAINED = timm.list_models(), timm.list_pretrained()
+
 
 class Pooled(nn.Module):
     def __init__(self, net: nn.Module) -> None:
@@ -67,10 +70,6 @@ class Tokens(nn.Module):
         return [torch.cat([tokens[:, 0], patches.mean(1)], dim=1)]
 
 
-def _names() -> list[str]:
-    return [*timm.list_models(), *timm.list_pretrained()]
-
-
 def _default_weights(name: str) -> str | None:
     config = timm.models.get_pretrained_cfg(name)
     return config.hf_hub_id if config and config.hf_hub_id else None
@@ -84,7 +83,7 @@ def _patch(name: str) -> int | None:
 def _build(request: Request) -> Backbone:
     # The tag of the weights decides the normalisation and the input size that position tables were made for.
     tagged = (request.weights_name or "").removeprefix("timm/")
-    same = tagged.partition(".")[0] == request.name.partition(".")[0] and tagged in timm.list_pretrained()
+    same = tagged.partition(".")[0] == request.name.partition(".")[0] and tagged in _PRETRAINED
     name = tagged if same else request.name
     config = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
     options: dict[str, Any] = {"img_size": request.size} if config.fixed_input_size else {}
@@ -100,4 +99,4 @@ def _build(request: Request) -> Backbone:
     return Backbone(body, config.mean, config.std)
 
 
-TIMM = Family(_names, _build, _default_weights, _patch)
+TIMM = Family(lambda: _ARCHITECTURES + _PRETRAINED, _build, _default_weights, _patch)
