@@ -38,9 +38,7 @@ def test_a_job_outlives_kill_9_of_the_service_and_ends_with_the_weights_of_an_un
     job = client.submit("train", dataset_id=dataset, spec=SPEC)
     past_step(client, job.id, 2)
     service.kill()
-    service.settings["cold"] = (
-        True  # Two forks would share a seed for hashes, and so order their sets alike.
-    )
+    service.settings["cold"] = True  # Two forks would share a seed for hashes, and so order their sets alike.
     service.start()
     job = client.wait(job.id)
     assert (job.status, job.attempt) == ("succeeded", 2)

@@ -5,7 +5,17 @@ import signal
 
 import psutil
 
-from tests.support.running import ENDLESS, ended, events_of, fork_server, in_training, is_gone, small_spec, weights_of
+from tests.support.running import (
+    ENDLESS,
+    descendants,
+    ended,
+    events_of,
+    fork_server,
+    in_training,
+    is_gone,
+    small_spec,
+    weights_of,
+)
 from tests.support.servers import until
 
 
@@ -89,7 +99,7 @@ def test_a_killed_worker_takes_its_processes_with_it_and_another_resumes(cluster
     id = train()
     in_training(client, id)
     worker = cluster.worker_of(id)
-    family = psutil.Process(worker.pid).children(recursive=True)
+    family = descendants(worker.pid)
     assert len(family) == 4  # Two warm servers, a guard and the job.
     worker.kill()
 
@@ -118,7 +128,7 @@ def test_sigterm_saves_and_hands_back_without_counting_a_failure(cluster, client
     worker = cluster.worker_of(id)
     name = worker.settings["worker_name"]
     # As systemd does it: every process of the service at once.
-    for process in [psutil.Process(worker.pid), *psutil.Process(worker.pid).children(recursive=True)]:
+    for process in [psutil.Process(worker.pid), *descendants(worker.pid)]:
         process.terminate()
 
     assert worker.process.wait(120) == 0

@@ -58,14 +58,14 @@ def fork_server(supervisor_pid):
     """The process that a worker forks its jobs from."""
     for child in psutil.Process(supervisor_pid).children():
         with suppress(psutil.Error):
-            if "workers.process.job" in child.cmdline():
+            if {"workers.process.server", "workers.process.job"} <= set(child.cmdline()):
                 return child
     with suppress(KeyError, psutil.Error):
         return psutil.Process(warm.started_by(supervisor_pid)["workers.process.job"])
     return None
 
 
-def family(supervisor_pid):
+def descendants(supervisor_pid):
     """Every process that a worker has started, and all that those have."""
     found = set(psutil.Process(supervisor_pid).children(recursive=True))
     for pid in warm.started_by(supervisor_pid).values():

@@ -24,8 +24,8 @@ from types import SimpleNamespace
 FOLDER = "TEST_PROCESS_TEMPLATES"
 """The variable that names the folder of the templates' sockets."""
 _FORK_SERVERS = ("workers.process.job", "workers.process.light")
-_COMMAND_IMPORTS = ("tuneyard.cli", "tuneyard.local.operate", "service.server", "workers.worker")
-_LAZY_IMPORTS = ("alembic.command", "sqlalchemy.dialects.postgresql.psycopg", "celery.app.base", "httpcore", "psycopg")
+_COMMAND_IMPORTS = ("tuneyard.cli", "tuneyard.local.operate", "service.server", "workers.worker", "workers.consumer")
+_COMMAND_IMPORTS += ("alembic.command", "celery.worker", "httpcore", "kombu.transport.redis", "psycopg")
 
 
 @contextmanager
@@ -121,10 +121,11 @@ class _Forked:
 def _import(kind):
     gc.disable()
     if kind == "tuneyard":
-        for module in (*_COMMAND_IMPORTS, *_LAZY_IMPORTS):
+        for module in _COMMAND_IMPORTS:
             importlib.import_module(module)
     else:
         importlib.import_module(kind).preload()
+        importlib.import_module("models.core.search")  # Each step of a sweep would.
     gc.freeze()
     gc.enable()
 
