@@ -107,10 +107,9 @@ class Client(AbstractContextManager["Client"]):
         self._request("POST", "/v1/datasets", data={"task": "", **fields}, params={"dry_run": "true"})
 
         def send(upload_key: str) -> Dataset:
+            headers = _idempotency_header(idempotency_key)
             data = {**fields, "upload_id": tus.send(self._transport, archive, upload_key, on_progress)}
-            return self._record(
-                Dataset, "POST", "/v1/datasets", data=data, headers=_idempotency_header(idempotency_key)
-            )
+            return self._record(Dataset, "POST", "/v1/datasets", data=data, headers=headers)
 
         try:
             return send(archive.fingerprint)

@@ -49,7 +49,9 @@ class Script:
 @pytest.fixture
 def script():
     script = Script()
-    methods = {f"do_{method}": lambda handler: script.answer(handler) for method in ("GET", "POST", "DELETE")}
+    methods = {
+        f"do_{method}": lambda handler: script.answer(handler) for method in ("GET", "HEAD", "POST", "PATCH", "DELETE")
+    }
     with ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (BaseHTTPRequestHandler,), methods)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         with Client(f"http://127.0.0.1:{server.server_port}", "a-key") as script.client:

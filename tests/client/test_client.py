@@ -68,6 +68,24 @@ def test_a_retried_submission_repeats_its_idempotency_key_and_a_new_one_does_not
     assert json.loads(script.seen[1].body) == {"action": "train", "dataset_id": "d1"}
 
 
+def test_a_retried_upload_asks_for_the_offset_and_repeats_its_keys(script, tmp_path):
+    (tmp_path / "a.zip").write_bytes(b"0123456789")
+    script.reply(b"", 204)
+    script.hang_up()
+    script.reply(b"", 201, {"Location": "/v1/uploads/u1"})
+    script.reply(b"", 200, {"Upload-Offset": "0"})
+    script.hang_up()
+    script.reply(b"", 200, {"Upload-Offset": "4"})
+    script.reply(b"", 204, {"Upload-Offset": "10"})
+    script.hang_up()
+    script.reply({"id": "d1"}, 202)
+    assert script.client.upload_dataset(tmp_path / "a.zip").id == "d1"
+    _, create, create_again, *_, rest, finish, finish_again = script.seen
+    assert (create, finish) == (create_again, finish_again)
+    assert (rest.headers["Upload-Offset"], rest.body) == ("4", b"456789")
+    assert b"upload_id=u1" in finish.body
+
+
 def test_a_cancel_or_delete_whose_answer_was_lost_is_not_an_error(script):
     script.hang_up()
     script.reply({"code": "job_finished"}, 409)

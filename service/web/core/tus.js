@@ -4,8 +4,8 @@ import { ApiError, path, request } from "./api.js";
 import { currentKey } from "./key.js";
 
 const TUS = { "Tus-Resumable": "1.0.0" };
-// A proxy that buffers requests passes on nothing of one that is cut, so none is very long.
-const REQUEST_BYTES = 64 * 2 ** 20;
+// Requests are short, because a browser may repeat a cut one from its start before it reads the refusal.
+const REQUEST_BYTES = 16 * 2 ** 20;
 const OUTAGE_MS = 300_000;
 const SILENCE_MS = 60_000;
 
