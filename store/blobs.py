@@ -20,11 +20,12 @@ from store.database import NOW
 from store.errors import CorruptBlob, NotFound, StoreError, Unavailable
 from store.handle import Store
 from store.tables import blob_refs as refs
-from store.tables import blobs, loose_blobs
+from store.tables import blobs, deleted_datasets, loose_blobs
 from store.values import new_id
 
 CHUNK_BYTES = 2 * 2**20
 LOOSE_SECONDS = 3600
+_PARTS_AT_ONCE = 500
 
 
 class Role(StrEnum):
@@ -182,6 +183,16 @@ def release(
     if ids := db.scalars(review.returning(blobs.c.id)).all():
         db.execute(refs.delete().where(*dropped))
         quotas.recount(db, ids)
+
+
+def release_archive(store: Store, db: sa.Connection, owner_id: str) -> None:
+    """Drop an archive's parts. Thousands would take seconds, so the collector gets those as a deleted dataset's."""
+    parts = (refs.c.owner_id == owner_id, refs.c.role == Role.UPLOAD)
+    first = db.scalars(sa.select(refs.c.name).where(*parts).limit(_PARTS_AT_ONCE)).all()
+    release(store, db, owner_id, [Role.UPLOAD], first)
+    rest = new_id()
+    if db.execute(refs.update().where(*parts).values(owner_id=rest, role=Role.FILE)).rowcount:
+        db.execute(deleted_datasets.insert().values(id=rest))
 
 
 def owned(db: sa.Connection, owner_id: str, role: Role, names: Sequence[str] | None = None) -> dict[str, Blob]:

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from obstore.exceptions import BaseError, InvalidPathError, PreconditionError
 
 from store.backends import open_s3
-from store.errors import Invalid, Unavailable
+from store.errors import Invalid, StoreError, Unavailable
 from store.settings import S3, Settings
 from store.values import check_text
 
@@ -42,7 +42,7 @@ def check_url(settings: Settings, url: str) -> None:
 
 
 class Source:
-    """An address that `check_url` has allowed. A fault of the data is `Invalid`, and any other `Unavailable`."""
+    """An address that `check_url` has allowed. A fault of the data is `Invalid`, and an outage `Unavailable`."""
 
     def __init__(self, url: str) -> None:
         bucket, *parts = _parts(url)
@@ -91,8 +91,11 @@ class Source:
                 fault = "A key has a control character, or a part that is empty, `.` or `..`. Rename it."
                 raise Invalid("url", f"{fault} {said}", "unsafe_path") from None
             log.warning("Reading %s failed: %s", self._url, said)
-            message = f"{self._url} can't be reached, or refuses the worker's credentials. See the worker's log."
-            raise Unavailable(message) from error
+            # Asking again at once would not help, and would keep the slot from every other project's checks.
+            if re.search(r"status code: 40[013] ", said):
+                message = f"S3 refuses to let the worker read {self._url}. See the worker's log, and check its rights."
+                raise StoreError(message, Unavailable.code) from error
+            raise Unavailable(f"{self._url} can't be reached. See the worker's log.") from error
 
 
 def _parts(url: str) -> list[str]:

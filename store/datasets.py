@@ -111,13 +111,15 @@ def create(
             if archive:
                 blobs.keep(db, id, Role.UPLOAD, {ARCHIVE: archive})
             if upload_id is not None:
-                uploads.give_to_dataset(store, db, project_id, upload_id, id)
+                uploads.give_to_dataset(db, project_id, upload_id, id)
             # The check's job gets the dataset's id, so that its log lines name the dataset.
             check = {"action": CHECK, "spec": {}, "chain": [], "priority": 0, "device": LIGHT, "devices": 1}
             lifecycle.create(
                 store, db, {"id": id, "project_id": project_id, "dataset_id": id, "after_id": base_id, **check}
             )
             idempotency.remember(db, project_id, "dataset", request_key, id)
+        elif upload_id is not None:  # The dataset has these bytes already, and a second copy would hold the quota.
+            uploads.release(store, db, upload_id)
         return _describe(store, db, [find(db, project_id, id)])[0]
 
 
@@ -155,7 +157,8 @@ def delete(store: Store, project_id: int, id: str) -> None:
         if version := db.scalar(sa.select(datasets.c.id).where(*checking).limit(1)):
             raise Conflict(f"Its version {version} is still being checked. Wait for it or delete it.", "dataset_in_use")
         db.execute(jobs.delete().where(jobs.c.id == id))
-        blobs.release(store, db, id, [Role.UPLOAD, Role.INDEX, Role.STAGED])
+        blobs.release_archive(store, db, id)
+        blobs.release(store, db, id, [Role.INDEX, Role.STAGED])
         lifecycle.release_dataset_files(db, id)
         idempotency.forget(db, id)
         db.execute(datasets.delete().where(datasets.c.id == id))

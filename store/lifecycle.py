@@ -82,8 +82,9 @@ def close_dataset(store: Store, db: sa.Connection, id: str, findings: list[Json]
     status = DatasetStatus.INVALID if invalid else DatasetStatus.READY
     checking = (datasets.c.id == id, datasets.c.status == DatasetStatus.CHECKING)
     if db.execute(datasets.update().where(*checking).values(status=status, **values)).rowcount:
-        blobs.release(store, db, id, [Role.UPLOAD, Role.INDEX] if invalid else [Role.UPLOAD])
+        blobs.release_archive(store, db, id)
         if invalid:
+            blobs.release(store, db, id, [Role.INDEX])
             release_dataset_files(db, id)
 
 

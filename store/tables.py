@@ -174,7 +174,7 @@ datasets = sa.Table(
     sqlite_autoincrement=True,
 )
 
-# Datasets whose files the collector has yet to release.
+# Datasets, and remainders of long archives, whose files the collector has yet to release.
 deleted_datasets = sa.Table("deleted_datasets", metadata, sa.Column("id", Id, primary_key=True))
 
 # A finished job outlives its dataset and its parent, so those ids are not foreign keys.

@@ -59,6 +59,8 @@ def begin_receiving(store: Store, project_id: int, id: str, offset: int) -> Row:
 
 def append(store: Store, upload: Row, pieces: Sequence[bytes]) -> Row:
     """Store one part after what `upload` had received. Of two requests that race, the first to commit goes on."""
+    # Uploads that each fitted when they began must not, together, take the reserve of running jobs' checkpoints.
+    store.backends.for_writing.require_room(sum(map(len, pieces)), reserves=2)
     crc32 = upload.crc32
     with blobs.Upload(store, upload.project_id) as writer:
         for piece in pieces:
@@ -78,7 +80,7 @@ def end_receiving(store: Store, id: str) -> None:
         _change(db, id, receiving=False)
 
 
-def give_to_dataset(store: Store, db: sa.Connection, project_id: int, id: str, dataset_id: str) -> None:
+def give_to_dataset(db: sa.Connection, project_id: int, id: str, dataset_id: str) -> None:
     """Make a finished upload the dataset's archive, which ends the upload."""
     upload = _find(db, project_id, id)
     if upload.received < upload.length:
@@ -95,7 +97,7 @@ def give_to_dataset(store: Store, db: sa.Connection, project_id: int, id: str, d
 def delete(store: Store, project_id: int, id: str) -> None:
     with store.db.write() as db:
         _find(db, project_id, id)
-        _release(store, db, uploads.c.id == id)
+        release(store, db, id)
 
 
 def release_expired(store: Store) -> bool:
@@ -105,14 +107,14 @@ def release_expired(store: Store) -> bool:
         if (id := db.scalar(sa.select(uploads.c.id).where(expired).limit(1))) is None:
             return False
     with store.db.write() as db:
-        _release(store, db, expired & (uploads.c.id == id))
+        release(store, db, id, expired)
         db.execute(uploads.delete().where(uploads.c.released, uploads.c.expires_at < NOW - _REMEMBERED_SECONDS))
     return True
 
 
-def _release(store: Store, db: sa.Connection, which: sa.ColumnElement[bool]) -> None:
-    if id := db.scalar(uploads.update().where(which).values(released=True).returning(uploads.c.id)):
-        blobs.release(store, db, id, [Role.UPLOAD])
+def release(store: Store, db: sa.Connection, id: str, *conditions: sa.ColumnElement[bool]) -> None:
+    if db.execute(uploads.update().where(uploads.c.id == id, *conditions).values(released=True)).rowcount:
+        blobs.release_archive(store, db, id)
         idempotency.forget(db, id)
 
 

@@ -12,12 +12,15 @@ from functools import partial
 from tempfile import TemporaryFile
 from typing import IO
 
+import sqlalchemy as sa
+
 from models.core.errors import DataError
 from store import blobs, buckets, quotas
 from store.blobs import CHUNK_BYTES, Blob, Role
 from store.buckets import Object, Source
 from store.database import Row
 from store.errors import Invalid, QuotaFull
+from store.tables import blob_refs as refs
 from workers.context import AttemptContext
 from workers.room import clear_for_check
 from workers.transfer import in_batches
@@ -88,8 +91,11 @@ def _within_limits(context: AttemptContext, objects: Iterable[Object]) -> Iterat
         if total > size:
             raise DataError("archive_too_large", f"The data has more than the limit of {size} bytes. Split it.")
         yield found
-    store, project_id = context.lease.attempt.store, context.lease.job.project_id
-    context.lease.query(lambda db: quotas.require(store, db, project_id, total))
+    store, job = context.lease.attempt.store, context.lease.job
+    # Files that an earlier attempt stored show that the data was admitted, and they would now count twice.
+    resumed = sa.exists().where(refs.c.owner_id == job.id, refs.c.role == Role.FILE).select()
+    if not context.lease.query(lambda db: db.scalar(resumed)):
+        context.lease.query(lambda db: quotas.require(store, db, job.project_id, total))
     clear_for_check(context, total)
 
 

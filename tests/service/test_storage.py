@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from store import blobs, quotas, schema, tables
+from store import blobs, quotas, schema, tables, uploads
 from store.blobs import Role
 from store.errors import StorageFull
 from store.handle import Store
@@ -138,6 +138,14 @@ def fill_and_free(disk, blob_url):
             assert refusal(http.upload(bytes(40 * MIB))) == (507, "storage_full")
             assert shutil.disk_usage(disk).free > 80 * MIB
             assert refusal(upload_without_length(http, 100 * MIB)) == (507, "storage_full")
+            records.collect_garbage(store)
+            begun = [uploads.create(store, http.project, 24 * MIB, "") for _ in range(3)]
+            with pytest.raises(StorageFull):
+                for number in range(18):
+                    begun[number % 3] = uploads.append(store, begun[number % 3], [bytes([number]) * 4 * MIB])
+            assert shutil.disk_usage(disk).free > 24 * MIB, "they must leave room for checkpoints"
+            for upload in begun:
+                uploads.delete(store, http.project, upload.id)
             attempt = records.claim(store)
             with pytest.raises(StorageFull):
                 records.stage(attempt, {"checkpoint": bytes(100 * MIB)})

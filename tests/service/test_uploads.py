@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from service import uploads as routes
 from store import blobs, garbage, tables
+from tests.support.records import claim
 from tests.support.servers import until
 from tuneyard import ApiError, Client, TuneyardError
 
@@ -175,6 +176,20 @@ def test_expired_deleted_and_used_uploads_free_their_bytes(serve):
     assert make_dataset(http, used, key="once").json()["id"] == dataset["id"]
 
 
+def test_the_collector_frees_most_parts_of_a_long_archive_but_none_that_is_shared(serve, monkeypatch):
+    monkeypatch.setattr(blobs, "_PARTS_AT_ONCE", 1)
+    http = serve(blob_grace_seconds=0).keyless()
+    checked, kept = start(http, 4), start(http, 2)
+    for route, content in ((checked, b"abca"), (kept, b"cd")):
+        for offset, byte in enumerate(content):
+            patch(http, route, offset, bytes([byte]))
+    make_dataset(http, checked)
+    claim(http.store, "light").finish_check([])
+    collect(http.store)
+    assert count(http.store, tables.blob_chunks) == http.get("/v1/project").json()["stored_bytes"] == 2
+    assert archive_of(http.store, make_dataset(http, kept).json()["id"]) == b"cd"
+
+
 def test_an_upload_takes_its_room_in_the_quota_when_it_begins(serve):
     http = serve(quota_bytes=300_000).keyless()
     abandoned = start(http, 200_000)
@@ -199,7 +214,10 @@ def test_a_key_knows_the_same_bytes_in_another_upload_and_a_version_takes_one(ht
     base = http.dataset()
     version = make_dataset(http, same, key="k", base_id=base).json()
     assert version["base_id"] == base
-    assert make_dataset(http, again, key="k", base_id=base).json()["id"] == version["id"]
+    for route in (again, again, same):
+        assert make_dataset(http, route, key="k", base_id=base).json()["id"] == version["id"]
+    assert http.get("/v1/project").json()["stored_bytes"] == len(b"abcd" + b"abce")
+    assert archive_of(http.store, version["id"]) == b"abcd"
     assert refusal(make_dataset(http, other, key="k", base_id=base)) == (422, "idempotency_key_reused")
 
 

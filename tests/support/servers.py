@@ -205,7 +205,7 @@ class Receiver:
                     self.end_headers()
                     self.wfile.write(body)
 
-            do_GET = do_POST
+            do_GET = do_HEAD = do_POST
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.address = f"127.0.0.1:{self._server.server_port}"

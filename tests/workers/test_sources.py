@@ -1,6 +1,7 @@
 """Datasets from S3 and from resumable uploads, through the API, the client and a worker with only light slots."""
 
 import hashlib
+import io
 import random
 import shutil
 import uuid
@@ -19,8 +20,10 @@ from store.handle import Store
 from store.settings import Settings
 from tests.support.api import serving
 from tests.support.pictures import zipped
-from tests.support.servers import Receiver
+from tests.support.servers import Receiver, until
 from tuneyard import ApiError, Client
+from workers import checks
+from workers.lease import Interrupted
 from workers.worker import Worker
 
 
@@ -97,6 +100,36 @@ def test_data_that_the_quota_cannot_hold_is_not_copied(site):
     codes = [imported(site, address).error.code for address in (url, f"{url}/a.zip")]
     quotas.set_quota(site.store, used.name, None)
     assert codes == ["quota_full"] * 2
+
+
+def picture(seed):
+    out = io.BytesIO()
+    Image.frombytes("RGB", (32, 32), random.Random(seed).randbytes(3072)).save(out, "PNG")
+    return out.getvalue()
+
+
+def test_a_second_attempt_is_not_refused_for_the_files_that_the_first_stored(site, monkeypatch):
+    files = {f"{name}/{number}.png": picture(f"{name}{number}") for name in "ab" for number in range(5)}
+    used, store_previews = quotas.usage(site.store, projects.ensure(site.store).id), checks._store_previews
+
+    def die_once(_):
+        monkeypatch.setattr(checks, "_store_previews", store_previews)
+        raise Interrupted("handed_back", "The worker stops.")
+
+    monkeypatch.setattr(checks, "_store_previews", die_once)
+    quotas.set_quota(site.store, used.name, used.stored_bytes + sum(map(len, files.values())))
+    dataset = imported(site, put(site, files))
+    quotas.set_quota(site.store, used.name, None)
+    assert (dataset.status, checks._store_previews) == ("ready", store_previews)
+
+
+@pytest.mark.parametrize("name", ["set/", "set.zip"])
+def test_a_refused_check_gives_up_its_slot_and_says_why(site, monkeypatch, name):
+    with Receiver(403) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        id = site.client.register_dataset(f"{site.root}/{name}").id
+        until(lambda: "S3 refuses" in (site.client.dataset(id).waiting_reason or ""))
+        site.client.delete_dataset(id)
 
 
 def test_the_api_refuses_an_address_outside_the_roots(site):
