@@ -78,6 +78,8 @@ class Attempt:
     def report(self, report: Report) -> None:
         id = self.job.id
         if self.rank:  # A gang's first worker speaks for it. The others add only what they print.
+            if not report.log:  # Locking the job's row for nothing would hold up the first worker's renewals.
+                return
             report = Report(log=report.log)
         with self._writing() as db:
             values = {"progress": report.progress, "resolved_spec": report.resolved_spec}

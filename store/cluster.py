@@ -41,6 +41,11 @@ class Cluster:
         """The jobs for which a worker is keeping slots free, best first."""
         return sorted(self.db.execute(_RESERVED), key=place_in_project)
 
+    def reserved_besides(self, job: Row | None, worker_id: str, kind: str) -> list[str]:
+        """The ids of the other jobs for which this worker is keeping slots of this kind free."""
+        kept = (held.id for held in self.reserved if (held.reserved_by, held.reserved_kind) == (worker_id, kind))
+        return [id for id in kept if job is None or id != job.id]
+
     @cached_property
     def running_jobs(self) -> Counter[int]:
         """For each project, those that count towards its limit."""

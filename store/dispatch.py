@@ -19,9 +19,9 @@ _READY = sa.select(*_SHAPE, sa.func.count().label("jobs")).where(jobs.c.queue > 
 
 
 def offer_jobs(store: Store) -> None:
-    """Send a task to each worker that could start a waiting job now."""
+    """Send a task to each worker that could start a waiting job now, or that keeps slots for one in vain."""
     with store.db.read() as db:
-        able = {*db.scalars(_INVITED), *_able_to_start(Cluster(store, db))}
+        able = {*db.scalars(_INVITED), *_due_to_claim(Cluster(store, db))}
     store.broker.send(map(Message, able))
 
 
@@ -54,10 +54,13 @@ def _vacancies(cluster: Cluster) -> Iterator[scheduling.Vacancy]:
                 yield scheduling.Vacancy(worker.id, worker.name, kind, free, *abilities)
 
 
-def _able_to_start(cluster: Cluster) -> Iterator[str]:
+def _due_to_claim(cluster: Cluster) -> Iterator[str]:
     if ready := scheduling.ready_queues(cluster.db):
         for vacancy in _vacancies(cluster):
-            if (choice := scheduling.choose(cluster, vacancy, ready)) and choice.can_start(vacancy):
+            choice = scheduling.choose(cluster, vacancy, ready)
+            # Only a claim ends a reservation, which until then keeps other jobs from starting.
+            outdated = cluster.reserved_besides(choice.job if choice else None, vacancy.worker_id, vacancy.kind)
+            if outdated or (choice and choice.can_start(vacancy)):
                 yield vacancy.worker_id
 
 

@@ -94,19 +94,22 @@ def ready_queues(db: sa.Connection) -> set[str]:
 def choose(cluster: Cluster, vacancy: Vacancy, ready: Collection[str]) -> Choice | None:
     """The best job that these slots could ever run.
 
-    Of one priority, the project that holds the fewest devices goes first, and then the one served longest ago.
+    Of one priority, the project that holds the fewest devices goes first, and then the one served longest ago. A light
+    job doesn't use up its project's turn, so among those the oldest goes next.
     """
-    conditions = [] if vacancy.kind == LIGHT else list(_within_limits(cluster))
+    light = vacancy.kind == LIGHT
+    conditions = [] if light else list(_within_limits(cluster))
     if vacancy.holds:
         conditions += [jobs.c.id.not_in(vacancy.holds), jobs.c.dataset_id.not_in(vacancy.holds)]
     while firsts := list(_first_of_each_project(cluster, vacancy, ready, conditions)):
-        held = cluster.slots_held(light=vacancy.kind == LIGHT) if len(firsts) > 1 else {}
-        job = min(firsts, key=lambda job: (-job.priority, held.get(job.project_id, 0), job.last_turn, job.seq))
+        held = cluster.slots_held(light) if len(firsts) > 1 else {}
+        job = min(firsts, key=lambda j: (-j.priority, held.get(j.project_id, 0), 0 if light else j.last_turn, j.seq))
         if job.nodes == 1:
             return Choice(job, [])
         for group in cluster.gangs(job, vacancy.kind):
             if me := [worker for worker in group if worker.id == vacancy.worker_id]:
                 others = [w for w in group if w not in me and len(w.free(vacancy.kind)) >= job.devices]
+                others = [w for w in others if not cluster.reserved_besides(job, w.id, vacancy.kind)]
                 # One that has just died is still listed, but was seen longer ago than the rest.
                 return Choice(job, me + sorted(others, key=lambda worker: worker.last_seen_at, reverse=True))
         # A gang that the cluster can't hold keeps no one waiting. Its like are passed over too, to save asking again.
@@ -148,10 +151,9 @@ def _start_best(store: Store, cluster: Cluster, vacancy: Vacancy, ready: Collect
     promised = {slot for row in db.execute(_INVITATIONS, {"worker": vacancy.worker_id}) for slot in row.slots}
     vacancy = replace(vacancy, free=[slot for slot in vacancy.free if slot not in promised])
     choice = choose(cluster, vacancy, ready)
-    for held in cluster.reserved:
-        # This worker no longer waits for the job that it had reserved, so another may reserve it.
-        if (held.reserved_by, held.reserved_kind) == me and (choice is None or choice.job.id != held.id):
-            db.execute(jobs.update().where(jobs.c.id == held.id).values(reserved_by=None))
+    # This worker no longer waits for the job that it had reserved, so another may reserve it.
+    if given_up := cluster.reserved_besides(choice.job if choice else None, *me):
+        db.execute(jobs.update().where(jobs.c.id.in_(given_up)).values(reserved_by=None))
     if choice is None:
         return None
     if choice.can_start(vacancy):

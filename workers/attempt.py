@@ -62,10 +62,10 @@ def _interruption(error: Exception, lease: Lease, disk: Disk) -> Interrupted:
         return error
     if isinstance(error, NoRoom):
         message = f"It needs {error.needed / 2**20:,.0f} MiB free under the worker's TUNEYARD_HOME. Make room there."
-        return Setback("disk_full", message, of_dataset=True, lifted=lambda: disk.free >= error.needed)
+        return Setback("disk_full", message, lifted=lambda: disk.free >= error.needed)
     if is_disk_full(error):
         disk.make_room()
-        return Setback("disk_full", "The worker's disk filled. Give its TUNEYARD_HOME more space.", of_dataset=True)
+        return Setback("disk_full", "The worker's disk filled. Give its TUNEYARD_HOME more space.")
     if isinstance(error, WrongKey):  # A worker's keys don't change while it runs.
         return Setback(error.code, error.message, lifted=lambda: False)
     if isinstance(error, StoreError):

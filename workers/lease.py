@@ -67,11 +67,12 @@ class Lease:
         """Whether a pause or a stopping worker should give the job time to save, rather than kill it."""
         self.checks: list[Callable[[], None]] = []
         """Further checks, by which the attempt's other threads raise their errors in its main one."""
+        self.renewed_at = time.monotonic()
         self._requested: str | None = None
         self._time_limit_at = time.monotonic() + (job.time_limit_seconds or math.inf) - job.run_seconds
 
     def renewed(self, requested: str | None) -> None:
-        self._requested = requested
+        self.renewed_at, self._requested = time.monotonic(), requested
         if child := self.child:
             child.renew()
 

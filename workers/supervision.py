@@ -17,6 +17,7 @@ from workers.reports import ReportBuffer
 
 _POLL_SECONDS = 0.05
 _RECONCILING_SECONDS = 3
+_LAPSED = "lease_lapsed", "The worker could not renew its lease in time, and so ended the attempt."
 
 
 def supervise(
@@ -69,7 +70,7 @@ def supervise(
     if asked or lease.stopping:
         raise lease.interruption()
     if child.lease_lapsed:
-        raise Interrupted("lease_lapsed", "The worker could not renew its lease in time, and so ended the attempt.")
+        raise Interrupted(*_LAPSED)
     raise _crash(outcome, child.status, reports.crash_output(), memory_ran_out())
 
 
@@ -80,9 +81,12 @@ def _wait_for_the_cause(lease: Lease) -> str:
     """
     if lease.job.nodes == 1:
         return "an error on losing a rank: "
-    deadline = time.monotonic() + 2 * lease.attempt.store.settings.lease_seconds + _RECONCILING_SECONDS
-    while time.monotonic() < deadline:
+    lease_seconds = lease.attempt.store.settings.lease_seconds
+    deadline = time.monotonic() + 2 * lease_seconds + _RECONCILING_SECONDS
+    while (now := time.monotonic()) < deadline:
         lease.check()
+        if now - lease.renewed_at > lease_seconds:  # The database is away, so the other worker couldn't say why.
+            raise Interrupted(*_LAPSED)
         time.sleep(_POLL_SECONDS)
     return "an error on reaching another worker. Check TUNEYARD_WORKER_ADDRESS, and the firewall between them: "
 

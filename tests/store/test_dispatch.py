@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from store import dispatch, jobs, reconciler
+from store import dispatch, jobs, reconciler, scheduling
 from store.broker import Broker, Message
 from store.errors import Unavailable
 from tests.support.needs import need_program
@@ -77,6 +77,25 @@ def test_a_job_whose_task_is_lost_is_offered_only_to_a_worker_that_can_start_it(
     assert_queues(api, redis, able=1)
     reconciler.retire(api, "able")
     assert_queues(api, redis)
+
+
+def test_a_worker_is_told_to_give_up_the_place_that_it_kept_for_a_gang(api, store, redis, project, dataset):
+    announce(api, "a", cpu=1)
+    announce(api, "b", cpu=2)
+    for _ in range(2):
+        submit(store, project, dataset)
+    for free in (["cpu:0"], ["cpu:1"]):
+        scheduling.claim(store, [scheduling.Vacancy("b", "b", "cpu", free, 2)])
+    submit(store, project, dataset, nodes=2)
+    small = submit(store, project, dataset)
+    assert claim(api, worker="a") is None
+    dispatch.offer_jobs(api)
+    assert_queues(api, redis)
+
+    announce(api, "b", cpu=2, said={"fault": "Its disk is full."})
+    dispatch.offer_jobs(api)
+    assert_queues(api, redis, a=1)
+    assert (claim(api, worker="a") or claim(api, worker="a")).job.id == small
 
 
 def test_a_submission_survives_the_brokers_absence(open_store, project, dataset):

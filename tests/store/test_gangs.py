@@ -62,6 +62,21 @@ def test_small_jobs_cannot_starve_a_gang(store, project, dataset):
     assert claim(store, worker="b").job.id == pair
 
 
+def test_gangs_cannot_starve_a_large_job_that_is_ahead_of_them(store, project, dataset):
+    announce(store, "narrow", cpu=1)
+    announce(store, "wide", cpu=2)
+    submit(store, project, dataset)
+    running = claim(store, free=2, worker="wide")
+    large, pair = submit(store, project, dataset, devices=2), submit(store, project, dataset, nodes=2)
+    assert claim(store, total=2, worker="wide") is None
+    assert claim(store, worker="narrow") is None
+    running.succeed({})
+    started = claim(store, free=2, worker="wide")
+    assert started.job.id == large
+    started.succeed({})
+    assert claim(store, worker="narrow").job.id == pair
+
+
 @pytest.mark.parametrize(
     ("other", "why"),
     [

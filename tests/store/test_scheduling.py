@@ -42,6 +42,17 @@ def test_projects_that_hold_nothing_take_turns(store, project, other_project, da
     assert started == [ours[0], others[0], ours[1], others[1], ours[2]]
 
 
+def test_one_projects_stream_of_checks_cannot_starve_anothers(store, project, other_project, dataset):
+    submit(store, project, dataset)
+    claim(store).succeed({})
+    checks = [upload_dataset(store, id).id for id in (other_project, project, other_project)]
+    started = []
+    while attempt := claim(store, "light"):
+        started.append(attempt.job.id)
+        attempt.finish_check([])
+    assert started == checks
+
+
 def test_the_project_with_the_fewest_devices_goes_first_unless_outranked(store, project, other_project, dataset):
     theirs = ready_dataset(store, other_project)
     submit(store, project, dataset, devices=3)

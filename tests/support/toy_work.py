@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from models.core.errors import JobError, LoaderStalled, Stopped
+from models.core.errors import JobError, LoaderStalled, PeerLost, Stopped
 
 
 def preload():
@@ -55,6 +55,7 @@ def work(payload, reporter):
                 "key": KeyError("lr"),
                 "gpu": RuntimeError("CUDA error"),
                 "loader": LoaderStalled("No batch came."),
+                "peer": PeerLost("Connection closed by peer."),
                 "job": JobError("diverged", "NaN."),
             }[payload["what"]]
     return {"environment": dict(os.environ)}

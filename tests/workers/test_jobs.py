@@ -13,7 +13,7 @@ from store import blobs, projects
 from store.blobs import Role
 from store.errors import Unavailable
 from store.settings import Settings
-from store.tables import blob_chunks
+from store.tables import blob_chunks, datasets
 from tests.support import records
 from tests.support.boxes import detection_set
 from tests.support.clouds import lidar_set
@@ -272,6 +272,18 @@ def test_a_job_waits_for_room_on_the_disk_and_streams_within_what_there_is(yard,
     until(lambda: "It needs 32 MiB free" in (client.job(job).waiting_reason or ""), "the job to wait", 30)
     monkeypatch.setattr(Disk, "free", 2**25 + 40 * 4096)
     assert events_of(client, ended(client, job).id, "streaming")
+
+
+def test_a_job_that_lacks_room_does_not_hold_up_smaller_ones_on_its_dataset(yard, client, train, monkeypatch):
+    """Only a conversion needs room for the whole dataset."""
+    monkeypatch.setattr(Disk, "free", 2**30)
+    dataset = ready_dataset(client, yard.folder / "pictures")
+    with yard.store.db.write() as db:
+        db.execute(datasets.update().where(datasets.c.id == dataset).values(size=2**31))
+    large = records.submit(yard.store, projects.ensure(yard.store, "default").id, dataset, "convert", pipeline=None)
+    until(lambda: "MiB free" in (client.job(large).waiting_reason or ""), "the conversion to wait", 30)
+    small = train(small_spec(1), dataset_id=dataset)
+    until(lambda: client.job(small).attempt, "the training to start", 30)
 
 
 def test_deleting_a_dataset_and_its_job_removes_the_workers_copies_that_no_other_has(yard, client, train, tmp_path):

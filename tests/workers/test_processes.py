@@ -140,6 +140,20 @@ def test_only_errors_that_may_pass_get_another_attempt(run, what, kind, code, te
     assert ("Traceback" in run.log) == (what != "job")
 
 
+@ON_SQLITE
+def test_a_gang_that_the_databases_absence_broke_up_has_not_crashed(open_store, project, toy_server):
+    """Nothing renews the lease here. One node's watchdog is the first to act, and the others lose that peer."""
+    store = open_store(lease_seconds=1)
+    dataset = records.ready_dataset(store, project)
+    for name in "ab":
+        records.announce(open_store(), name, cpu=1)
+    records.submit(store, project, dataset, nodes=2)
+    attempt = records.claim(store, worker="a")
+    with pytest.raises(Interrupted) as caught:
+        supervise(toy_server, {"do": "raise", "what": "peer"}, Lease(attempt), ReportBuffer(attempt))
+    assert (caught.value.code, caught.value.crashed) == ("lease_lapsed", False)
+
+
 def test_memory_kills_are_read_from_the_nearest_counter_that_counts(tmp_path, monkeypatch):
     counters = [tmp_path / "memory.events", tmp_path / "v1" / "memory.oom_control", tmp_path / "vmstat"]
     monkeypatch.setattr(memory, "COUNTERS", counters)
