@@ -43,7 +43,9 @@ def choose(
         spec = validated(info.spec, merged(preset, asked), "spec").model_dump(mode="json") if whole else submitted
     except SpecError as error:
         raise JobError("invalid_spec", f"The spec doesn't go with what auto chooses on a GPU. {error}") from None
-    overrides = merged(way_of_training(info, preset), asked)
+    way = way_of_training(info, preset)
+    del way["train"]["devices"], way["train"]["nodes"]  # The job has its slots already, as many as its parent had.
+    overrides = merged(way, asked)
     return Choice(spec | {"preset": name}, overrides | {"preset": name}, to_fit=whole)
 
 

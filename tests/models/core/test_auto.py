@@ -4,6 +4,7 @@ import pytest
 from safetensors.torch import load_file
 
 from models.actions.starting import first_config
+from models.core.config import ModelConfig
 from models.core.contract import JobRequest
 from models.core.errors import Stopped
 from models.core.resolution import complete_spec
@@ -134,3 +135,13 @@ def test_a_child_keeps_its_parents_choice_unless_it_asks_for_a_new_one(colours, 
     gpu(None)
     assert shown(whole) == shown(colours.run("train", short, parent=whole)) == ("auto", False, [32, 32])
     assert shown(colours.run("train", short | {"preset": "auto"}, parent=whole)) == ("fast", True, [32, 32])
+
+
+def test_a_child_that_asks_for_a_new_choice_is_planned_for_the_ranks_that_it_is_given(colours):
+    info, dataset = PIPELINES["classification"], Dataset(colours.dataset)
+    request = SMALL | {"train": {"devices": 2, "nodes": 3}}
+    parent = ModelConfig(info, chosen(colours, request), dataset.manifest.classes)
+    child = complete_spec(info, "train", {"preset": "auto"}, complete_spec(info, "train", request).model_spec)
+    job = JobRequest("train", info.name, child.spec, colours.dataset, None, None, None, overrides=child.overrides)
+    train = first_config(job, dataset, parent, Device("cpu", 1), Recorder()).spec.train
+    assert (train.devices, train.nodes) == (child.devices, child.nodes) == (2, 3)
