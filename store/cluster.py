@@ -51,10 +51,9 @@ class Cluster:
         """For each project, those that count towards its limit."""
         return Counter(job.project_id for job in self._running if job.action not in LIGHT_ACTIONS and not job.rank)
 
-    def slots_held(self, light: bool) -> Counter[int]:
-        """For each project, its devices or its light slots."""
-        held = (job for job in self._running if (job.action in LIGHT_ACTIONS) == light)
-        return Counter(job.project_id for job in held for _ in job.slots)
+    def slots_held(self, kind: str) -> Counter[int]:
+        """For each project."""
+        return Counter(job.project_id for job in self._running for name in job.slots if fleet.Slot(name).kind == kind)
 
     @cached_property
     def last_admitted(self) -> dict[int, Row | None]:

@@ -13,7 +13,7 @@ from store.broker import Message, send_after_commit
 from store.cluster import Cluster
 from store.database import NOW, Row
 from store.handle import Store
-from store.states import AUTO, CPU, CUDA, LIGHT, QUEUES, Status
+from store.states import AUTO, CPU, CUDA, DEVICES, LIGHT, QUEUES, Status
 from store.tables import gang_members as members
 from store.tables import jobs, projects
 
@@ -94,16 +94,16 @@ def ready_queues(db: sa.Connection) -> set[str]:
 def choose(cluster: Cluster, vacancy: Vacancy, ready: Collection[str]) -> Choice | None:
     """The best job that these slots could ever run.
 
-    Of one priority, the project that holds the fewest devices goes first, and then the one served longest ago. A light
-    job doesn't use up its project's turn, so among those the oldest goes next.
+    Of one priority, the project that holds the fewest such slots goes first. For a device, the one served longest ago
+    goes next.
     """
-    light = vacancy.kind == LIGHT
-    conditions = [] if light else list(_within_limits(cluster))
+    turns = vacancy.kind in DEVICES
+    conditions = [] if vacancy.kind == LIGHT else list(_within_limits(cluster))
     if vacancy.holds:
         conditions += [jobs.c.id.not_in(vacancy.holds), jobs.c.dataset_id.not_in(vacancy.holds)]
     while firsts := list(_first_of_each_project(cluster, vacancy, ready, conditions)):
-        held = cluster.slots_held(light) if len(firsts) > 1 else {}
-        job = min(firsts, key=lambda j: (-j.priority, held.get(j.project_id, 0), 0 if light else j.last_turn, j.seq))
+        held = cluster.slots_held(vacancy.kind) if len(firsts) > 1 else {}
+        job = min(firsts, key=lambda j: (-j.priority, held.get(j.project_id, 0), j.last_turn if turns else 0, j.seq))
         if job.nodes == 1:
             return Choice(job, [])
         for group in cluster.gangs(job, vacancy.kind):
@@ -173,7 +173,7 @@ def _start(store: Store, db: sa.Connection, choice: Choice, vacancy: Vacancy) ->
         db.execute(members.insert().values(**place, joined=False, lease_until=lease_until))
         send_after_commit(db, Message(worker.id))
         places.append(f"{worker.name} ({', '.join(theirs)})")
-    if vacancy.kind != LIGHT:
+    if vacancy.kind in DEVICES:
         db.execute(projects.update().where(projects.c.id == job.project_id).values(last_turn=_NEXT_TURN))
     return lifecycle.move(
         store,

@@ -50,5 +50,7 @@ AWAITING_TRIALS = "trials"
 
 CPU, CUDA, AUTO, HOST, LIGHT = "cpu", "cuda", "auto", "host", "light"
 """The queues. All but AUTO are also kinds of slot. HOST has the jobs that would leave a GPU idle."""
+DEVICES = (CPU, CUDA)
+"""The kinds of slot that train."""
 QUEUES = {CPU: (CPU, AUTO, HOST), CUDA: (CUDA, AUTO), HOST: (HOST,), LIGHT: (LIGHT,)}
 """The queues that each kind of slot takes its jobs from."""

@@ -4,12 +4,13 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from store import dispatch, scheduling
 from store.errors import LeaseLost, StoreError
 from store.fleet import Heartbeat, Slot
 from store.handle import Store
-from store.states import CPU, CUDA, QUEUES
+from store.states import DEVICES, QUEUES
 from workers.attempt import run_attempt
 from workers.child import ForkServer
 from workers.devices import threads_of_a_job, threads_of_a_slot
@@ -23,7 +24,7 @@ class Slots:
     def __init__(self, store: Store, me: Heartbeat, servers: Mapping[str, ForkServer], health: Health) -> None:
         """`servers` has the fork server for each kind of slot."""
         self._store, self._me, self._servers, self._health = store, me, servers, health
-        self._threads = threads_of_a_slot(store.settings, sum(slot.kind in (CPU, CUDA) for slot in me.slots))
+        self._threads = threads_of_a_slot(store.settings, sum(slot.kind in DEVICES for slot in me.slots))
         self._claiming = threading.Lock()
         self._changed = threading.Condition()
         self._leases: set[Lease] = set()
@@ -41,13 +42,15 @@ class Slots:
         while True:
             try:
                 lease = self._claim(queue)
-                if lease is None and queue:  # The task may have been sent for a job that another worker can run.
-                    dispatch.offer_jobs(self._store)
             except StoreError as error:
                 log.warning("No job could be claimed: %s", error.for_operator)
                 return ran
             finally:
                 on_change()
+            # A task taken in vain may have been for another worker, and a job without a task may not be the only one.
+            if (lease is None) == bool(queue):
+                with suppress(StoreError):
+                    dispatch.offer_jobs(self._store)
             if lease is None:
                 return ran
             ran.append(lease.job.id)

@@ -65,6 +65,16 @@ def test_the_project_with_the_fewest_devices_goes_first_unless_outranked(store, 
     assert drain(store) == [urgent, others[2], others[3], later]
 
 
+def test_an_export_does_not_cost_its_project_a_turn_at_the_gpus(store, project, other_project, dataset, models):
+    theirs = ready_dataset(store, other_project)
+    submit(store, other_project, theirs)
+    claim(store, "cuda").succeed({})
+    submit(store, project, dataset, "export", parent_id=models["train"])
+    assert claim(store, "host")
+    second, first = submit(store, other_project, theirs), submit(store, project, dataset)
+    assert drain(store, "cuda") == [first, second]
+
+
 def test_only_a_worker_with_the_services_key_gets_the_job(open_store, store, project, dataset):
     key, other = "a" * 64, "b" * 64
     id = submit(open_store(encryption_key=key), project, dataset)
