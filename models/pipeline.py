@@ -183,7 +183,7 @@ class Pipeline:
     """Fills in what depends on the data, and raises JobError for data that can't work. It must be deterministic."""
     network: Callable[[ModelConfig, WeightSource | None], Network]
     """Gets no weight source when stored weights are about to be loaded."""
-    examples: Callable[[ModelConfig, Dataset], TaskDataset]
+    task_dataset: Callable[[ModelConfig, Dataset], TaskDataset]
     evaluator: Callable[[ModelConfig, Dataset], Evaluator]
     visualizer: Callable[[ModelConfig, Dataset], Visualizer]
     signature: Callable[[ModelConfig], Signature]

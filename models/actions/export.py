@@ -68,12 +68,13 @@ class _Export:
         device, trained = Device("cpu", request.threads), load_model(request.parent / MODEL_FILE, PIPELINES)
         model = _resized(trained, spec.input_size) if spec.input_size else trained
         self._pipeline = load_pipeline(model.config.pipeline)
-        self._feed = feed = Feed(self._pipeline.examples(model.config, dataset), device)
+        self._feed = feed = Feed(self._pipeline.task_dataset(model.config, dataset), device)
         self._as_trained = model is trained and model.validation["dataset_sha256"] == dataset.sha256
         if not self._as_trained:
             # The file carries the references that it is scored against.
             Predictor(feed, torch_run(model.network, feed), LARGEST_BATCH).refer(Meter(reporter, "references", None))
-            model = replace(model, config=replace(model.config, details=model.config.details | feed.examples.kept()))
+            details = model.config.details | feed.task_dataset.kept()
+            model = replace(model, config=replace(model.config, details=details))
         self._model, self._config = model, model.config
         self._signature = self._pipeline.signature(model.config)
         self._samples = _spread(self._val or dataset.split("all"), TRACED_BATCH + sum(CHECKED_BATCHES))
@@ -120,13 +121,13 @@ class _Export:
 
     def _inputs(self, samples: list[Sample]) -> Tensors:
         """One view of each sample. Of tiles it takes one with an object, which proves more than an empty one."""
-        items = [(sample, self._feed.examples.favoured(sample)[0]) for sample in samples]
+        items = [(sample, self._feed.task_dataset.favoured(sample)[0]) for sample in samples]
         return self._feed.load(items)[0]
 
     def _writer(self) -> tuple[Writer, Json]:
         bounds = pairwise(accumulate((0, TRACED_BATCH, *CHECKED_BATCHES)))
         example, *batches = (self._inputs(self._samples[start:end]) for start, end in bounds)
-        edges = self._feed.examples.edge_cases(self._samples[0])
+        edges = self._feed.task_dataset.edge_cases(self._samples[0])
         for edge in edges.values():
             batches.append(self._feed.device.inputs({name: torch.tensor(array)[None] for name, array in edge.items()}))
         writer = Writer(
@@ -146,7 +147,7 @@ class _Export:
     def _score(self, written: Written, span: tuple[float, float], by_opencv: bool = False) -> Scored:
         predictor = onnx_predictor(written.model, self._config, self._dataset, self._request)
         if by_opencv:
-            predictor.feed.examples.stretch = opencv.stretch
+            predictor.feed.task_dataset.stretch = opencv.stretch
         evaluator = self._pipeline.evaluator(self._config, self._dataset)
         with self._clock("scoring"):
             return score(predictor, evaluator, self._val, ProcessGroup(), Meter(self._reporter, "scoring", span))
@@ -170,7 +171,7 @@ class _Export:
 
     def _reduce(self, writer: Writer, graph: Graph, body: Json) -> tuple[Written, Scored]:
         """Replace the float32 file, and add to the report what that cost."""
-        spec, examples, rng = self._spec, self._feed.examples, np.random.default_rng(0)
+        spec, task_dataset, rng = self._spec, self._feed.task_dataset, np.random.default_rng(0)
         train = self._dataset.split("train")
         shuffled = [train[index] for index in rng.permutation(len(train))]
         held = min(_SELECTION_SAMPLES, -(-len(train) // 2))
@@ -180,7 +181,7 @@ class _Export:
         def fed(samples: list[Sample], meter: Meter) -> Iterator[Arrays]:
             for done, sample in enumerate(samples):
                 meter.tick(done, len(samples))
-                views = examples.favoured(sample)
+                views = task_dataset.favoured(sample)
                 inputs = self._feed.load([(sample, views[rng.integers(len(views))])])[0]
                 tensors = writer.layout.fed(inputs)
                 yield {name: tensor.numpy() for name, tensor in tensors.items()}
@@ -216,9 +217,9 @@ class _Export:
         return {"metrics": self._score(written, (0.9, 0.99), by_opencv=True).scores.metrics, "filter": "INTER_LINEAR"}
 
     def _bundle(self, writer: Writer, written: Written) -> None:
-        examples, output, shown = self._feed.examples, self._request.output, []
+        task_dataset, output, shown = self._feed.task_dataset, self._request.output, []
         for sample in self._samples[:: len(self._samples) // BUNDLED_SAMPLES][:BUNDLED_SAMPLES]:
-            fed = written.model.fed(self._feed.load([(sample, examples.views(sample)[0])])[0])
+            fed = written.model.fed(self._feed.load([(sample, task_dataset.views(sample)[0])])[0])
             shown.append((sample, fed, written.model.file(fed)))
         extras: dict[str, tuple[str | bytes, str]] = {
             f"{side}.onnx": (graph, _ADAPTERS[side]) for side, graph in writer.adapters.items()
@@ -226,7 +227,7 @@ class _Export:
         labels = writer.layout.labels or self._config.classes
         if self._spec.layout == "tao":
             extras |= consumer_files(written.metadata, labels)
-        write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, self._signature, examples, shown, extras)
+        write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, self._signature, task_dataset, shown, extras)
 
 
 def _resized(model: Model, size: tuple[int, int]) -> Model:

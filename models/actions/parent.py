@@ -51,6 +51,6 @@ def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: D
 
 def onnx_predictor(model: OnnxModel, config: ModelConfig, dataset: Dataset, request: JobRequest) -> Predictor:
     # One thread is plenty for stacking tensors, and leaves the cores to onnxruntime.
-    feed = Feed(load_pipeline(config.pipeline).examples(config, dataset), Device("cpu", 1))
+    feed = Feed(load_pipeline(config.pipeline).task_dataset(config, dataset), Device("cpu", 1))
     size = max(1, min(LARGEST_BATCH, config.spec.data.batch_size >> request.memory_kills))
     return Predictor(feed, model, model.file.fixed_batch or size)

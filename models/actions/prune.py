@@ -44,7 +44,8 @@ def prune(request: JobRequest, reporter: Reporter) -> Metrics:
     on_cpu = TrainContext(replace(request, devices=("cpu",)), reporter, ProcessGroup(), dataset, config, network)
     chosen = [samples[index] for index in np.random.default_rng(0).permutation(len(samples))]
     items = [
-        (sample, on_cpu.examples.favoured(sample)[0]) for sample in chosen[: _STATISTICS_BATCHES * on_cpu.batch_size]
+        (sample, on_cpu.task_dataset.favoured(sample)[0])
+        for sample in chosen[: _STATISTICS_BATCHES * on_cpu.batch_size]
     ]
     inputs, targets = on_cpu.feed(cached=False).load(items[:2], with_targets=True)
     before, meter = _size(network, inputs), Meter(reporter, "pruning", (0.0, 0.5))

@@ -61,13 +61,13 @@ def first_config(
     size, wanted = (getattr(each.spec.data, "image_size", None) for each in (config, asked))
     if wanted and size != wanted:
         reporter.event("size_adjusted", f"data.image_size is {size}, the nearest to {wanted} that the network takes.")
-    examples = pipeline.examples(config, dataset)
-    for code, message in examples.cautions().items():
+    task_dataset = pipeline.task_dataset(config, dataset)
+    for code, message in task_dataset.cautions().items():
         reporter.event(code, message, "warning")
-    config = keeping_labels(examples, asked_for, reporter)
+    config = keeping_labels(task_dataset, asked_for, reporter)
     if choice.to_fit:
         config = fitted(config, dataset, device, asked_for, info.presets["fast"]["train"]["min_steps"])
-    return replace(config, spec=with_enough_epochs(config.spec, len(visited(examples, samples))))
+    return replace(config, spec=with_enough_epochs(config.spec, len(visited(task_dataset, samples))))
 
 
 def _pixel_range(dataset: Dataset, earlier: ModelConfig | None, reporter: Reporter) -> Range | None:

@@ -71,7 +71,7 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
         return {}
 
     clock.switch("saving")
-    config = replace(config, thresholds=scored.scores.thresholds, details=config.details | context.examples.kept())
+    config = replace(config, thresholds=scored.scores.thresholds, details=config.details | context.task_dataset.kept())
     validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
     save_model(request.output / MODEL_FILE, Model(config, network, validation))
     write_lineage(request.output, request.parent, objective.samples())

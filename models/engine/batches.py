@@ -60,14 +60,14 @@ class Feed:
 
     def __init__(
         self,
-        examples: TaskDataset,
+        task_dataset: TaskDataset,
         device: Device,
         workers: int = 0,
         features: Features | None = None,
         threads: int = 0,
     ) -> None:
         """`threads` may decode a large batch together; 0 takes the device's."""
-        self.examples = examples
+        self.task_dataset = task_dataset
         self.device = device
         self.features = features
         self._workers = workers
@@ -91,7 +91,7 @@ class Feed:
         self, panes: Callable[[], Iterable[Pane]], with_targets: bool, cache: Path, room: Room, meter: Meter
     ) -> None:
         """Keep the pictures of these panes on the disk and the device, where they fit. No others may be asked for."""
-        parts = [self.examples.source] * (not self.features) + [self.examples.label] * with_targets
+        parts = [self.task_dataset.source] * (not self.features) + [self.task_dataset.label] * with_targets
 
         def wanted() -> Iterator[list[Picture]]:
             for pane in panes() if parts else ():
@@ -136,7 +136,7 @@ class Feed:
         self._loader = self._table = self._atlas = None
 
     def _prepared(self, items: list[Item], with_targets: bool, threads: int) -> _Prepared:
-        examples, given = self.examples, {}
+        task_dataset, given = self.task_dataset, {}
         warped = not self.features and isinstance(items[0][1], Augmented)
         if self._table:
             given = {"rows": np.array([self._table.rows[_key(item)] for item in items])}
@@ -149,12 +149,12 @@ class Feed:
             return _Prepared(_tensors(given), {}, {}, {}, None)
         views = [as_augmented(item) for item in items]
         if not self._atlas:
-            examples.dataset.prefetch(self._files_to_collate(views, warped, with_targets))
-        size = views[0].panes[0].view.size or getattr(examples.config.spec.data, "image_size", (1, 1))
+            task_dataset.dataset.prefetch(self._files_to_collate(views, warped, with_targets))
+        size = views[0].panes[0].view.size or getattr(task_dataset.config.spec.data, "image_size", (1, 1))
         sources, labels, geometry, layout = collate(
             views,
-            examples.source if warped else None,
-            examples.label if with_targets else None,
+            task_dataset.source if warped else None,
+            task_dataset.label if with_targets else None,
             size,
             self._atlas.starts if self._atlas else self._pictures,
         )
@@ -162,7 +162,7 @@ class Feed:
 
     def _files_to_collate(self, views: list[Augmented], warped: bool, with_targets: bool) -> Iterator[File]:
         """The files that a batch will read, because what is made from them is not among the cached pictures."""
-        parts = [self.examples.source] * warped + [self.examples.label] * with_targets
+        parts = [self.task_dataset.source] * warped + [self.task_dataset.label] * with_targets
         for pane in (pane for view in views for pane in view.panes):
             if (warped and not self._pictures.kept) or not all(map(self._pictures.has, _pictures_of(pane, parts))):
                 files = self._files_of(pane.sample, pane.view)
@@ -170,12 +170,12 @@ class Feed:
 
     def _files_of(self, sample: Sample, view: Any) -> list[File]:
         """Of a sequence, whose roles are such as "rgb/0", a view reads only some."""
-        key = self.examples.input_key(sample, view) if len(sample.files) > 1 else ""
+        key = self.task_dataset.input_key(sample, view) if len(sample.files) > 1 else ""
         return [file for role, file in sample.files.items() if "/" not in role or file.sha256 in key]
 
     def _finished(self, prepared: _Prepared, items: Callable[[], list[Item]]) -> Batch:
-        device, examples = self.device, self.examples
-        kept = {name: prepared.labels.pop(name) for name in examples.on_host if name in prepared.labels}
+        device, task_dataset = self.device, self.task_dataset
+        kept = {name: prepared.labels.pop(name) for name in task_dataset.on_host if name in prepared.labels}
         given, sources, labels, geometry = device.upload(prepared[:4])
         if self._table:
             given = self._table.take(given["rows"])
@@ -184,19 +184,19 @@ class Feed:
         if prepared.layout is None:
             return device.inputs(given), {}
         atlas = self._atlas.pixels if self._atlas else geometry.get("atlas", _NO_PIXELS)
-        batch = Warp(sources, labels | kept, geometry, atlas, prepared.layout, examples.recipe)
-        return device.inputs(given or examples.augmented(batch)), examples.targets(batch) if labels else {}
+        batch = Warp(sources, labels | kept, geometry, atlas, prepared.layout, task_dataset.recipe)
+        return device.inputs(given or task_dataset.augmented(batch)), task_dataset.targets(batch) if labels else {}
 
     def _rows(self, items: list[Item], threads: int) -> Arrays:
         if self.features:
             return _stacked(self.features.read(items))
-        self.examples.dataset.prefetch(file for item in items for file in self._files_of(*item))
+        self.task_dataset.dataset.prefetch(file for item in items for file in self._files_of(*item))
         if threads == 1 or sum(sample.main.width * sample.main.height for sample, _ in items) < _PIXELS_WORTH_THREADS:
-            return _stacked([self.examples.inputs(*item) for item in items])
+            return _stacked([self.task_dataset.inputs(*item) for item in items])
         # Decoders release the GIL. A sample's views stay together, since they share its picture.
         runs = [list(run) for _, run in groupby(items, lambda item: item[0].key)]
         with ThreadPoolExecutor(threads) as pool:
-            found = pool.map(lambda run: [self.examples.inputs(*item) for item in run], runs)
+            found = pool.map(lambda run: [self.task_dataset.inputs(*item) for item in run], runs)
             return _stacked(list(chain.from_iterable(found)))
 
 

@@ -41,7 +41,7 @@ class TrainContext:
         self.config = config
         self.network = network
         self.pipeline = load_pipeline(config.pipeline)
-        self.examples = self.pipeline.examples(config, dataset)
+        self.task_dataset = self.pipeline.task_dataset(config, dataset)
         self.device = Device(
             request.devices[group.local_rank], request.threads // group.local_size, precision, request.memory_kills > 0
         )
@@ -57,7 +57,7 @@ class TrainContext:
 
     def feed(self, cached: bool) -> Feed:
         workers = self.device.loader_workers(self.config.spec.data.workers)
-        return Feed(self.examples, self.device, workers, self.cache if cached else None)
+        return Feed(self.task_dataset, self.device, workers, self.cache if cached else None)
 
     def cache_features(self, items: list[Item], span: tuple[float, float] | None) -> None:
         """Without a `span` of the job's progress, it goes unannounced."""
@@ -71,7 +71,7 @@ class TrainContext:
             self.reporter.event("cache_too_small", f"{fault} A larger TUNEYARD_CACHE_BYTES is faster.", "warning")
 
     def items(self, samples: list[Sample]) -> list[Item]:
-        return [(sample, view) for sample in samples for view in self.examples.views(sample)]
+        return [(sample, view) for sample in samples for view in self.task_dataset.views(sample)]
 
     def predictor(self, feed: Feed) -> Predictor:
         size = self.batch_size * (_PREDICTED_FOR_EACH_TRAINED if self.device.is_cuda else 1)
@@ -79,7 +79,7 @@ class TrainContext:
 
     def feed_for_repeated_scoring(self, samples: list[Sample], cached: bool) -> Feed:
         feed, mine = self.feed(cached), samples[self.group.rank :: self.group.size]
-        feed.hold(self.items(mine + self.examples.references()), Meter(self.reporter, "loading", None))
+        feed.hold(self.items(mine + self.task_dataset.references()), Meter(self.reporter, "loading", None))
         return feed
 
     def score(self, samples: list[Sample], feed: Feed, span: tuple[float, float] | None) -> Scored:

@@ -49,7 +49,7 @@ class FeatureCache:
     """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision."""
 
     def __init__(self, folder: Path, network: Network, feed: Feed, device: Device, halvings: int) -> None:
-        wanted = feed.examples.config.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
+        wanted = feed.task_dataset.config.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
         self._network = network
         self._feed = feed
         self._device = device
@@ -118,12 +118,12 @@ class FeatureCache:
 
         with self._int8.applied() if self._int8 and self._uses_int8(groups[0][0]) else nullcontext():
             if self._device.is_cuda:
-                with closing(self._feed if with_loaders else Feed(self._feed.examples, self._device)) as feed:
+                with closing(self._feed if with_loaders else Feed(self._feed.task_dataset, self._device)) as feed:
                     yield from map(self._store, groups, feed.batches(map(padded, groups)))
                 return
             # Each core takes a batch of its own, from decoding to the file. That is faster than sharing each operator
             # between the cores, and an entry's bits don't depend on their number.
-            feed = Feed(self._feed.examples, self._device, threads=1)
+            feed = Feed(self._feed.task_dataset, self._device, threads=1)
             pool = ThreadPoolExecutor(max(1, self._device.threads >> self._halvings))
             torch.set_num_threads(1)
             try:
@@ -135,9 +135,9 @@ class FeatureCache:
 
     def _int8_if_accurate(self) -> Int8Layers | None:
         """None if the backbone has no large linear layer, this CPU lacks the kernel, or int8 distorts a sample."""
-        examples = self._feed.examples
-        sample = examples.dataset.split("train")[0]
-        inputs = self._feed.load([(sample, examples.views(sample)[0])])[0]
+        task_dataset = self._feed.task_dataset
+        sample = task_dataset.dataset.split("train")[0]
+        inputs = self._feed.load([(sample, task_dataset.views(sample)[0])])[0]
         self._network.backbone.eval()
         try:
             layers = Int8Layers(self._network.backbone)
@@ -161,9 +161,9 @@ class FeatureCache:
 
     @cached_property
     def _batch_size(self) -> int:
-        examples = self._feed.examples
-        sample = examples.dataset.split("train")[0]
-        values = sum(array.size for array in examples.inputs(sample, examples.views(sample)[0]).values())
+        task_dataset = self._feed.task_dataset
+        sample = task_dataset.dataset.split("train")[0]
+        values = sum(array.size for array in task_dataset.inputs(sample, task_dataset.views(sample)[0]).values())
         size = min(8, max(1, _VALUES_IN_A_BATCH // values)) * (16 if self._device.is_cuda else 1)
         return max(1, size >> self._halvings)
 
@@ -177,7 +177,7 @@ class FeatureCache:
         return [{name: batch[row].numpy() for name, batch in features.items()} for row in range(len(items))]
 
     def _key(self, item: Item) -> str:
-        (sample, view), key = item, self._feed.examples.input_key
+        (sample, view), key = item, self._feed.task_dataset.input_key
         text = key(sample, view.panes[0].view) + view.key if isinstance(view, Augmented) else key(sample, view)
         return text + (" int8" if self._uses_int8(item) else "")
 

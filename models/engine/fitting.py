@@ -33,8 +33,8 @@ _VALIDATIONS = 6
 def fitted(config: ModelConfig, dataset: Dataset, device: Device, asked: Json, head_steps: int) -> ModelConfig:
     """The config's batch is the largest worth having, and a head needs `head_steps`. What was `asked` for stays."""
     spec, samples = config.spec, dataset.split("train")
-    examples = load_pipeline(config.pipeline).examples(config, dataset)
-    count = len(visited(examples, samples))
+    task_dataset = load_pipeline(config.pipeline).task_dataset(config, dataset)
+    count = len(visited(task_dataset, samples))
     values = spec.model_dump(mode="json")
 
     def settle(key: str, value: object) -> None:
@@ -44,7 +44,7 @@ def fitted(config: ModelConfig, dataset: Dataset, device: Device, asked: Json, h
             spec = type(spec).model_validate(values)
 
     if value_at(asked, "data.batch_size") is None:
-        usual, fits = spec.data.batch_size, _largest_batch(config, Feed(examples, device), device)
+        usual, fits = spec.data.batch_size, _largest_batch(config, Feed(task_dataset, device), device)
         settle("data.batch_size", batch_size(usual, fits, 2 * spec.data.batch_multiple))
         # Gradients are accumulated over the smaller batches, so that the learning rate still suits the step.
         settle("train.accumulate", spec.train.accumulate * usual // spec.data.batch_size)
@@ -76,7 +76,7 @@ def _largest_batch(config: ModelConfig, feed: Feed, device: Device) -> int:
     memory, network = device.memory(), build_network(config, None)
     assert memory
     device.adopt(network)
-    plan = Plan(config.spec, feed.examples, feed.examples.dataset.split("train"))
+    plan = Plan(config.spec, feed.task_dataset, feed.task_dataset.dataset.split("train"))
     phase = plan.phases[-1]
     turns = next(plan.turns(phase, phase.first_step, 0))[:2]
     inputs, targets = feed.load(plan.items(phase, turns), with_targets=True)

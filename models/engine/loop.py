@@ -63,7 +63,7 @@ class Trainer:
         self._spec = spec = context.config.spec
         self._checkpoints = checkpoints
         self._resumed = resumed
-        self._plan = Plan(spec, context.examples, objective.samples())
+        self._plan = Plan(spec, context.task_dataset, objective.samples())
         self._val = context.dataset.split("val")
         self._losses = LossMonitor(
             context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0
@@ -111,7 +111,7 @@ class Trainer:
         share = 0.5 if self._spec.model.frozen else 0.05 if first.cached else 0.0
         if first.cached and self.position.step <= first.end:
             items = self._plan.cached_items()
-            context.cache_features(items + context.items(self._val + context.examples.references()), (0.0, share))
+            context.cache_features(items + context.items(self._val + context.task_dataset.references()), (0.0, share))
             self._objective.prepare(items)
             if self._fresh:
                 feed = context.feed(cached=True)

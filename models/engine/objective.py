@@ -73,7 +73,7 @@ class Distillation(Objective):
         scored = [sample for split in SCORED for sample in context.dataset.split(split)]
         self._unlabelled = without_copies(context.dataset.split("unlabelled"), scored) if settings.unlabelled else []
         teacher.network.eval().requires_grad_(False)
-        teacher.examples.recipe = context.examples.recipe
+        teacher.task_dataset.recipe = context.task_dataset.recipe
         teacher.room = context.room
 
     def samples(self) -> list[Sample]:

@@ -56,9 +56,9 @@ def steps_per_epoch(spec: Spec, samples: int, batch_size: int | None = None) -> 
     return math.ceil(samples / ((batch_size or spec.data.batch_size) * spec.train.accumulate * spec.train.world_size))
 
 
-def visited(examples: TaskDataset, samples: list[Sample]) -> list[Sample]:
+def visited(task_dataset: TaskDataset, samples: list[Sample]) -> list[Sample]:
     """Each sample as often as an epoch has it."""
-    return [sample for sample in samples for _ in range(examples.visits(sample))]
+    return [sample for sample in samples for _ in range(task_dataset.visits(sample))]
 
 
 def with_enough_epochs(spec: Spec, samples: int) -> Spec:
@@ -71,11 +71,11 @@ def with_enough_epochs(spec: Spec, samples: int) -> Spec:
 
 
 class Plan:
-    def __init__(self, spec: Spec, examples: TaskDataset, samples: list[Sample]) -> None:
+    def __init__(self, spec: Spec, task_dataset: TaskDataset, samples: list[Sample]) -> None:
         self._spec = spec
-        self._examples = examples
+        self._task_dataset = task_dataset
         self._distinct = samples
-        self._samples = visited(examples, samples)
+        self._samples = visited(task_dataset, samples)
         self._labelled = [sample for sample in self._samples if sample.label is not None]
         self._remembered = lru_cache(_SAMPLES_REMEMBERED)(lambda index: self.cached_views(self._samples[index]))
         self.phases: list[Phase] = []
@@ -92,10 +92,11 @@ class Plan:
 
     def cached_views(self, sample: Sample) -> list[Any]:
         """The views that a frozen backbone sees. They follow from the file's hash, so that other jobs share them."""
-        examples, views = self._examples, self._examples.favoured(sample)
+        task_dataset, views = self._task_dataset, self._task_dataset.favoured(sample)
         for number in range(1, self._spec.data.cached_views):
             rng = np.random.default_rng([int(sample.main.sha256[:16], 16), number])
-            views = [*views, draw([(sample, examples.pick(sample, rng))], replace(examples.recipe, mixup=0), rng)]
+            drawn = draw([(sample, task_dataset.pick(sample, rng))], replace(task_dataset.recipe, mixup=0), rng)
+            views = [*views, drawn]
         return views
 
     def cached_items(self) -> list[Item]:
@@ -103,9 +104,9 @@ class Plan:
 
     def coverage(self) -> Iterator[Pane]:
         """Panes that between them need every picture that a step on whole inputs may need."""
-        detail = self._examples.recipe.detail
+        detail = self._task_dataset.recipe.detail
         for sample in self._distinct:
-            for view in self._examples.coverage(sample):
+            for view in self._task_dataset.coverage(sample):
                 yield replace(Pane.plain(sample, view), detail=detail)
 
     def turns(self, phase: Phase, start: int, rank: int) -> Iterator[list[Turn]]:
@@ -114,7 +115,7 @@ class Plan:
         epochs_done, steps_done = divmod(start - phase.first_step, phase.epoch_steps)
         for epoch in range(phase.first_epoch + epochs_done, phase.first_epoch + phase.epochs):
             rng = np.random.default_rng([self._spec.seed, epoch])
-            order = self._examples.epoch_order(self._samples, phase.batch_size, rng)
+            order = self._task_dataset.epoch_order(self._samples, phase.batch_size, rng)
             # All steps and ranks get equally many, so that kernels are chosen and compiled for one shape, and at least
             # the two that batch norm needs. A few samples may therefore come twice.
             share = max(math.ceil(len(order) / (phase.epoch_steps * ranks)), min(2, phase.batch_size))
@@ -128,17 +129,17 @@ class Plan:
         return [self._item(phase, turn) for turn in turns]
 
     def _item(self, phase: Phase, turn: Turn) -> Item:
-        examples, sample = self._examples, self._samples[turn.sample]
+        task_dataset, sample = self._task_dataset, self._samples[turn.sample]
         seed = [self._spec.seed, turn.epoch, turn.place + 1]
         if phase.cached:
             views = self._remembered(turn.sample)
             return sample, views[np.random.default_rng(seed).integers(len(views)) if len(views) > 1 else 0]
         rng, samples = np.random.default_rng(seed), [sample]
         early = turn.epoch - phase.first_epoch + 0.5 < _MOSAIC_UNTIL * phase.epochs
-        if examples.recipe.mosaic and early and rng.random() < examples.recipe.mosaic:
+        if task_dataset.recipe.mosaic and early and rng.random() < task_dataset.recipe.mosaic:
             samples += [self._labelled[index] for index in rng.integers(len(self._labelled), size=3)]
             samples = [samples[index] for index in rng.permutation(4)]
-        return sample, draw([(each, examples.pick(each, rng)) for each in samples], examples.recipe, rng)
+        return sample, draw([(each, task_dataset.pick(each, rng)) for each in samples], task_dataset.recipe, rng)
 
     def _add_phase(self, cached: bool, lr: float, batch_size: int, epochs: int) -> None:
         done = sum(phase.steps for phase in self.phases), sum(phase.epochs for phase in self.phases)

@@ -43,17 +43,17 @@ class Predictor:
 
     def refer(self, meter: Meter | None = None) -> None:
         """Predict the references anew, if the task has any, since the weights may have changed."""
-        if references := self.feed.examples.references():
-            self.feed.examples.refer(self._rows(references, meter))
+        if references := self.feed.task_dataset.references():
+            self.feed.task_dataset.refer(self._rows(references, meter))
 
     def _merged(self, samples: list[Sample]) -> Iterator[tuple[Sample, Arrays]]:
-        examples, rows = self.feed.examples, self._rows(samples, None)
+        task_dataset, rows = self.feed.task_dataset, self._rows(samples, None)
         for sample in samples:
-            views = examples.views(sample)
-            yield sample, examples.merge(sample, views, [next(rows) for _ in views])
+            views = task_dataset.views(sample)
+            yield sample, task_dataset.merge(sample, views, [next(rows) for _ in views])
 
     def _rows(self, samples: list[Sample], meter: Meter | None) -> Iterator[Arrays]:
-        items = ((sample, view) for sample in samples for view in self.feed.examples.views(sample))
+        items = ((sample, view) for sample in samples for view in self.feed.task_dataset.views(sample))
         for tensors in self.feed.batches(grouped(items, self.batch_size)):
             if meter:
                 meter.tick(0, 1)

@@ -45,7 +45,7 @@ def write_bundle(
     model: Path,
     labels: list[str],
     signature: Signature,
-    examples: TaskDataset,
+    task_dataset: TaskDataset,
     samples: list[tuple[Sample, Arrays, Arrays]],
     extras: Mapping[str, tuple[str | bytes, str]],
 ) -> None:
@@ -58,10 +58,10 @@ def write_bundle(
         bundle.writestr("labels.txt", "".join(" ".join(name.splitlines()) + "\n" for name in labels))
         bundle.writestr("predict.py", predict_script(signature))
         for number, (sample, inputs, outputs) in enumerate(samples):
-            files, arguments = examples.demonstrate(sample, f"samples/{number}")
+            files, arguments = task_dataset.demonstrate(sample, f"samples/{number}")
             bundle.writestr(f"samples/{number}/arguments.txt", " ".join(arguments) + "\n")
             for name, file in files.items():
-                source = examples.dataset.path(file).open("rb")
+                source = task_dataset.dataset.path(file).open("rb")
                 with source, bundle.open(name, "w", force_zip64=True) as target:
                     shutil.copyfileobj(source, target)
             for kind, arrays in (("input", inputs), ("output", outputs)):

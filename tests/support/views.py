@@ -7,9 +7,9 @@ from models.engine.batches import Feed
 from models.engine.device import Device
 
 
-def random_view(examples, sample, seed):
+def random_view(task_dataset, sample, seed):
     rng = np.random.default_rng(seed)
-    return draw([(sample, examples.pick(sample, rng))], examples.recipe, rng)
+    return draw([(sample, task_dataset.pick(sample, rng))], task_dataset.recipe, rng)
 
 
 def mirrored(sample, window):
@@ -17,13 +17,15 @@ def mirrored(sample, window):
     return Augmented((Pane(sample, View(window), (left - right, 0, right, 0, bottom - top, top)),))
 
 
-def batch_of(examples, items):
-    return Feed(examples, Device("cpu", 1)).load(items, with_targets=True)
+def batch_of(task_dataset, items):
+    return Feed(task_dataset, Device("cpu", 1)).load(items, with_targets=True)
 
 
-def trained_on(examples, sample, view):
+def trained_on(task_dataset, sample, view):
     """The inputs and the targets, without the batch axis and without the tables' padding."""
-    inputs, targets = ({name: rows[0] for name, rows in part.items()} for part in batch_of(examples, [(sample, view)]))
+    inputs, targets = (
+        {name: rows[0] for name, rows in part.items()} for part in batch_of(task_dataset, [(sample, view)])
+    )
     for name, mask in {"boxes": "valid", "labels": "valid", "ignore": "ignored"}.items():
         if name in targets:
             targets[name] = targets[name][targets[mask]]

@@ -40,9 +40,9 @@ _NEAR = 0.6
 _FALSE_ALARMS = 0.01
 
 
-def confused_classes(examples: TaskDataset, settings: dict[str, float]) -> dict[str, list[tuple[str, str]]]:
+def confused_classes(task_dataset: TaskDataset, settings: dict[str, float]) -> dict[str, list[tuple[str, str]]]:
     """For each of these values of `flip`, `colour` and `grey` that confuses any classes, the pairs of them."""
-    drawn = list(_sample(examples)) if settings else []
+    drawn = list(_sample(task_dataset)) if settings else []
     counts = Counter(patch.name for patch, _ in drawn)
     names = sorted(name for name, count in counts.items() if count >= _FEWEST_OF_A_CLASS)
     if len(names) < 2:
@@ -65,11 +65,11 @@ def confused_classes(examples: TaskDataset, settings: dict[str, float]) -> dict[
     return found
 
 
-def _sample(examples: TaskDataset) -> Iterator[tuple[Patch, int]]:
+def _sample(task_dataset: TaskDataset) -> Iterator[tuple[Patch, int]]:
     """Thumbnails of training patches, evenly of the largest classes, each with its fold. A sample lies in one fold."""
-    samples, holders = examples.dataset.split("train"), defaultdict(list)
+    samples, holders = task_dataset.dataset.split("train"), defaultdict(list)
     for index in np.random.default_rng(0).permutation(len(samples)):
-        for name in set(examples.classes_in(samples[index])):
+        for name in set(task_dataset.classes_in(samples[index])):
             holders[name].append(index)
     names = sorted(holders, key=lambda name: (-len(holders[name]), name))[: _MOST_PATCHES // _ENOUGH_OF_A_CLASS]
     if len(names) < 2:
@@ -85,7 +85,7 @@ def _sample(examples: TaskDataset) -> Iterator[tuple[Patch, int]]:
             main = samples[index].main
             pixels += main.width * main.height * (_IMAGES_IN_A_VIDEO if main.frames else 1)
             taken: Counter[str] = Counter()
-            for patch in examples.patches(samples[index]):
+            for patch in task_dataset.patches(samples[index]):
                 if room[patch.name] and taken[patch.name] < _MOST_OF_A_CLASS_IN_A_SAMPLE:
                     room[patch.name] -= 1
                     taken[patch.name] += 1

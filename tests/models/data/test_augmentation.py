@@ -28,11 +28,13 @@ from tests.support.views import batch_of, mirrored, random_view, trained_on
 PAINTS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255), "yellow": (255, 255, 0)}
 
 
-def examples_of(pipeline, images, **data):
+def task_dataset_of(pipeline, images, **data):
     entry = PIPELINES[pipeline]
     spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": "tiny", "data": data}).spec)
     dataset = SimpleNamespace(picture=lambda sample: images[sample.key], scaled_to=lambda _: dataset, prefetch=iter)
-    return load_pipeline(PIPELINES[pipeline]).examples(ModelConfig(PIPELINES[pipeline], spec, list(PAINTS)), dataset)
+    return load_pipeline(PIPELINES[pipeline]).task_dataset(
+        ModelConfig(PIPELINES[pipeline], spec, list(PAINTS)), dataset
+    )
 
 
 def sample_of(key, image, label):
@@ -46,23 +48,26 @@ def noise(size):
 @pytest.mark.parametrize(("size", "rounding"), [((97, 61), 0), ((32, 24), 0), ((13, 9), 1)])
 def test_without_augmentation_training_sees_what_predictions_do(size, rounding):
     image = noise(size)
-    examples, sample = examples_of("classification", {"a": image}, image_size=[24, 32]), sample_of("a", image, None)
+    task_dataset, sample = (
+        task_dataset_of("classification", {"a": image}, image_size=[24, 32]),
+        sample_of("a", image, None),
+    )
     wanted = stretch(image, 24, 32).astype(float)
     plain = Augmented((Pane.plain(sample, View((0, 0, *size))),))
-    np.testing.assert_allclose(trained_on(examples, sample, plain)[0]["images"], wanted, atol=rounding + 1e-3)
-    turned = trained_on(examples, sample, mirrored(sample, (0, 0, *size)))[0]["images"]
+    np.testing.assert_allclose(trained_on(task_dataset, sample, plain)[0]["images"], wanted, atol=rounding + 1e-3)
+    turned = trained_on(task_dataset, sample, mirrored(sample, (0, 0, *size)))[0]["images"]
     np.testing.assert_allclose(turned, wanted[..., ::-1], atol=rounding + 1e-3)
 
 
 def test_any_affine_map_gives_pillows_pixels():
     image = noise((40, 40))
-    examples, sample = examples_of("classification", {"a": image}, image_size=40), sample_of("a", image, None)
+    task_dataset, sample = task_dataset_of("classification", {"a": image}, image_size=40), sample_of("a", image, None)
     recipe = Recipe(flip=0.5, min_area=0.3, stretch=1.5, margin=0.2, rotate=180, warp=0.2, shift=0.1, scale=0.3)
     for seed in range(10):
         view = draw([(sample, View((0, 0, 40, 40)))], recipe, np.random.default_rng(seed))
         in_pixels = np.divide(view.panes[0].matrix, [40, 40, 1] * 2).tolist()
         wanted = image.transform((40, 40), Image.Transform.AFFINE, in_pixels, Image.Resampling.BILINEAR)
-        got = trained_on(examples, sample, view)[0]["images"].permute(1, 2, 0)
+        got = trained_on(task_dataset, sample, view)[0]["images"].permute(1, 2, 0)
         np.testing.assert_allclose(got, np.asarray(wanted), atol=1.01)
 
 
@@ -117,10 +122,14 @@ MOSAICS = {"image_size": [96, 128], "augment": {"mosaic": 1, "scale": 0.4, "min_
 
 def test_a_mosaics_boxes_lie_on_the_objects_of_all_four_images():
     images, samples = painted_objects()
-    examples, kept = examples_of("fcos", images, **MOSAICS), []
+    task_dataset, kept = task_dataset_of("fcos", images, **MOSAICS), []
     for seed in range(25):
-        view = draw([(each, *examples.views(each)) for each in samples], examples.recipe, np.random.default_rng(seed))
-        inputs, targets = batch_of(examples, [(samples[0], view), (samples[0], random_view(examples, samples[0], 0))])
+        view = draw(
+            [(each, *task_dataset.views(each)) for each in samples], task_dataset.recipe, np.random.default_rng(seed)
+        )
+        inputs, targets = batch_of(
+            task_dataset, [(samples[0], view), (samples[0], random_view(task_dataset, samples[0], 0))]
+        )
         boxes, bright = targets["boxes"][0].numpy() * [128, 96, 128, 96], inputs["images"][0].numpy() > 127
         seen = (targets["valid"] | targets["ignored"])[0].numpy()
         found = dict(zip(targets["labels"][0][seen].tolist(), boxes[seen], strict=True))
@@ -138,11 +147,11 @@ def test_a_mosaics_boxes_lie_on_the_objects_of_all_four_images():
 
 def test_pictures_on_the_device_and_streamed_ones_give_the_same_bits(tmp_path):
     images, samples = painted_objects()
-    examples = examples_of("fcos", {name: noise(image.size) for name, image in images.items()}, **MOSAICS)
-    examples.recipe = replace(examples.recipe, rotate=30, mosaic=0.5)
-    plan, feeds = Plan(examples.config.spec, examples, samples * 8), []
+    task_dataset = task_dataset_of("fcos", {name: noise(image.size) for name, image in images.items()}, **MOSAICS)
+    task_dataset.recipe = replace(task_dataset.recipe, rotate=30, mosaic=0.5)
+    plan, feeds = Plan(task_dataset.config.spec, task_dataset, samples * 8), []
     for frugal in (False, True):
-        feeds.append(Feed(examples, Device("cpu", 1, low_memory=frugal)))
+        feeds.append(Feed(task_dataset, Device("cpu", 1, low_memory=frugal)))
         feeds[-1].hold_pictures(plan.coverage, True, tmp_path, Room(2**30), Meter(Recorder(), "loading", None))
     assert [feed.resident for feed in feeds] == [True, False]
     (phase,) = plan.phases
@@ -152,9 +161,9 @@ def test_pictures_on_the_device_and_streamed_ones_give_the_same_bits(tmp_path):
 
 def test_mosaics_stop_for_the_last_epochs():
     images, samples = painted_objects()
-    examples = examples_of("fcos", images, **MOSAICS)
-    spec = examples.config.spec
-    plan = Plan(spec.model_copy(update={"train": spec.train.model_copy(update={"epochs": 20})}), examples, samples)
+    task_dataset = task_dataset_of("fcos", images, **MOSAICS)
+    spec = task_dataset.config.spec
+    plan = Plan(spec.model_copy(update={"train": spec.train.model_copy(update={"epochs": 20})}), task_dataset, samples)
     (phase,) = plan.phases
     panes = [{len(view.panes) for _, view in plan.items(phase, turns)} for turns in plan.turns(phase, 0, 0)]
     assert panes == [{4}] * 17 + [{1}] * 3
@@ -162,9 +171,11 @@ def test_mosaics_stop_for_the_last_epochs():
 
 def test_mixup_blends_images_and_labels_by_the_same_shares():
     images = {name: Image.new("RGB", (20, 20), PAINTS[name]) for name in ("red", "green", "blue")}
-    examples = examples_of("classification", images, augment={"mixup": 1})
+    task_dataset = task_dataset_of("classification", images, augment={"mixup": 1})
     samples = [sample_of(name, image, {"class": name}) for name, image in images.items()]
-    inputs, targets = batch_of(examples, [(each, random_view(examples, each, at)) for at, each in enumerate(samples)])
+    inputs, targets = batch_of(
+        task_dataset, [(each, random_view(task_dataset, each, at)) for at, each in enumerate(samples)]
+    )
     shares = targets["classes"][:, :3]
     torch.testing.assert_close(inputs["images"].mean((2, 3)) / 255, shares)
     assert ((shares.diagonal() >= 0.5) & (shares.diagonal() < 1)).all()

@@ -132,13 +132,13 @@ def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     assert "objects_too_small" not in dict(tiled.heard.events)
     assert tiled.metrics["map50"] > 0.8
     dataset = Dataset(yard.dataset)
-    examples, sample = (
+    task_dataset, sample = (
         DetectionDataset(load_model(tiled.output / "model.safetensors", PIPELINES).config, dataset),
         dataset.split("train")[0],
     )
-    drawn = [random_view(examples, sample, seed) for seed in range(200)]
-    for views in (drawn, examples.favoured(sample)):
-        assert 0.65 < np.mean([len(trained_on(examples, sample, view)[1]["boxes"]) > 0 for view in views]) < 0.95
+    drawn = [random_view(task_dataset, sample, seed) for seed in range(200)]
+    for views in (drawn, task_dataset.favoured(sample)):
+        assert 0.65 < np.mean([len(trained_on(task_dataset, sample, view)[1]["boxes"]) > 0 for view in views]) < 0.95
 
     exported = yard.run("export", {"opencv_score": False}, parent=tiled)
     zipfile.ZipFile(exported.output / "bundle.zip").extractall(tmp_path / "bundle")

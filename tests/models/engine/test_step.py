@@ -92,12 +92,14 @@ def test_a_step_runs_on_a_device_that_has_no_values(case):
         pipeline.resolve(ModelConfig(PIPELINES[name], spec, dataset.manifest.classes), dataset),
         Device("meta", 1),
     )
-    network, examples = build_network(config, None), pipeline.examples(config, dataset)
+    network, task_dataset = build_network(config, None), pipeline.task_dataset(config, dataset)
     device.adopt(network)
-    plan = Plan(config.spec, examples, dataset.split("train"))
+    plan = Plan(config.spec, task_dataset, dataset.split("train"))
     (phase,) = plan.phases
-    inputs, targets = Feed(examples, device).load(plan.items(phase, next(plan.turns(phase, 0, 0))), with_targets=True)
-    assert [key for key, tensor in (inputs | targets).items() if not tensor.is_meta] == list(examples.on_host)
+    inputs, targets = Feed(task_dataset, device).load(
+        plan.items(phase, next(plan.turns(phase, 0, 0))), with_targets=True
+    )
+    assert [key for key, tensor in (inputs | targets).items() if not tensor.is_meta] == list(task_dataset.on_host)
     features = network.encode(inputs)
     # Matching needs the costs' values, and CTC has no kernel for this device.
     outputs = network.head(features) if name in (*MATCHING, "ocrnet") else network.losses(features, targets)
@@ -157,7 +159,7 @@ def test_every_step_has_one_batch_size_and_every_sample_its_turn(colours):
         "train": {"epochs": 2, "head_epochs": 1, "head_batch_size": 2},
     }
     config = ModelConfig(entry, entry.spec.model_validate(complete_spec(entry, "train", request).spec), [])
-    plan = Plan(config.spec, load_pipeline(entry).examples(config, dataset), dataset.split("train"))
+    plan = Plan(config.spec, load_pipeline(entry).task_dataset(config, dataset), dataset.split("train"))
     head, whole = ([*plan.turns(phase, phase.first_step, 0)] for phase in plan.phases)
     assert ([len(turns) for turns in head], [len(turns) for turns in whole]) == ([2] * 12, [5] * 10)
     assert {turn.sample for turns in whole[:5] for turn in turns} == set(range(24))

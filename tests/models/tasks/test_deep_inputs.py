@@ -27,11 +27,11 @@ class Fed(Exception):
     """Ends predict.py at its first use of the model."""
 
 
-def fed_by_script(config, signature, examples, sample):
-    files, arguments = examples.demonstrate(sample, "sample")
+def fed_by_script(config, signature, task_dataset, sample):
+    files, arguments = task_dataset.demonstrate(sample, "sample")
     for name, file in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(examples.dataset.path(file).read_bytes())
+        Path(name).write_bytes(task_dataset.dataset.path(file).read_bytes())
     script, parser = importlib.import_module(signature.postprocess), argparse.ArgumentParser()
     parser.add_argument("path", type=Path)
     getattr(script, "options", lambda parser: None)(parser)
@@ -48,17 +48,17 @@ def fed_by_script(config, signature, examples, sample):
 def seen(config, dataset, sample):
     """The pixels of predictions, training, reports and predict.py, and the names under which they are cached."""
     pipeline = load_pipeline(config.pipeline)
-    examples = pipeline.examples(config, dataset)
-    view = examples.views(sample)[0]
-    source = examples.source(Pane.plain(sample, view)).values()
+    task_dataset = pipeline.task_dataset(config, dataset)
+    view = task_dataset.views(sample)[0]
+    source = task_dataset.source(Pane.plain(sample, view)).values()
     pictures = [picture for part in source if isinstance(part, list) for picture in part]
     pixels = [
-        *examples.inputs(sample, view).values(),
+        *task_dataset.inputs(sample, view).values(),
         *(picture.decode() for picture in pictures),
         np.asarray(pipeline.visualizer(config, dataset).draw_with(sample, None)),
-        *fed_by_script(config, pipeline.signature(config), examples, sample),
+        *fed_by_script(config, pipeline.signature(config), task_dataset, sample),
     ]
-    return pixels, {examples.input_key(sample, view), *(picture.name for picture in pictures)}
+    return pixels, {task_dataset.input_key(sample, view), *(picture.name for picture in pictures)}
 
 
 @pytest.mark.parametrize("name", [name for name, info in PIPELINES.items() if info.task.name not in WITHOUT_IMAGES])

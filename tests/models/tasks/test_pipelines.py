@@ -59,12 +59,12 @@ def test_cached_pictures_and_features_are_named_after_what_they_come_from(made):
     """Otherwise a worker would not know which to remove with a deleted dataset."""
     dataset = Dataset(made.yard.dataset)
     config = load_model(made.trained.output / "model.safetensors", PIPELINES).config
-    examples, sample = load_pipeline(made.entry).examples(config, dataset), dataset.split("train")[0]
-    pane = Pane.plain(sample, examples.views(sample)[0])
-    parts = [*examples.source(pane).values(), *examples.label(pane).values()]
+    task_dataset, sample = load_pipeline(made.entry).task_dataset(config, dataset), dataset.split("train")[0]
+    pane = Pane.plain(sample, task_dataset.views(sample)[0])
+    parts = [*task_dataset.source(pane).values(), *task_dataset.label(pane).values()]
     pictures = [picture for part in parts if isinstance(part, list) for picture in part]
     own = {file.sha256 for file in sample.files.values()} | {dataset.sha256}
-    for key in (examples.input_key(sample, pane.view), *map(repr, pictures)):
+    for key in (task_dataset.input_key(sample, pane.view), *map(repr, pictures)):
         assert set() < set(hashes_in(key)) <= own
 
 

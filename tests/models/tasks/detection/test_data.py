@@ -35,9 +35,9 @@ def test_a_target_follows_a_crop_and_a_mirror():
         {"class": "cat", "box": [0, 0, 20, 20]},  # None is.
         {"class": "cat", "box": [100, 25, 150, 50], "crowd": True},
     ]
-    examples = DetectionDataset(config_of("fcos", ["cat", "dog"]), OneImage(Image.new("RGB", (200, 100))))
+    task_dataset = DetectionDataset(config_of("fcos", ["cat", "dog"]), OneImage(Image.new("RGB", (200, 100))))
     labelled = sample((200, 100), objects)
-    _, target = trained_on(examples, labelled, mirrored(labelled, (50, 0, 150, 50)))
+    _, target = trained_on(task_dataset, labelled, mirrored(labelled, (50, 0, 150, 50)))
     assert target["labels"].tolist() == [1, 0]
     np.testing.assert_allclose(target["boxes"], [[0.7, 0.2, 0.9, 0.6], [0, 0, 0.1, 1]], atol=1e-6)
     np.testing.assert_allclose(target["ignore"], [[0.9, 0, 1, 0.2], [0, 0.5, 0.5, 1]], atol=1e-6)
@@ -48,10 +48,10 @@ def test_boxes_stay_on_their_objects_in_every_augmented_view():
     ImageDraw.Draw(image).rectangle((130, 25, 169, 54), fill="white")
     augment = {"margin": 0.3, "min_area": 0.3, "stretch": 1.5, "scale": 0.1}
     config = config_of("fcos", ["cat"], data={"image_size": [96, 128], "augment": augment})
-    examples = DetectionDataset(config, OneImage(image))
+    task_dataset = DetectionDataset(config, OneImage(image))
     labelled = sample(image.size, [{"class": "cat", "box": [130, 25, 170, 55]}])
     for seed in range(30):
-        inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))
+        inputs, target = trained_on(task_dataset, labelled, random_view(task_dataset, labelled, seed))
         rows, columns = np.nonzero(inputs["images"][0].numpy() > 127)
         [box] = target["boxes"].numpy() * [128, 96, 128, 96]
         np.testing.assert_allclose(box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1)

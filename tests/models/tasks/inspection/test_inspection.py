@@ -61,11 +61,11 @@ def test_a_defect_that_shows_under_one_light_is_found(tiny, tmp_path):
     assert [json.loads(line)["result"] for line in lines] == ["fail", "pass", "pass"] * 8
 
     dataset = Dataset(yard.dataset)
-    samples, examples = (
+    samples, task_dataset = (
         dataset.split("train"),
         PairDataset(load_model(trained.output / "model.safetensors", PIPELINES).config, dataset),
     )
-    defects = [is_defect(samples[index]) for index in examples.epoch_order(samples, 4, np.random.default_rng(0))]
+    defects = [is_defect(samples[index]) for index in task_dataset.epoch_order(samples, 4, np.random.default_rng(0))]
     assert np.reshape(defects, (12, 4)).sum(1).tolist() == [2] * 12  # A third of the pairs fill half of every batch.
 
     other = Yard(tmp_path / "other", inspection_set(tmp_path / "one", LIGHTS[:1]), "inspection")

@@ -101,9 +101,9 @@ def test_pasted_and_moved_objects_keep_their_points_and_never_collide(yard, mode
     dataset = Dataset(yard.dataset)
     data = model.config.spec.data.model_copy(update={"max_points": 4000, "range": (-50, -50, -9, 50, 50, 9)})
     config = replace(model.config, spec=model.config.spec.model_copy(update={"data": data}))
-    examples, sample, counts = PointCloudDataset(config, dataset), dataset.split("train")[0], set()
+    task_dataset, sample, counts = PointCloudDataset(config, dataset), dataset.split("train")[0], set()
     for seed in range(20):
-        inputs, target = trained_on(examples, sample, random_view(examples, sample, seed))
+        inputs, target = trained_on(task_dataset, sample, random_view(task_dataset, sample, seed))
         points, boxes = inputs["points"].numpy(), target["boxes"].numpy()
         counts.add(len(boxes))
         assert all(len(inside(points, box)) >= 150 for box in boxes)
@@ -114,7 +114,7 @@ def test_pasted_and_moved_objects_keep_their_points_and_never_collide(yard, mode
 def test_a_scene_turns_and_mirrors_about_the_sensor_and_keeps_only_what_stays_in_range(yard, model):
     dataset = Dataset(yard.dataset)
     data = model.config.spec.data.model_copy(update={"range": (0, -50, -9, 50, 50, 9)})
-    examples = PointCloudDataset(
+    task_dataset = PointCloudDataset(
         replace(model.config, spec=model.config.spec.model_copy(update={"data": data})), dataset
     )
     name, sample = model.config.classes[0], dataset.split("train")[0]
@@ -122,7 +122,7 @@ def test_a_scene_turns_and_mirrors_about_the_sensor_and_keeps_only_what_stays_in
     sample = replace(sample, label={"objects": [{"class": name, "points": 9, "box": box} for box in rows]})
     # Swapping x and y is a mirror and a quarter turn. The matrix leads back to the sample, so this one doubles.
     swap = Augmented((Pane(sample, Scene(), (0, 0.5, 0, 0.5, 0, 0)),))
-    inputs, target = trained_on(examples, sample, swap)
+    inputs, target = trained_on(task_dataset, sample, swap)
     np.testing.assert_allclose(target["boxes"], [[8, 20, -2, 8, 4, 2, math.pi / 2 - 0.5]], atol=1e-5)
     cloud = 2 * read_cloud(dataset.path(sample.main))[:, [1, 0, 2]]
     wanted = cloud[(cloud[:, 0] >= 0) & (np.abs(cloud[:, :2]) < 50).all(1)]

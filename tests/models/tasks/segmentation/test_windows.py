@@ -35,12 +35,12 @@ def test_an_overlap_is_cut_in_its_middle():
 def test_a_target_follows_its_image_through_crops_and_mirrors(scenes, tile):
     data = {"image_size": 128, "tile": tile, "augment": {"min_area": 0.3, "stretch": 1.5, "margin": 0.2}}
     config, dataset = resolved(scenes, {"data": data})
-    examples, sample = SegmentationDataset(config, dataset), dataset.split("train")[0]
-    views = [random_view(examples, sample, seed) for seed in range(12)]
+    task_dataset, sample = SegmentationDataset(config, dataset), dataset.split("train")[0]
+    views = [random_view(task_dataset, sample, seed) for seed in range(12)]
     assert {view.panes[0].matrix[0] < 0 for view in views} == {True, False}
     paints = np.array([*PAINTS, (0, 0, 0)])  # The margin is black, and IGNORED indexes the last row.
     for view in views:
-        inputs, target = trained_on(examples, sample, view)
+        inputs, target = trained_on(task_dataset, sample, view)
         pixels, painted = inputs["images"].numpy().transpose(1, 2, 0), paints[target["mask"].numpy()]
         assert (np.abs(pixels - painted).max(2) < 60).mean() > 0.95
 

@@ -131,10 +131,10 @@ def test_augmented_targets_stay_on_their_text(tmp_path, resolved, crop_size):
     augment = {"flip": 0.5, "rotate": 40, "margin": 0.2, "min_area": 0.4, "stretch": 1.3}
     data = {"image_size": [128, 160], "crop_size": crop_size, "augment": augment}
     config, dataset = resolved(one_picture(tmp_path, BAR), model={"shrink_ratio": 0.9}, data=data)
-    examples, (sample,) = TextRegionDataset(config, dataset), dataset.split("train")
+    task_dataset, (sample,) = TextRegionDataset(config, dataset), dataset.split("train")
     marked = 0
     for seed in range(12):
-        inputs, target = trained_on(examples, sample, random_view(examples, sample, seed))
+        inputs, target = trained_on(task_dataset, sample, random_view(task_dataset, sample, seed))
         white = inputs["images"][0] > 127
         assert white.shape == ((64, 64) if crop_size else (128, 160))
         assert white[target["core"]].all()
@@ -145,8 +145,8 @@ def test_augmented_targets_stay_on_their_text(tmp_path, resolved, crop_size):
 
 def test_augmentation_can_be_switched_off(pages, resolved):
     config, dataset = resolved(pages, preset="accurate", data={"augment": None})
-    examples, sample = TextRegionDataset(config, dataset), dataset.split("train")[0]
-    assert random_view(examples, sample, 0).panes == (Pane.plain(sample, *examples.views(sample)),)
+    task_dataset, sample = TextRegionDataset(config, dataset), dataset.split("train")[0]
+    assert random_view(task_dataset, sample, 0).panes == (Pane.plain(sample, *task_dataset.views(sample)),)
 
 
 def test_the_size_and_the_kind_of_outline_follow_the_text(tmp_path, resolved):

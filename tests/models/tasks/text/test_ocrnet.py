@@ -124,9 +124,9 @@ def test_padding_keeps_a_narrow_images_shape_and_squeezes_a_wide_one():
 @pytest.mark.parametrize(("augment", "same"), [(None, True), ({}, False)])
 def test_augmentation_is_repeatable_and_can_be_switched_off(words, resolved, augment, same, fit):
     config, dataset = resolved(words, preset="fast", data={"augment": augment} | fit)
-    examples, sample = WordDataset(config, dataset), dataset.split("train")[0]
-    views = [random_view(examples, sample, 0) for _ in range(2)] + examples.views(sample)
-    first, again, plain = (trained_on(examples, sample, view)[0]["images"] for view in views)
+    task_dataset, sample = WordDataset(config, dataset), dataset.split("train")[0]
+    views = [random_view(task_dataset, sample, 0) for _ in range(2)] + task_dataset.views(sample)
+    first, again, plain = (trained_on(task_dataset, sample, view)[0]["images"] for view in views)
     assert torch.equal(first, again)
     # A small image is enlarged on the device, which doesn't round as Pillow does.
     assert ((first - plain).abs().max() <= 1) == same

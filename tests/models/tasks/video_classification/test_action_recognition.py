@@ -67,11 +67,13 @@ def test_a_long_video_gets_a_class_for_each_window(tmp_path):
 def test_a_mirror_turns_the_flow_around(yard):
     spec = {"preset": "tiny", "model": {"streams": "flow"}, "data": {"augment": {"flip": 1}}, "train": {"epochs": 1}}
     dataset = Dataset(yard.dataset)
-    examples = ClipDataset(load_model(yard.run("train", spec).output / "model.safetensors", PIPELINES).config, dataset)
+    task_dataset = ClipDataset(
+        load_model(yard.run("train", spec).output / "model.safetensors", PIPELINES).config, dataset
+    )
     sample = dataset.split("train")[0]
-    mirrored = random_view(examples, sample, 0)
+    mirrored = random_view(task_dataset, sample, 0)
     plain, turned = (
-        trained_on(examples, sample, view)[0]["flow"].round() for view in (*examples.views(sample), mirrored)
+        trained_on(task_dataset, sample, view)[0]["flow"].round() for view in (*task_dataset.views(sample), mirrored)
     )
     assert (plain[0].min(), turned[0].max()) == (68, 187)
     assert turned[1].unique().tolist() == [128]

@@ -20,18 +20,20 @@ BOX = [10, 10, 20, 20]
 
 
 def prepared(root, files):
-    """The default detector's config and examples for a dataset."""
+    """The default detector's config and `TaskDataset` for a dataset."""
     dataset = Dataset(Yard(root / "yard", write(root / "data", files), "detection").dataset)
     config = load_pipeline(PIPELINES["fcos"]).resolve(config_of("fcos", dataset.manifest.classes), dataset)
-    return config, load_pipeline(PIPELINES["fcos"]).examples(config, dataset)
+    return config, load_pipeline(PIPELINES["fcos"]).task_dataset(config, dataset)
 
 
 @pytest.mark.parametrize("ids", [(1, 2), (0, 1), (3, 17, 90), (1, 2, 3, 4)])
 def test_any_category_ids_become_dense_indices_and_are_kept(tmp_path, ids):
     document = coco({"a.png": [(id, BOX) for id in ids]}, {id: f"kind {id}" for id in ids})
-    config, examples = prepared(tmp_path, {"labels.json": document, "a.png": PICTURE})
-    [sample] = examples.dataset.split("train")
-    assert trained_on(examples, sample, examples.views(sample)[0])[1]["labels"].tolist() == list(range(len(ids)))
+    config, task_dataset = prepared(tmp_path, {"labels.json": document, "a.png": PICTURE})
+    [sample] = task_dataset.dataset.split("train")
+    assert trained_on(task_dataset, sample, task_dataset.views(sample)[0])[1]["labels"].tolist() == list(
+        range(len(ids))
+    )
     assert config.classes == [f"kind {id}" for id in ids]
     assert config.details["category_ids"] == {f"kind {id}": id for id in ids}
 
@@ -54,11 +56,11 @@ def test_images_without_objects_are_counted_kept_and_give_a_finite_loss(tmp_path
     files = {"labels.json": coco(images)} | dict.fromkeys(images, PICTURE)
     assert found(check(tmp_path / "data", files), "negative_images")[0].message.startswith("2 images")
     assert list(splits(check(tmp_path / "data", files, keep_negatives=False))) == ["a.png", "b.png"]
-    config, examples = prepared(tmp_path, files)
-    batch = [(sample, examples.views(sample)[0]) for sample in examples.dataset.split("all")[2:]]
+    config, task_dataset = prepared(tmp_path, files)
+    batch = [(sample, task_dataset.views(sample)[0]) for sample in task_dataset.dataset.split("all")[2:]]
     assert [sample.label["objects"] for sample, _ in batch] == [[], []]
     network = load_pipeline(PIPELINES["fcos"]).network(config, None)
-    inputs, targets = batch_of(examples, batch)
+    inputs, targets = batch_of(task_dataset, batch)
     assert sum(network.losses(network.encode(inputs), targets).values()).isfinite()
 
 
@@ -108,9 +110,9 @@ def test_boxes_belong_to_the_upright_image_and_a_conflicting_size_is_reported(tm
     stored.paste("white", (20, 0, 40, 20))  # A quarter turn clockwise brings the right half to the bottom.
     stored.getexif()[0x0112] = 6
     files = {"a.jpg": stored, "labels.json": coco({"a.jpg": [(1, [0, 20, 20, 20])]}, width=20, height=40)}
-    _, examples = prepared(tmp_path, files)
-    [sample] = examples.dataset.split("all")
-    assert examples.dataset.picture(sample).crop(sample.label["objects"][0]["box"]).getpixel((10, 10))[0] > 250
+    _, task_dataset = prepared(tmp_path, files)
+    [sample] = task_dataset.dataset.split("all")
+    assert task_dataset.dataset.picture(sample).crop(sample.label["objects"][0]["box"]).getpixel((10, 10))[0] > 250
     checked = check(tmp_path / "other", files | {"labels.json": coco({"a.jpg": []}, width=40, height=20)})
     assert "20x40, but labels.json says 40x20" in found(checked, "size_mismatch")[0].message
 

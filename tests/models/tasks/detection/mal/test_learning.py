@@ -69,10 +69,10 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
     image = Image.new("RGB", (120, 80))
     image.paste((250, 0, 0), (4, 20, 44, 50))
     config = mal_config(data={"augment": {"grey": 1}})
-    examples = BoxCropDataset(config, OneImage(image))
+    task_dataset = BoxCropDataset(config, OneImage(image))
     labelled = sample({"box": [4, 20, 44, 50]}, {"box": [60, 0, 90, 30], "crowd": True})
     for seed in range(12):
-        inputs, target = trained_on(examples, labelled, random_view(examples, labelled, seed))
+        inputs, target = trained_on(task_dataset, labelled, random_view(task_dataset, labelled, seed))
         plain = target["plain"]
         rows, columns = np.nonzero(plain[0].numpy() > 125)
         seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
@@ -81,10 +81,12 @@ def test_the_box_stays_on_its_object_in_every_crop_and_the_teacher_sees_true_col
 
 
 def test_crowds_and_empty_images_teach_nothing():
-    examples = BoxCropDataset(mal_config(model={"frozen": True}), OneImage(None))
+    task_dataset = BoxCropDataset(mal_config(model={"frozen": True}), OneImage(None))
     box = {"box": [0, 0, 9, 9]}
     samples = [sample(), sample({"box": [5, 5, 50, 50], "crowd": True}, box), sample(box, box, box)]
-    weights = [[examples.label(Pane.plain(one, view))["weight"] for view in examples.views(one)] for one in samples]
+    weights = [
+        [task_dataset.label(Pane.plain(one, view))["weight"] for view in task_dataset.views(one)] for one in samples
+    ]
     assert weights == [[0], [0, 1], [1, 1, 1]]
-    drawn = np.bincount(examples.epoch_order(samples * 400, 8, np.random.default_rng(0)) % 3)
+    drawn = np.bincount(task_dataset.epoch_order(samples * 400, 8, np.random.default_rng(0)) % 3)
     assert drawn[0] == 0 and drawn[2] / 1200 == pytest.approx(3 / 4, abs=0.05)
