@@ -8,7 +8,7 @@ from tests.support.servers import until
 from tests.support.service import Process, Service, run_cli
 
 # Long enough to be caught in the middle, and with a checkpoint after every step.
-SPEC = {"preset": "tiny", "train": {"epochs": 40, "checkpoint_seconds": 0, "validate_every": 20}}
+SPEC = {"preset": "tiny", "train": {"epochs": 20, "checkpoint_seconds": 0, "validate_every": 10}}
 ENDLESS = {"preset": "tiny", "train": {"epochs": 100_000}}
 
 

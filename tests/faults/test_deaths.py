@@ -34,7 +34,7 @@ def test_a_killed_job_resumes_with_its_whole_batch_and_whole_curves(cluster, cli
     [crash] = events_of(client, id, "crashed")
     assert "signal 9" in crash.message and crash.severity == "warning"
     assert not events_of(client, id, "batch_halved")
-    assert [point.step for point in client.curves(id) if "val_top1" in point.values] == list(range(10, 81, 10))
+    assert [point.step for point in client.curves(id) if "val_top1" in point.values] == list(range(10, 41, 10))
 
 
 def test_a_job_does_not_outlive_its_guard(cluster, client, train, unbroken):

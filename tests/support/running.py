@@ -9,7 +9,7 @@ from tests.support import warm
 from tests.support.servers import until
 
 
-def small_spec(epochs=40, seed=0, **train):
+def small_spec(epochs=20, seed=0, **train):
     """For `class_folders`: two steps an epoch, with a checkpoint after each, so a fault always finds one under way."""
     train = {"epochs": epochs, "checkpoint_seconds": 0, "validate_every": 5, **train}
     return {"preset": "tiny", "seed": seed, "data": {"batch_size": 12}, "train": train}

@@ -69,14 +69,14 @@ def started_by(pid):
 class _Forked:
     """The part of `subprocess.Popen` that tests and workers use. Streams are files or descriptors."""
 
-    def __init__(self, kind, arguments, env, cwd=None, stdin=0, stdout=1, stderr=2, start_new_session=True):
+    def __init__(self, kind, arguments, env, cwd=None, stdin=0, stdout=1, stderr=2, start_new_session=False):
         self.args, self.returncode = arguments, None
         self._connection = socket.socket(socket.AF_UNIX)
         self._connection.connect(f"{os.environ[FOLDER]}/{kind}")
         with Path(os.devnull).open("r+b") as nothing:
             streams = [nothing if stream == subprocess.DEVNULL else stream for stream in (stdin, stdout, stderr)]
             socket.send_fds(self._connection, [b"."], [s if isinstance(s, int) else s.fileno() for s in streams])
-        self._connection.sendall(json.dumps([arguments, env, str(cwd or Path.cwd())]).encode())
+        self._connection.sendall(json.dumps([arguments, env, str(cwd or Path.cwd()), start_new_session]).encode())
         self._connection.shutdown(socket.SHUT_WR)
         self.pid = self._receive()
         note = Path(os.environ[FOLDER], f"{os.getpid()}-{kind}")
@@ -164,8 +164,9 @@ def _serve(kind, listener):
 
 
 if __name__ == "__main__":
-    sys.argv, variables, folder = _serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
-    os.setsid()
+    sys.argv, variables, folder, new_session = _serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
+    if new_session:
+        os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)

@@ -37,7 +37,7 @@ def ranks():
 
 @pytest.fixture
 def quick_ranks(monkeypatch):
-    """Forks ranks from one process that has imported PyTorch, where a job starts each anew. That saves 5 s a rank."""
+    """Forks ranks from one process that has imported PyTorch. That saves 5 s a rank. tests/workers starts them anew."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["models.actions.train", "torch._dynamo"])
     monkeypatch.setattr("models.engine.ranks.multiprocessing", SimpleNamespace(get_context=lambda _: context))
@@ -67,7 +67,7 @@ def test_two_ranks_train_as_one_fail_together_and_resume(colours, quick_ranks):
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)
 
 
-def test_ranks_train_a_network_whose_last_stage_is_never_read(tmp_path):
+def test_ranks_train_a_network_whose_last_stage_is_never_read(tmp_path, quick_ranks):
     """DistributedDataParallel would wait for that stage's gradients. The ranks also start loaders of their own."""
     yard = Yard(tmp_path / "yard", generated("mal", tmp_path / "data"), "detection")
     spec = {"preset": "tiny", "data": {"batch_size": 4, "workers": 1}, "train": {"epochs": 2, "devices": 2}}
