@@ -5,8 +5,10 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 from store import projects, schema
 from store.handle import Store
@@ -23,7 +25,21 @@ sys.dont_write_bytecode = False
 # Some tests import onnxruntime before `models`, which would switch this off for them.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-_SLOW_FIRST = ("faults", "end_to_end", "web", "deployment", "workers", "models")
+# Each takes over 20 s. They start first, so that the run doesn't end with one process at work.
+_SLOW_FIRST = (
+    "faults",
+    "models.tasks.test_pipelines",
+    "web.test_page",
+    "workers.test_jobs",
+    "models.export.test_every_pipeline",
+    "end_to_end.test_week",
+    "models.tasks.detection.test_learning",
+    "workers.test_telemetry",
+    "models.tasks.video_classification.test_action_recognition",
+    "workers.test_gpus",
+    "models.tasks.detection.test_memory",
+    "web.test_new_task",
+)
 
 
 def pytest_configure(config):
@@ -41,21 +57,43 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)
         gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
+def pytest_collection_modifyitems(items):
     """A file's tests share fixtures, so one process runs them all. So it is for the faults and their cluster."""
-
-    def place(item):
-        folder = item.path.relative_to(config.rootpath).parts[1]
-        return _SLOW_FIRST.index(folder) if folder in _SLOW_FIRST else len(_SLOW_FIRST)
-
-    items.sort(key=place)  # The run then doesn't end with one process at work.
+    groups = {}
     for item in items:
-        group = "faults" if item.path.parent.name == "faults" else f"{item.path.parent.name}.{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(group))
+        path = item.path.relative_to(Path(__file__).parent)
+        name = "faults" if path.parts[0] == "faults" else ".".join(path.with_suffix("").parts)
+        item.add_marker(pytest.mark.xdist_group(name))
+        groups.setdefault(name, []).append(item)
+    # Tests of models compute, and the others often wait. Taking them in turns keeps the cores busy.
+    computing = [name for name in groups if name.startswith("models.")]
+    waiting = [name for name in groups if name not in computing]
+    place = {name: index / len(kind) for kind in (computing, waiting) for index, name in enumerate(kind)}
+    place |= {name: index - len(_SLOW_FIRST) for index, name in enumerate(_SLOW_FIRST)}
+    items[:] = [item for name in sorted(groups, key=place.get) for item in groups[name]]
+
+
+class _Statements(dict):
+    """SQLAlchemy keeps compiled statements for each engine, and each test has a new one. Here they share them."""
+
+    def get(self, key):
+        return super().get((type(key[0]), *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((type(key[0]), *key[1:]), compiled)
+
+
+_STATEMENTS = _Statements()
+
+
+@sa.event.listens_for(sa.Engine, "engine_connect")
+def _share_statements(connection):
+    connection.execution_options(compiled_cache=_STATEMENTS)
 
 
 @pytest.fixture(scope="session", autouse=True)

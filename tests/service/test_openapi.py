@@ -1,5 +1,9 @@
 """Schemathesis makes requests from the OpenAPI document, valid and not, and holds the replies to it."""
 
+import json
+from functools import cache
+from random import Random
+
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -38,40 +42,52 @@ def known_values(http):
     return {"job_id": [done, running, failed], "dataset_id": [dataset, spare], "upload_id": [upload]}
 
 
-def exercise(operation, key, known):
-    """The statuses that were met."""
-    statuses, known = set(), known | {"name": [name for part, name in NAMES.items() if part in operation.path]}
-    modes = [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+@cache
+def cases_of(document):
+    """Each operation with its requests. Making them takes most of the time, so it is done once."""
+    schema = schemathesis.openapi.from_dict(json.loads(document))
+    schema.validate()
+    operations = [result.ok() for result in schema.get_all_operations()]
+    # What changes or deletes comes last, so that the rest has something to read.
+    operations.sort(key=lambda operation: METHODS.index(operation.method.upper()))
+    return [(operation, drawn_for(operation)) for operation in operations]
+
+
+def drawn_for(operation):
+    drawn, modes = [], [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
 
     @seed(0)
     @settings(
         max_examples=EXAMPLES, database=None, deadline=None, phases=[Phase.generate], suppress_health_check=HealthCheck
     )
-    @given(st.one_of(modes), st.randoms(use_true_random=False))
-    def run(case, random):
+    @given(st.one_of(modes), st.integers())
+    def draw(case, _):  # The number keeps Hypothesis from stopping early where an operation has few distinct requests.
+        drawn.append((case, case.path_parameters, case.body))
+
+    draw()
+    return drawn
+
+
+def exercise(operation, drawn, http, known):
+    """The statuses that were met."""
+    statuses, known = set(), known | {"name": [name for part, name in NAMES.items() if part in operation.path]}
+    random, headers = Random(operation.label), {"Authorization": f"Bearer {http.key}", "Tus-Resumable": "1.0.0"}
+    for case, path_parameters, body in drawn:
         if isinstance(case.query, dict) and isinstance(case.query.get("wait"), int | float):
             case.query["wait"] = min(case.query["wait"], 0.01)
         if random.random() < 0.7:
-            case.path_parameters = {name: random.choice(known[name]) for name in case.path_parameters or ()}
-            if isinstance(case.body, dict) and "action" in case.body:
-                case.body = {"action": "train", "dataset_id": known["dataset_id"][0]} | {
-                    name: value for name, value in case.body.items() if random.random() < 0.2
-                }
-        headers = {"Authorization": f"Bearer {key}", "Tus-Resumable": "1.0.0"}
-        statuses.add(case.call_and_validate(headers=headers, checks=CHECKS).status_code)
-
-    run()
+            path_parameters = {name: random.choice(known[name]) for name in path_parameters or ()}
+            if isinstance(body, dict) and "action" in body:
+                kept = {name: value for name, value in body.items() if random.random() < 0.2}
+                body = {"action": "train", "dataset_id": known["dataset_id"][0]} | kept
+        case.path_parameters, case.body = path_parameters, body
+        statuses.add(case.call_and_validate(base_url=str(http.base_url), headers=headers, checks=CHECKS).status_code)
     return statuses
 
 
 def test_no_request_gets_a_server_error_or_a_reply_outside_the_schema(api):
     http = api.with_key("team")
-    known = known_values(http)
-    schema = schemathesis.openapi.from_url(f"{api.url}/openapi.json")
-    schema.validate()
-    operations = [result.ok() for result in schema.get_all_operations()]
-    # What changes or deletes comes last, so that the rest has something to read.
-    operations.sort(key=lambda operation: METHODS.index(operation.method.upper()))
-    statuses = {operation.label: exercise(operation, http.key, known) for operation in operations}
+    known, cases = known_values(http), cases_of(http.get("/openapi.json").raise_for_status().text)
+    statuses = {operation.label: exercise(operation, drawn, http, known) for operation, drawn in cases}
     assert {200, 202, 204, 404, 409, 422} <= set().union(*statuses.values())
     assert [label for label, met in statuses.items() if label.startswith("GET") and 200 not in met] == []
