@@ -122,8 +122,8 @@ def test_a_cancel_outlives_the_worker_that_never_heard_of_it(cluster, client, tr
 
 def test_sigterm_saves_and_hands_back_without_counting_a_failure(cluster, client, train, unbroken):
     # No checkpoint is due, so the one that the job resumes from can only be the one that SIGTERM asked for.
-    id = train(small_spec(100, checkpoint_seconds=600))
-    reference = train(small_spec(100, checkpoint_seconds=600))
+    id = train(small_spec(60, checkpoint_seconds=600))
+    reference = train(small_spec(60, checkpoint_seconds=600))
     in_training(client, id)
     worker = cluster.worker_of(id)
     name = worker.settings["worker_name"]

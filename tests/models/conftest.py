@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from models.actions import augmenting
 from models.evaluation import resampling
 from tests.support.jobs import Yard
 from tests.support.pictures import class_folders
@@ -25,6 +28,27 @@ def colours(tmp_path):
 def classifier(tiny):
     """A model that has learnt `colours`."""
     return tiny("classification").trained
+
+
+@pytest.fixture(scope="session")
+def _confusions():
+    return {}
+
+
+@pytest.fixture
+def confusions_found_once(_confusions, monkeypatch):
+    """For tests that train often on the same data. A training's search for confused classes is then not repeated."""
+    search = augmenting.confused_classes
+
+    def remembered(examples, settings):
+        config = examples.config
+        data = config.spec.data.model_dump(exclude={"batch_size", "cached_views", "workers"})
+        key = json.dumps([config.pipeline.name, examples.dataset.sha256, config.classes, data, settings])
+        if key not in _confusions:
+            _confusions[key] = search(examples, settings)
+        return _confusions[key]
+
+    monkeypatch.setattr(augmenting, "confused_classes", remembered)
 
 
 @pytest.fixture(autouse=True)

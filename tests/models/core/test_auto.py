@@ -15,6 +15,8 @@ from models.tasks import PIPELINES
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 
+pytestmark = pytest.mark.usefixtures("confusions_found_once")
+
 GIB = 2**30
 SMALL = {"model": {"backbone": "test_resnet", "weights": None}, "data": {"image_size": 32}}
 

@@ -9,6 +9,8 @@ from models.engine import fusion
 from models.engine.device import Device
 from models.engine.trial import Trial
 
+pytestmark = pytest.mark.usefixtures("confusions_found_once")
+
 SPEC = {"preset": "tiny", "data": {"batch_size": 12}, "train": {"epochs": 5, "validate_every": 5}}
 
 

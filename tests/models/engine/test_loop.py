@@ -11,6 +11,8 @@ from models.tasks.classification.classification.network import Classifier
 from models.tasks.classification.evaluator import Accuracy
 from tests.support.jobs import Recorder
 
+pytestmark = pytest.mark.usefixtures("confusions_found_once")
+
 # 24 samples in batches of 8: three steps an epoch.
 BASE = {"preset": "tiny", "data": {"batch_size": 8}, "train": {"epochs": 4}}
 NO_BATCH_NORM = {"model": {"backbone": "test_convnext"}, "train": {"optimizer": "sgd", "epochs": 2}}

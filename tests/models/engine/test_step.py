@@ -27,6 +27,8 @@ from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 from tests.support.operators import Operators
 
+pytestmark = pytest.mark.usefixtures("confusions_found_once")
+
 MATCHING = ("dino", "deformable_detr")
 NEVER_FROZEN = ("pose_classification", "pointpillars")
 

@@ -19,6 +19,8 @@ from models.tasks import PIPELINES
 from tests.support.bundles import check_bundle
 from tests.support.jobs import Recorder
 
+pytestmark = pytest.mark.usefixtures("confusions_found_once")
+
 SHORT = {"preset": "tiny", "train": {"epochs": 3}}
 
 
