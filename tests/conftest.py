@@ -118,8 +118,9 @@ def redis_server():
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3():
+    """Starting it takes less CPU time than half a minute of its idling."""
     with S3() as server:
         yield server
 

@@ -25,7 +25,7 @@ def http(api):
     return api.keyless()
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
 def shared(request, tmp_path_factory):
     """One keyless caller for the many tests that queue nothing, with a `dataset_id` and the `job_id` of a model."""
     home, url = tmp_path_factory.mktemp("shared") / "home", None

@@ -65,7 +65,8 @@ class Page:
         self.url = url
 
     def open(self, route):
-        self.driver.get("about:blank")
+        if self.driver.current_url != "about:blank":  # Otherwise only the part after # might change, with no reload.
+            self.driver.get("about:blank")
         self.driver.get(f"{self.url}/#{route}")
 
     def until(self, condition, what):

@@ -1,5 +1,7 @@
 """The command line. The commands in this package only talk to a service; the others are in `tuneyard.local`."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -56,6 +58,7 @@ def _build_app(chosen: str | None) -> typer.Typer:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last search for garbage would be a fifth of a command that opens the home.
     # Child processes must not find a `models/` in the current folder before ours.
     os.environ["PYTHONSAFEPATH"] = "1"
     # SIGTERM and SIGHUP get the same orderly exit as Ctrl-C. `serve` and `worker` set handlers of their own.
