@@ -42,7 +42,7 @@ def confusions_found_once(_confusions, monkeypatch):
 
     def remembered(examples, settings):
         config = examples.config
-        data = config.spec.data.model_dump(exclude={"batch_size", "cached_views", "workers"})
+        data = config.spec.data.model_dump(mode="json", exclude={"batch_size", "cached_views", "workers"})
         key = json.dumps([config.pipeline.name, examples.dataset.sha256, config.classes, data, settings])
         if key not in _confusions:
             _confusions[key] = search(examples, settings)
