@@ -3,12 +3,13 @@
 python -m benchmarks.streaming [--images 100000]
 
 Each size has a new service. Memory is the peak over its whole process tree, with shared pages counted once. Disk is the
-peak of the worker's cache and attempts' folders. On a shared machine, CPU seconds are the steadier measure of time.
+peak of the worker's cache and attempts' folders. Run it on an idle machine: others' work inflates both kinds of time.
 """
 
 import argparse
 import io
 import json
+import math
 import os
 import tarfile
 import threading
@@ -58,29 +59,35 @@ class Monitor(threading.Thread):
         self._lock = threading.Lock()
 
     def run(self) -> None:
-        next_walk = 0.0
+        """Measuring takes CPU time from the service, so the longer it takes, the more seldom it is done."""
+        gauges, due = ((self.memory, self._memory_bytes), (self.disk, self._disk_bytes)), Counter()
         while stage := self.stage:
-            self.memory[stage] = max(self.memory[stage], self._sample_processes())
-            if (began := time.monotonic()) > next_walk:
-                used = self._disk_bytes()
-                if stage == self.stage:
-                    self.disk[stage] = max(self.disk[stage], used)
-                next_walk = time.monotonic() + 20 * (time.monotonic() - began)
+            self.cpu_seconds()
+            for peaks, gauge in gauges:
+                if (began := time.monotonic()) > due[gauge]:
+                    value = gauge()
+                    if stage == self.stage:
+                        peaks[stage] = max(peaks[stage], value)
+                    due[gauge] = time.monotonic() + 20 * (time.monotonic() - began)
             time.sleep(0.5)
 
     def cpu_seconds(self) -> float:
         """Of every process so far, each as it was last seen."""
-        self._sample_processes()
-        return sum(self._cpu.values())
-
-    def _sample_processes(self) -> int:
-        memory = 0
         with self._lock:
-            for process in (self._root, *self._root.children(recursive=True)):
+            for process in self._processes():
                 with suppress(psutil.Error):
                     self._cpu[process.pid] = sum(process.cpu_times()[:2])
-                    memory += process.memory_full_info().pss
-        return memory
+            return sum(self._cpu.values())
+
+    def _processes(self) -> list[psutil.Process]:
+        return [self._root, *self._root.children(recursive=True)]
+
+    def _memory_bytes(self) -> int:
+        total = 0
+        for process in self._processes():
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+        return total
 
     def _disk_bytes(self) -> int:
         blocks = {}
@@ -148,7 +155,7 @@ def main() -> None:
     verdicts.check("time with ten times the images, as a ratio", growth("seconds", sum), at_most(12))
     verdicts.check("CPU time, likewise", growth("cpu_seconds", sum), at_most(12))
     verdicts.check("peak memory, likewise", growth("memory_mib", max), at_most(2))
-    disk = large["disk_mib"]["train"] / large["cache_mib"]
+    disk = large["disk_mib"].get("train", math.nan) / large["cache_mib"]
     verdicts.check("peak disk use in training, as a multiple of the cache's limit", disk, at_most(1.25))
     verdicts.conclude()
 
