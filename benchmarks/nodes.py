@@ -1,6 +1,6 @@
-"""Trains each pipeline on two workers that share no folder, and on two devices of one worker, and compares the weights.
+"""Trains each pipeline on two workers that share no folder, and on as many devices of one, and compares the weights.
 
-python -m benchmarks.nodes [PIPELINE ...]
+python -m benchmarks.nodes [PIPELINE ...] [--devices 1]
 
 It uses `tiny` on generated data, for two epochs on gloo.
 """
@@ -31,12 +31,15 @@ def weights(client: Client, dataset: str, pipeline: str, folder: Path, **ranks: 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare training on two workers with training on two devices.")
     parser.add_argument("pipelines", nargs="*", default=list(PIPELINES))
-    verdicts = Verdicts()
-    with TemporaryDirectory(prefix="tuneyard-nodes-") as home, Cluster(home, cpu_slots=2) as cluster:
+    parser.add_argument("--devices", type=int, default=1, help="of each of the two workers")
+    arguments, verdicts = parser.parse_args(), Verdicts()
+    ranks = 2 * arguments.devices
+    with TemporaryDirectory(prefix="tuneyard-nodes-") as home, Cluster(home, cpu_slots=ranks) as cluster:
         client, folder = cluster.client, Path(home)
-        for name in parser.parse_args().pipelines:
+        for name in arguments.pipelines:
             upload = client.upload_dataset(generated(name, folder / name), PIPELINES[name].task.name)
-            apart, together = (weights(client, upload.id, name, folder, **{key: 2}) for key in ("nodes", "devices"))
+            apart = weights(client, upload.id, name, folder, nodes=2, devices=arguments.devices)
+            together = weights(client, upload.id, name, folder, devices=ranks)
             differences = [np.abs(apart[key].astype(float) - together[key]).max(initial=0) for key in together]
             verdicts.check(f"{name}: largest difference", float(np.max(differences)), LARGEST_DIFFERENCE)
     verdicts.conclude()
