@@ -25,7 +25,7 @@ from tuneyard import ApiError
 
 def listeners(cluster):
     with cluster.redis.client() as redis:
-        return sum(client["cmd"] == "brpop" for client in redis.client_list())
+        return redis.info("clients")["blocked_clients"]
 
 
 def test_jobs_run_while_redis_is_away_and_workers_listen_again_when_it_is_back(cluster, client, train, unbroken):
