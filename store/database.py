@@ -92,6 +92,7 @@ class Database:
             isolation_level="AUTOCOMMIT",
             pool_size=settings.database_connections,
             max_overflow=0,
+            pool_use_lifo=True,  # The connection used last has its statements prepared.
             pool_pre_ping=not self.is_sqlite,
             connect_args=options,
             hide_parameters=True,

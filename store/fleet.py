@@ -15,6 +15,7 @@ from store.states import AUTO, CHECK, CPU, CUDA, LIGHT
 from store.tables import gang_members, jobs, workers
 
 _LIVE = sa.select(workers).where(workers.c.lease_until > NOW).order_by(workers.c.started_at)
+_SLOTS_ON_OFFER = sa.select(workers.c.slots).where(workers.c.lease_until > NOW, ~workers.c.stopping)
 _JOB = jobs.c["id", "project_id", "action"]
 _RUNNING = sa.union_all(
     # Only running jobs have a lease, and a range lets the database use its index.
@@ -126,7 +127,7 @@ def live(db: sa.Connection, running_jobs: list[Row], project_id: int | None = No
 
 def most_gpus(db: sa.Connection, pools: Mapping[str, Pool]) -> int:
     """On one worker that takes jobs, or that an autoscaler would start."""
-    listed = db.scalars(_LIVE.with_only_columns(workers.c.slots).where(~workers.c.stopping))
+    listed = db.scalars(_SLOTS_ON_OFFER)
     counts = [sum(Slot(name).kind == CUDA for name in slots) for slots in listed]
     return max(counts + [pool.slots.get(CUDA, 0) for pool in pools.values()], default=0)
 

@@ -11,6 +11,8 @@ from store.errors import Invalid
 from store.tables import idempotency_keys as keys
 from store.values import check_text
 
+_ONE = sa.select(keys).where(*(column == sa.bindparam(column.name) for column in keys.primary_key))
+
 
 @dataclass(frozen=True)
 class Idempotency:
@@ -30,8 +32,7 @@ def recall(db: sa.Connection, project_id: int, kind: str, request_key: Idempoten
     """The id of what an earlier request with this key made."""
     if request_key is None:
         return None
-    same = (keys.c.project_id == project_id, keys.c.kind == kind, keys.c.key == request_key.key)
-    row = db.execute(sa.select(keys).where(*same)).first()
+    row = db.execute(_ONE, {"project_id": project_id, "kind": kind, "key": request_key.key}).first()
     if row and row.fingerprint != request_key.fingerprint:
         message = "This key was used for a different request. Send a new key with each new request."
         raise Invalid("Idempotency-Key", message, "idempotency_key_reused")
@@ -39,14 +40,13 @@ def recall(db: sa.Connection, project_id: int, kind: str, request_key: Idempoten
 
 
 def is_known(db: sa.Connection, project_id: int, kind: str, key: str | None) -> bool:
-    same = (keys.c.project_id == project_id, keys.c.kind == kind, keys.c.key == key)
-    return key is not None and db.scalar(sa.select(keys.c.key).where(*same)) is not None
+    return key is not None and db.scalar(_ONE, {"project_id": project_id, "kind": kind, "key": key}) is not None
 
 
 def remember(db: sa.Connection, project_id: int, kind: str, request_key: Idempotency | None, resource_id: str) -> None:
     if request_key is not None:
         values = {"key": request_key.key, "fingerprint": request_key.fingerprint, "resource_id": resource_id}
-        db.execute(keys.insert().values(project_id=project_id, kind=kind, **values))
+        db.execute(keys.insert(), {"project_id": project_id, "kind": kind, **values})
 
 
 def forget(db: sa.Connection, resource_id: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated
 
@@ -27,6 +27,11 @@ from store.waiting import waiting_reason
 _NEVER_NULL = BeforeValidator(lambda value: {} if value is None else value)
 _VISIBLE = sa.select(jobs).where(jobs.c.action != CHECK)
 _ONE = _VISIBLE.where(jobs.c.id == sa.bindparam("id"))
+_WAITING_COUNT = sa.select(sa.func.count()).where(
+    jobs.c.project_id == sa.bindparam("project"),
+    (jobs.c.status == Status.QUEUED) | (jobs.c.status == Status.PAUSED),
+    *(jobs.c.action != action for action in LIGHT_ACTIONS),
+)
 _STEPS = (
     sa.select(jobs.c.head_id, jobs.c.status)
     .where(jobs.c.head_id.in_(sa.bindparam("heads", expanding=True)))
@@ -151,7 +156,7 @@ def submit(store: Store, project_id: int, steps: Sequence[NewJob], request_key: 
             links: Json = {"chain": [later.id for later in steps[1:]]}
             if index:
                 links = {"chain": [], "head_id": head.id, "after_id": steps[index - 1].id}
-            rows.append({"project_id": project_id, **asdict(step), **links})
+            rows.append({"project_id": project_id, **vars(step), **links})
         lifecycle.create(store, db, *rows)
         idempotency.remember(db, project_id, "job", request_key, head.id)
         return _get(store, db, project_id, head.id)
@@ -255,12 +260,7 @@ def _chain_status(job: Row, steps: list[str]) -> Status:
 
 def _check_room(store: Store, db: sa.Connection, project_id: int, wanted: int) -> None:
     limit = store.settings.max_queued_jobs
-    waiting = (
-        jobs.c.project_id == project_id,
-        jobs.c.status.in_([Status.QUEUED, Status.PAUSED]),
-        jobs.c.action.not_in(LIGHT_ACTIONS),
-    )
-    if db.execute(sa.select(sa.func.count()).where(*waiting)).scalar_one() + wanted > limit:
+    if db.execute(_WAITING_COUNT, {"project": project_id}).scalar_one() + wanted > limit:
         raise LimitReached(
             f"A project may have {limit} jobs queued or paused (TUNEYARD_MAX_QUEUED_JOBS). "
             "Wait for some to finish, or cancel some."

@@ -30,12 +30,13 @@ from store.tables import datasets, deleted_datasets, gang_members, jobs
 from store.values import Json, storable
 
 _WAITING = jobs.c.status.in_([Status.QUEUED, Status.PAUSED])
+_INSERT = jobs.insert().values(status=Status.QUEUED, created_at=NOW).returning(jobs)
+_ENQUEUE = jobs.update().where(jobs.c.id == sa.bindparam("job"), jobs.c.status == Status.QUEUED, jobs.c.queue.is_(None))
 
 
 def create(store: Store, db: sa.Connection, *steps: Json) -> None:
     """Make a job, or the jobs of a chain. All exist before any is queued, since the first may wait for a later one."""
-    insert = jobs.insert().values(status=Status.QUEUED, created_at=NOW, key_id=store.keys.current).returning(jobs)
-    for job in [db.execute(insert.values(**values)).one() for values in steps]:
+    for job in [db.execute(_INSERT, {**values, "key_id": store.keys.current}).one() for values in steps]:
         add_event(db, job.id, Status.QUEUED, "Submitted.")
         _queue_or_fail(store, db, job)
 
@@ -188,8 +189,7 @@ def _queue_or_fail(store: Store, db: sa.Connection, job: Row) -> Row | None:
     found = blocker(db, job)
     if found is None:
         queue = queue_of(db, job)
-        waiting = (jobs.c.id == job.id, jobs.c.status == Status.QUEUED, jobs.c.queue.is_(None))
-        if db.execute(jobs.update().where(*waiting).values(queue=queue)).rowcount:
+        if db.execute(_ENQUEUE, {"job": job.id, "queue": queue}).rowcount:
             gpus = fleet.most_gpus(db, store.settings.worker_pools) if queue == AUTO else 0
             send_after_commit(db, Message(fleet.kind_for(queue, job.devices, gpus)))
     elif found[0] is not None:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -41,7 +41,21 @@ _READY = sa.union_all(
     )
 )
 _INVITATIONS = sa.select(members).where(members.c.worker_id == sa.bindparam("worker"), ~members.c.joined)
-_NEXT_TURN = sa.select(sa.func.max(projects.alias().c.last_turn) + 1).scalar_subquery()
+_TAKE_TURN = (
+    projects.update()
+    .where(projects.c.id == sa.bindparam("project"))
+    .values(last_turn=sa.select(sa.func.max(projects.alias().c.last_turn) + 1).scalar_subquery())
+)
+
+
+def _firsts(conditions: Sequence[sa.ColumnElement[bool]], full: Sequence[int]) -> sa.Select[Any]:
+    """Each project is asked for its own first job, unless it is `full`. So a long queue is never read through."""
+    seqs = sa.select(_FIRST_OF_A_PROJECT.where(*conditions).scalar_subquery()).select_from(projects).correlate(None)
+    seqs = seqs.where(projects.c.id.not_in(full)) if full else seqs
+    return sa.select(jobs, projects.c.last_turn).join_from(jobs, projects).where(jobs.c.seq.in_(seqs))
+
+
+_FIRSTS = _firsts((), ())  # Building a statement takes longer than running it.
 
 
 @dataclass(frozen=True)
@@ -71,19 +85,18 @@ def claim(store: Store, vacancies: Sequence[Vacancy]) -> Attempt | None:
     """Take this worker's place in a gang that another has started, or else start the best ready job."""
     if not vacancies:
         return None
-    with store.db.read() as db:
+    with store.changing() as db:
         invitations = db.execute(_INVITATIONS, {"worker": vacancies[0].worker_id}).all()
+        for invitation in invitations:
+            # An attempt that has ended may still be leaving the slots.
+            if any(set(invitation.slots) <= set(vacancy.free) for vacancy in vacancies):
+                return _join(store, db, invitation)
+        promised = {slot for invitation in invitations for slot in invitation.slots}
         ready = ready_queues(db)
-    for invitation in invitations:
-        # An attempt that has ended may still be leaving the slots.
-        has_room = any(set(invitation.slots) <= set(vacancy.free) for vacancy in vacancies)
-        if has_room and (attempt := _join(store, invitation)):
-            return attempt
-    for vacancy in vacancies:
-        if ready.intersection(QUEUES[vacancy.kind]):
-            with store.changing() as db:
-                if job := _start_best(store, Cluster(store, db), vacancy, ready):
-                    return Attempt(store, job)
+        for vacancy in vacancies:
+            left = replace(vacancy, free=[slot for slot in vacancy.free if slot not in promised])
+            if ready.intersection(QUEUES[left.kind]) and (job := _start_best(store, Cluster(store, db), left, ready)):
+                return Attempt(store, job)
     return None
 
 
@@ -121,11 +134,8 @@ def choose(cluster: Cluster, vacancy: Vacancy, ready: Collection[str]) -> Choice
 def _first_of_each_project(
     cluster: Cluster, vacancy: Vacancy, ready: Collection[str], conditions: list[sa.ColumnElement[bool]]
 ) -> Iterator[Row]:
-    """Each project is asked for its own, so a long queue is never read through."""
-    firsts = sa.select(_FIRST_OF_A_PROJECT.where(*conditions).scalar_subquery()).select_from(projects).correlate(None)
-    if vacancy.kind != LIGHT and (full := [id for id, last in cluster.last_admitted.items() if last is None]):
-        firsts = firsts.where(projects.c.id.not_in(full))
-    query = sa.select(jobs, projects.c.last_turn).join_from(jobs, projects).where(jobs.c.seq.in_(firsts))
+    full = [id for id, last in cluster.last_admitted.items() if last is None and vacancy.kind != LIGHT]
+    query = _firsts(conditions, full) if conditions or full else _FIRSTS
     limits = {"worker": vacancy.worker_id, "free": len(vacancy.free), "total": vacancy.total, "keys": vacancy.key_ids}
     for queue in QUEUES[vacancy.kind]:
         if queue in ready:
@@ -148,8 +158,6 @@ def _start_best(store: Store, cluster: Cluster, vacancy: Vacancy, ready: Collect
     all that could be part of it do, until enough of them have room.
     """
     db, me = cluster.db, (vacancy.worker_id, vacancy.kind)
-    promised = {slot for row in db.execute(_INVITATIONS, {"worker": vacancy.worker_id}) for slot in row.slots}
-    vacancy = replace(vacancy, free=[slot for slot in vacancy.free if slot not in promised])
     choice = choose(cluster, vacancy, ready)
     # This worker no longer waits for the job that it had reserved, so another may reserve it.
     if given_up := cluster.reserved_besides(choice.job if choice else None, *me):
@@ -174,7 +182,7 @@ def _start(store: Store, db: sa.Connection, choice: Choice, vacancy: Vacancy) ->
         send_after_commit(db, Message(worker.id))
         places.append(f"{worker.name} ({', '.join(theirs)})")
     if vacancy.kind in DEVICES:
-        db.execute(projects.update().where(projects.c.id == job.project_id).values(last_turn=_NEXT_TURN))
+        db.execute(_TAKE_TURN, {"project": job.project_id})
     return lifecycle.move(
         store,
         db,
@@ -193,11 +201,7 @@ def _start(store: Store, db: sa.Connection, choice: Choice, vacancy: Vacancy) ->
     )
 
 
-def _join(store: Store, invitation: Row) -> Attempt | None:
-    """None if the attempt has ended meanwhile."""
-    place = [members.c[name] == getattr(invitation, name) for name in ("job_id", "attempt", "rank")]
-    joining = members.update().where(*place, ~members.c.joined)
-    with store.db.write() as db:
-        if not db.execute(joining.values(joined=True, lease_until=NOW + store.settings.lease_seconds)).rowcount:
-            return None
-        return Attempt(store, db.execute(sa.select(jobs).where(jobs.c.id == invitation.job_id)).one(), invitation)
+def _join(store: Store, db: sa.Connection, invitation: Row) -> Attempt:
+    place = (members.c.job_id == invitation.job_id, members.c.rank == invitation.rank)
+    db.execute(members.update().where(*place).values(joined=True, lease_until=NOW + store.settings.lease_seconds))
+    return Attempt(store, db.execute(sa.select(jobs).where(jobs.c.id == invitation.job_id)).one(), invitation)
