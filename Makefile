@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint pytest test gpu
+.PHONY: install demo lint pytest test slow gpu
 
 install: .venv/installed
 
@@ -23,10 +23,13 @@ lint: install
 TEST_PROCESSES ?= 3
 
 pytest: install
-	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -m "not slow" --numprocesses $(TEST_PROCESSES) --dist loadgroup --no-loadscope-reorder
 
 test: install
 	$(MAKE) --jobs 2 --keep-going lint pytest
+
+slow: install
+	$(BIN)/pytest -m slow --numprocesses 2 --dist loadgroup $(shell grep -rl --include='*.py' pytest.mark.slow tests)
 
 # The tests and benchmarks that want a GPU. DATA is the folder of the datasets in docs/performance.md. Nothing is
 # installed, since GPU machines often have their own PyTorch and no network. A failure doesn't stop what follows it.

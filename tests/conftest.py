@@ -33,11 +33,12 @@ _SLOW_FIRST = (
     "workers.test_jobs",
     "models.export.test_every_pipeline",
     "end_to_end.test_week",
-    "models.tasks.detection.test_learning",
+    "end_to_end.test_cluster",
+    "end_to_end.test_embedded",
+    "end_to_end.test_install",
+    "service.test_openapi",
     "workers.test_telemetry",
-    "models.tasks.video_classification.test_action_recognition",
     "workers.test_gpus",
-    "models.tasks.detection.test_memory",
     "web.test_new_task",
 )
 

@@ -23,6 +23,7 @@ def test_the_divergence_is_softened_and_ignores_new_classes():
     assert divergence(student, teacher, 2.0).item() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(classifier, tmp_path):
     teacher, folder = classifier, class_folders(tmp_path / "partly")
     shutil.rmtree(folder / "train" / "red")
@@ -58,6 +59,7 @@ def test_a_segmenter_learns_from_its_teacher_alone(tiny, tmp_path):
     assert student.metrics["miou"] > 0.8 * teacher.metrics["miou"] > 0.5
 
 
+@pytest.mark.slow
 def test_a_detector_learns_from_its_teacher_alone_and_teaches_another_kind(tiny, tmp_path):
     folder = generated("fcos", tmp_path / "data")
     (folder / "unlabelled").mkdir()

@@ -117,6 +117,7 @@ def test_an_object_is_found_once_and_exactly_wherever_the_seams_cross_it(side):
         np.testing.assert_allclose(merged(parts, outputs, (160, 160), most=100)["boxes"], [box], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_small_marks_warn_without_tiles_and_are_found_with_them(tmp_path):
     folder = plate_set(tmp_path / "data", 6, 2, size=(400, 300), count=4, kinds=1)
     yard = Yard(tmp_path / "yard", folder, "detection")

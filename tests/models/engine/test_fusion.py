@@ -41,6 +41,7 @@ class SumAddedBack(nn.Module):
         return added + added.sum()
 
 
+@pytest.mark.slow
 def test_a_broadcast_half_vector_summed_and_added_back(tmp_path):
     need_program("g++")
     network, failures = nn.ModuleDict({"pattern": SumAddedBack()}), []

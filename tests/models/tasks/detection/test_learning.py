@@ -12,6 +12,7 @@ MODELS = {"frozen": {"backbone": "test_vit", "frozen": True}, "unfrozen": {}}
 
 @pytest.mark.parametrize("form", MODELS)
 @pytest.mark.parametrize("pipeline", STEPS)
+@pytest.mark.slow
 def test_a_detector_overfits_a_few_images(pipeline, form, tmp_path):
     yard = Yard(tmp_path / "yard", detection_set(tmp_path / "data", train=4, val=1), "detection")
     train = {"epochs": STEPS[pipeline], "validate_every": STEPS[pipeline]}

@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.boxes import detection_set
 
 # A process of its own, since other tests have already raised this one's peak.
@@ -23,6 +25,7 @@ print(json.dumps(peaks))
 """
 
 
+@pytest.mark.slow
 def test_peak_memory_stays_flat_with_ten_times_the_images(request, tmp_path):
     folders = [detection_set(tmp_path / str(count), count, count // 4, (32, 24)) for count in (64, 640)]
     command = [sys.executable, "-c", PEAKS, *folders]

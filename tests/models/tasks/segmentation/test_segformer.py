@@ -52,6 +52,7 @@ def test_a_student_learns_unlabelled_samples_from_its_teacher_alone(rows):
 
 
 @pytest.mark.parametrize(("backbone", "frozen"), [("test_vit", True), ("mit_b0", False)])
+@pytest.mark.slow
 def test_it_overfits_a_few_images_and_exports_them(scenes, backbone, frozen):
     spec = {
         "preset": "tiny",

@@ -38,6 +38,7 @@ def predicted(exported, folder, *arguments):
     ("temporal", "streams", "inputs"),
     [("2d", "rgb", ["rgb"]), ("2d", "flow", ["flow"]), ("3d", "joint", ["rgb", "flow"]), ("frames", "rgb", ["rgb"])],
 )
+@pytest.mark.slow
 def test_each_kind_of_network_learns_which_way_things_move(yard, tmp_path, temporal, streams, inputs):
     spec = {"preset": "tiny", "model": {"temporal": temporal, "streams": streams}, "train": {"epochs": 40}}
     exported = yard.run("export", parent=yard.run("train", spec))
