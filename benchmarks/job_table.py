@@ -88,6 +88,8 @@ class Table:
             return seconds
 
     def claim_past_a_limit(self) -> float:
+        with self.store.db.write() as db:  # With equal turns, the project that has the long queue goes first.
+            db.execute(tables.projects.update().values(last_turn=0))
         with self.claimed(self.limited) as (first, _), self.claimed(self.limited) as (second, seconds):
             assert first.project_id == self.projects[0] != second.project_id
             return seconds
