@@ -18,7 +18,7 @@ def resolve(settings: Settings, path: str, must_exist: bool = False) -> Path:
     worker that reads the folder resolves it again.
     """
     check_text("path", path, 4096)
-    roots = [Path(os.path.realpath(root)) for root in settings.folder_roots]
+    roots = _real_roots(settings)
     if not roots:
         message = "This service reads no folders. Upload an archive, or have the operator set TUNEYARD_DATA_ROOTS."
         raise Invalid("path", message, "path_not_allowed")
@@ -38,8 +38,7 @@ def resolve(settings: Settings, path: str, must_exist: bool = False) -> Path:
 
 def holding(settings: Settings, path: str) -> list[Path]:
     """The data roots that a dataset's stored path lies under, whether or not they are there."""
-    roots = [Path(os.path.realpath(root)) for root in settings.folder_roots]
-    return [root for root in roots if Path(path).is_relative_to(root)]
+    return [root for root in _real_roots(settings) if Path(path).is_relative_to(root)]
 
 
 def is_empty(folder: Path) -> bool:
@@ -70,3 +69,7 @@ def open_inside(folder: Path, name: str) -> BinaryIO:
     except OSError:
         os.close(descriptor)
         raise
+
+
+def _real_roots(settings: Settings) -> list[Path]:
+    return [Path(os.path.realpath(root)) for root in settings.folder_roots]

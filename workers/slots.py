@@ -48,7 +48,9 @@ class Slots:
             finally:
                 on_change()
             # A task taken in vain may have been for another worker, and a job without a task may not be the only one.
-            if (lease is None) == bool(queue):
+            task_in_vain = queue is not None and lease is None
+            job_without_task = queue is None and lease is not None
+            if task_in_vain or job_without_task:
                 with suppress(StoreError):
                     dispatch.offer_jobs(self._store)
             if lease is None:

@@ -14,7 +14,7 @@ from store import fleet, sweeps
 from store.blobs import Role
 from store.database import Row
 from store.jobs import NewJob
-from store.states import AUTO, CPU, CUDA, FINAL, Status
+from store.states import AUTO, CPU, CUDA, DEVICES, FINAL, Status
 from store.values import MAX_NAME_LENGTH
 from workers.context import AttemptContext, Finalizer
 
@@ -78,7 +78,7 @@ def _parallel(context: AttemptContext) -> int:
     sweep = context.lease.job
     train = _spec(sweep, {})["train"]
     workers = [worker for worker in context.lease.query(lambda db: fleet.live(db, [])) if not worker.stopping]
-    places = {kind: sum(worker.count(kind) // train["devices"] for worker in workers) for kind in (CUDA, CPU)}
+    places = {kind: sum(worker.count(kind) // train["devices"] for worker in workers) for kind in DEVICES}
     usable = (places[CUDA] or places[CPU]) if sweep.device == AUTO else places[sweep.device]
     return max(1, min(usable // train["nodes"], sweep.spec["sweep"]["trials"] // 2))
 

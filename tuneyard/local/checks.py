@@ -18,7 +18,7 @@ from store.backends import InFolder, InS3, Location
 from store.errors import Misconfigured, StoreError
 from store.handle import Store
 from store.settings import PREFIX, Settings, load_settings
-from store.states import CPU, CUDA, LIGHT, QUEUES
+from store.states import CPU, DEVICES, LIGHT, QUEUES
 from store.values import new_id
 from tuneyard import __version__
 from tuneyard.cli.doctor import NO_WORKER, CheckResult
@@ -197,7 +197,7 @@ def _devices(settings: Settings) -> Iterator[CheckResult]:
         yield CheckResult("devices", "error", need)
         return
     yield from (CheckResult("devices", "warning", fault) for fault in gpus.faults)
-    slots = [slot for slot in find_slots(settings, gpus.usable) if slot.kind in (CUDA, CPU)]
+    slots = [slot for slot in find_slots(settings, gpus.usable) if slot.kind in DEVICES]
     if not slots:
         yield CheckResult("devices", "ok", "None.")
     elif fault := probe(CPU):  # A GPU's worker computes on its CPU too.
