@@ -14,6 +14,8 @@ Preset = Literal["auto", "fast", "accurate", "edge", "tiny"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=16, le=4096)]
 
+MOBILE_BACKBONE = "mobilenetv4_conv_small"
+"""That of the `edge` presets."""
 MOST_VIEWS = 32
 _MOST_PIXELS_IN_A_BATCH = 2**29
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
