@@ -78,7 +78,7 @@ PRESETS: dict[str, Json] = {
     },
     "edge": {
         "model": {
-            "backbone": "resnet18",
+            "backbone": spec.MOBILE_BACKBONE,
             "width": 128,
             "heads": 4,
             "feedforward": 256,

@@ -2,6 +2,7 @@
 
 Two later refinements make it learn in far fewer steps. Cells are assigned by how well they already predict, not by
 size ranges (see `assign`), and the class score itself learns the box's quality, which replaces centre-ness.
+For small devices there is a lighter neck (see `pan`), and a head that needs no NMS (see `one_to_one`).
 """
 
 from collections.abc import Iterable
@@ -18,7 +19,9 @@ from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.fcos.assign import assign, inside
 from models.tasks.detection.fcos.nms import nms
+from models.tasks.detection.fcos.one_to_one import best_detections, chosen, selector
 from models.tasks.detection.fcos.overlap import distance_iou_loss
+from models.tasks.detection.fcos.pan import PathAggregation, light_block
 from models.tasks.detection.fcos.pyramid import Pyramid, Size, block
 from models.tasks.detection.outputs import PRIOR_LOGIT, gather_rows
 
@@ -37,9 +40,15 @@ class Fcos(Network):
         self.settings = model = config.spec.model
         self.size = config.spec.data.image_size
         self.backbone = backbone = build_backbone(model, self.size, "maps", weights)
-        self.pyramid = Pyramid(self.size, backbone.channels, backbone.sizes, model.width, model.levels)
+        light = model.neck == "pan"
+        self.pyramid = Pyramid(
+            self.size, backbone.channels, backbone.sizes, model.width, model.levels, light_block if light else block
+        )
+        levels = len(self.pyramid.sizes)
         self.standardise = StandardMaps({str(index): backbone.channels[index] for index in self.pyramid.used})
-        self.tower = nn.Sequential(*(block(model.width, model.width) for _ in range(model.depth)))
+        self.pan = PathAggregation(model.width, levels, model.depth) if light else None
+        self.tower = nn.Sequential(*(block(model.width, model.width) for _ in range(0 if light else model.depth)))
+        self.selectors = nn.ModuleList(selector(model.width) for _ in range(0 if model.nms else levels))
         self.classify = nn.Conv2d(model.width, len(config.classes), 1)
         self.locate = nn.Conv2d(model.width, 4, 3, padding=1)
         for layer, bias in ((self.classify, PRIOR_LOGIT), (self.locate, 0.0)):
@@ -61,41 +70,62 @@ class Fcos(Network):
         self.standardise.fit(features)
 
     def head(self, features: Tensors) -> Tensors:
-        levels = [self.tower(level) for level in self.pyramid(self.standardise(features), features.get("pixels"))]
-        logits, offsets = (
-            torch.cat([layer(level).flatten(2).transpose(1, 2) for level in levels], 1).float()
-            for layer in (self.classify, self.locate)
-        )
-        # A centre and a size, unlike distances to four sides, can describe a box that lies between cell centres.
-        centres = self.cells[:, :2] + offsets[..., :2] * self.cells[:, 2:]
-        half = offsets[..., 2:].clamp(max=6.0).exp() * (self.cells[:, 2:] * START_SIDE / 2)
-        return {"logits": logits, "boxes": torch.cat([centres - half, centres + half], 2)}
+        logits, boxes, selection = self._predictions(features)
+        return {"logits": logits if selection is None else logits + selection, "boxes": boxes}
 
     def decode(self, raw: Tensors) -> Tensors:
-        boxes, scores = raw["boxes"].clamp(0.0, 1.0), raw["logits"].sigmoid()
-        return nms(boxes, scores, self.settings.max_detections, self.settings.nms_iou)
+        boxes, scores, count = raw["boxes"].clamp(0.0, 1.0), raw["logits"].sigmoid(), self.settings.max_detections
+        if self.settings.nms:
+            return nms(boxes, scores, count, self.settings.nms_iou)
+        return best_detections(boxes, scores, count)
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        raw = self.head(features)
-        logits, boxes, valid = raw["logits"], raw["boxes"], targets["valid"]
+        (logits, boxes, selection), valid = self._predictions(features), targets["valid"]
         true_boxes, labels = targets["boxes"] * valid[..., None], targets["labels"] * valid
         cells, quality = assign(self.cells, logits, boxes, true_boxes, labels, valid)
         places = (cells * logits.shape[2] + labels[..., None]).flatten(1)
-        wanted = torch.zeros_like(logits).flatten(1).scatter_add_(1, places, quality.flatten(1)).view_as(logits)
         ignored = (inside(self.cells, targets["ignore"]) & targets["ignored"][..., None]).any(1)
-        counted = ~ignored | (wanted.sum(2) > 0)
         # Each object's weights sum to the same total. Otherwise a small one, with few good cells, would barely count.
         weight = quality / quality.sum(2, keepdim=True).clamp(min=1e-6) * self.class_weights[labels, None]
-        # Quality focal loss (Li et al. 2020): cross-entropy that fades as a score nears its target.
+        assigned = gather_rows(boxes, cells.flatten(1)).unflatten(1, cells.shape[1:])
+        misplaced = distance_iou_loss(assigned * self.to_pixels, true_boxes[:, :, None] * self.to_pixels)
+        losses = {
+            "class": self._class_loss(logits, places, quality, ignored),
+            "box": BOX_WEIGHT * (misplaced * weight).sum() / weight.sum().clamp(min=1e-6),
+        }
+        if selection is not None:
+            selected = logits.detach() + selection
+            single = chosen(selected.flatten(1).gather(1, places).view_as(quality), quality)
+            losses["one_to_one"] = self._class_loss(selected, places, single, ignored)
+        return losses
+
+    def _predictions(self, features: Tensors) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Each cell's class logits, its box, and what the selector adds to the logits, if there is one."""
+        levels = self.pyramid(self.standardise(features), features.get("pixels"))
+        levels = self.pan(levels) if self.pan else [self.tower(level) for level in levels]
+        logits, offsets = (_by_cell(map(layer, levels)) for layer in (self.classify, self.locate))
+        # A centre and a size, unlike distances to four sides, can describe a box that lies between cell centres.
+        centres = self.cells[:, :2] + offsets[..., :2] * self.cells[:, 2:]
+        half = offsets[..., 2:].clamp(max=6.0).exp() * (self.cells[:, 2:] * START_SIDE / 2)
+        selections = [select(level) for select, level in zip(self.selectors, levels, strict=False)]
+        return logits, torch.cat([centres - half, centres + half], 2), _by_cell(selections) if selections else None
+
+    def _class_loss(self, logits: Tensor, places: Tensor, quality: Tensor, ignored: Tensor) -> Tensor:
+        """Quality focal loss (Li et al. 2020): cross-entropy that fades as a score nears its target.
+
+        `places` says which of each image's flattened logits should score `quality`. All others should score 0.
+        """
+        wanted = torch.zeros_like(logits).flatten(1).scatter_add_(1, places, quality.flatten(1)).view_as(logits)
+        counted = ~ignored | (wanted.sum(2) > 0)
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         # A class's weight also applies to its negatives, so that its scores stay calibrated.
         focal = (entropy * (logits.sigmoid() - wanted).square() * self.class_weights).sum(2)
-        chosen = gather_rows(boxes, cells.flatten(1)).unflatten(1, cells.shape[1:])
-        misplaced = distance_iou_loss(chosen * self.to_pixels, true_boxes[:, :, None] * self.to_pixels)
-        return {
-            "class": (focal * counted).sum() / wanted.sum().clamp(min=len(logits)),
-            "box": BOX_WEIGHT * (misplaced * weight).sum() / weight.sum().clamp(min=1e-6),
-        }
+        return (focal * counted).sum() / wanted.sum().clamp(min=len(logits))
+
+
+def _by_cell(maps: Iterable[Tensor]) -> Tensor:
+    """The levels' maps [N,C,h,w] as one table [N,cells,C]."""
+    return torch.cat([level.flatten(2).transpose(1, 2) for level in maps], 1).float()
 
 
 def _class_weights(config: ModelConfig) -> Tensor:

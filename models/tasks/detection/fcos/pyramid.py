@@ -1,6 +1,7 @@
 """A feature pyramid (Lin et al. 2017) on any backbone, whether it gives one map or several."""
 
 import math
+from collections.abc import Callable
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -22,7 +23,15 @@ class Pyramid(nn.Module):
     Patch tokens locate edges only roughly, so a few convolutions on the image itself are added to it.
     """
 
-    def __init__(self, image: Size, channels: list[int], sizes: list[Size], width: int, levels: int) -> None:
+    def __init__(
+        self,
+        image: Size,
+        channels: list[int],
+        sizes: list[Size],
+        width: int,
+        levels: int,
+        block: Callable[[int, int, int], nn.Module] = block,
+    ) -> None:
         super().__init__()
         strides = [max(image) / max(size) for size in sizes]
         self.used = [index for index, stride in enumerate(strides) if stride >= MIN_STRIDE] or [len(sizes) - 1]

@@ -1,8 +1,10 @@
+from typing import Literal
+
 from pydantic import Field
 
 from models.core import spec
 from models.core.contract import Json
-from models.core.spec import Fraction
+from models.core.spec import MOBILE_BACKBONE, Fraction
 from models.tasks.detection import spec as detection
 
 
@@ -10,11 +12,15 @@ class ModelSpec(detection.ModelSpec):
     width: int = Field(64, ge=16, le=1024, multiple_of=16)
     """Channels of the feature pyramid and the head."""
     depth: int = Field(2, ge=1, le=8)
-    """Convolutions in the head, which all levels share."""
+    """Convolutions in the head."""
+    neck: Literal["fpn", "pan"] = "fpn"
+    """`pan` adds a bottom-up path, and is made of separable convolutions and batch norms, which suit small devices."""
     levels: int = Field(3, ge=1, le=6)
     """Levels of the feature pyramid. The finest has a stride of about 8, and each next one twice that."""
+    nms: bool = True
+    """False trains a one-to-one head, which gives each object once, so that the graph needs no NMS."""
     nms_iou: Fraction = 0.6
-    """A detection is dropped if its IoU with a better one of its class is above this."""
+    """With NMS, a detection is dropped if its IoU with a better one of its class is above this."""
 
 
 class TrainSpec(spec.TrainSpec):
@@ -45,13 +51,13 @@ PRESETS: dict[str, Json] = {
         "train": _FINE_TUNING | {"epochs": 36, "min_steps": 2000, "lr": 4e-4, "ema": 0.999},
     },
     "edge": {
-        "model": {"backbone": "resnet18", "levels": 4},
+        "model": {"backbone": MOBILE_BACKBONE, "neck": "pan", "nms": False},
         "data": {
             "batch_size": 8,
             "size_range": [256, 640],
             "augment": {"margin": 0.1, "min_area": 0.45, "stretch": 1.2, "colour": 0.1},
         },
-        "train": _FINE_TUNING | {"epochs": 20, "min_steps": 600, "lr": 2e-3, "validate_every": 2},
+        "train": _FINE_TUNING | {"epochs": 25, "min_steps": 900, "lr": 4e-3, "validate_every": 5},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "depth": 1, "levels": 2},

@@ -8,7 +8,7 @@ from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
 from models.nets.weights import WeightSource
 from models.pipeline import Network
-from models.tasks.segmentation.segformer.decoder import CELL_WIDTH, UNFOLD, AllMlp, Sharpen
+from models.tasks.segmentation.segformer.decoder import CELL_WIDTH, UNFOLD, AllMlp, Sharpen, TopDown
 from models.tasks.segmentation.segformer.loss import PixelLoss
 
 COARSEST_STRIDE = 6
@@ -20,7 +20,7 @@ class Segformer(Network):
         super().__init__()
         model, train, self.size = config.spec.model, config.spec.train, config.spec.data.image_size
         self.backbone = backbone = build_backbone(model, self.size, "maps", weights)
-        self.decoder = AllMlp(backbone.channels, model.width)
+        self.decoder = (TopDown if model.decoder == "fpn" else AllMlp)(backbone.channels, model.width)
         self.levels = [str(level) for level in range(len(backbone.channels))]
         self.pixel_size = [2 * UNFOLD * side for side in backbone.sizes[0]]
         self.sharpen = Sharpen(model.width) if max(self.size) > COARSEST_STRIDE * max(backbone.sizes[0]) else None

@@ -7,6 +7,8 @@ from models.core.contract import Json
 
 
 class ModelSpec(spec.ModelSpec):
+    decoder: Literal["mlp", "fpn"] = "mlp"
+    """SegFormer's own, or a feature pyramid of separable convolutions, which suits a mobile backbone."""
     width: int = Field(128, ge=8, le=1024)
     """Channels of the decoder."""
 
@@ -65,13 +67,13 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": "resnet18", "width": 64},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "decoder": "fpn", "width": 64},
         "data": {
             "batch_size": 8,
             "size_range": [224, 512],
-            "augment": {"margin": 0.1, "min_area": 0.4, "stretch": 1.2, "colour": 0.2},
+            "augment": {"margin": 0.1, "min_area": 0.4, "stretch": 1.2, "colour": 0.3},
         },
-        "train": {"epochs": 20, "min_steps": 600, "lr": 3e-3, "backbone_lr_scale": 0.2, "validate_every": 2},
+        "train": {"epochs": 30, "min_steps": 1200, "lr": 6e-3, "backbone_lr_scale": 0.25, "validate_every": 5},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 16},

@@ -1,0 +1,34 @@
+"""The neck for small devices: a bottom-up path through the pyramid (Liu et al. 2018, PANet), in light blocks."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from models.nets.separable import separable
+
+KERNEL = 5
+
+
+def light_block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return separable(inputs, outputs, KERNEL, stride)
+
+
+class PathAggregation(nn.Module):
+    """Each level ends in `depth` blocks of its own, since levels can't share a batch norm's statistics."""
+
+    def __init__(self, width: int, levels: int, depth: int) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(light_block(width, width, 2) for _ in range(levels - 1))
+        self.mix = nn.ModuleList(light_block(width, width) for _ in range(levels))
+        self.towers = nn.ModuleList(
+            nn.Sequential(*(light_block(width, width) for _ in range(depth))) for _ in range(levels)
+        )
+
+    def forward(self, levels: list[Tensor]) -> list[Tensor]:
+        mixed = [self.mix[0](levels[0])]
+        for level, down, mix in zip(levels[1:], self.down, list(self.mix)[1:], strict=True):
+            finer = down(mixed[-1])
+            # Some backbones round an odd side down, and a transformer's levels may lie more than a halving apart.
+            if finer.shape[2:] != level.shape[2:]:
+                finer = F.interpolate(finer, level.shape[2:])
+            mixed.append(mix(level + finer))
+        return [tower(level) for tower, level in zip(self.towers, mixed, strict=True)]
