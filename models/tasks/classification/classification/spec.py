@@ -40,9 +40,9 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": "resnet18"},
-        "data": {"augment": {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.1}},
-        "train": {"epochs": 10, "min_steps": 150, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1},
+        "model": {"backbone": spec.MOBILE_BACKBONE},
+        "data": {"batch_size": 16, "augment": {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.1}},
+        "train": {"epochs": 10, "min_steps": 300, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None},
