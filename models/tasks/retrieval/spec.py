@@ -36,6 +36,8 @@ class ModelSpec(spec.ModelSpec):
     """The length of the embedding."""
     layers: int = Field(1, ge=1, le=8)
     """How many blocks of a plain vision transformer feed it. Earlier ones keep more of the colours."""
+    all_stages: bool = False
+    """Whether the mean of every stage of any other backbone feeds it, in place of the vector before its classifier."""
 
 
 class ReRankingSpec(spec.Section):

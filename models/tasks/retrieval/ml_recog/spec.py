@@ -59,7 +59,7 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": "resnet18", "embedding_size": 128},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "all_stages": True, "embedding_size": 128},
         "data": {"size_range": [112, 160], "augment": _CROPS},
         "train": {"epochs": 15, "min_steps": 300, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1, "validate_every": 3},
     },
