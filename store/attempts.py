@@ -156,7 +156,7 @@ class Attempt:
             lifecycle.move(self.store, db, job, Status.SUCCEEDED, "Checked.")
 
     def fail(self, code: str, message: str, metrics: dict[str, float | None] | None = None) -> None:
-        """With `metrics`, the work was done but failed a gate, and the staged files are published too."""
+        """With `metrics`, the work was done but missed a gate or a budget, and the staged files are published too."""
         with self._ending() as (db, job):
             if job.requested == Request.CANCEL:
                 lifecycle.move(self.store, db, job, Status.CANCELLED, "Cancelled.")

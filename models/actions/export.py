@@ -1,22 +1,18 @@
 """`export`: writes model.onnx, proves that it predicts what was trained, and bundles it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import accumulate, pairwise
+from dataclasses import dataclass, replace
 from statistics import median
 
-import numpy as np
 import torch
 
 from models.actions.lineage import write_lineage
 from models.actions.parent import onnx_predictor
 from models.actions.reports import score_section, write_report
 from models.core.contract import MODEL_FILE, ONNX_FILE, JobRequest, Json, Metrics, Reporter
-from models.core.errors import JobError
+from models.core.errors import JobError, Rejected
 from models.core.job_specs import ExportSpec
 from models.core.tensors import Tensors
-from models.data.dataset import Arrays, Dataset
-from models.data.manifest import Sample
+from models.data.dataset import Dataset
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.meter import Meter
@@ -26,10 +22,12 @@ from models.engine.scoring import Predictor, Scored, score, torch_run
 from models.engine.stopwatch import Stopwatch
 from models.engine.transfer import transfer_weights
 from models.export import layout, opencv, proof
+from models.export.budget import Budget
 from models.export.bundle import BUNDLE_FILE, write_bundle
 from models.export.graph import Graph
 from models.export.precision import reduced
-from models.export.runtime import LARGEST_BATCH, RUNTIME
+from models.export.runtime import LARGEST_BATCH, RUNTIME, OnnxModel
+from models.export.samples import CHECKED_BATCHES, TRACED_BATCH, Samples
 from models.export.writer import Writer, Written
 from models.nets.backbones import patch_size
 from models.pipeline import load_pipeline
@@ -37,10 +35,7 @@ from models.tao.consumers import consumer_files
 from models.tao.layouts import tao_layout
 from models.tasks import PIPELINES
 
-TRACED_BATCH = 2
-CHECKED_BATCHES = (1, 3, 4)
 BUNDLED_SAMPLES = 2
-_SELECTION_SAMPLES = 16
 _LARGEST_FILE = 2**31 - 2**24
 _ADAPTERS = {
     "before": "Turns the usual inputs into this file's. model.onnx holds a copy, which predict.py runs.",
@@ -53,6 +48,15 @@ def export(request: JobRequest, reporter: Reporter) -> Metrics:
     return _Export(request, reporter).run()
 
 
+@dataclass(frozen=True)
+class _File:
+    """model.onnx in one precision."""
+
+    written: Written
+    scored: Scored
+    reduction: Json
+
+
 class _Export:
     def __init__(self, request: JobRequest, reporter: Reporter) -> None:
         assert request.parent
@@ -60,9 +64,8 @@ class _Export:
         self._spec = spec = ExportSpec.model_validate(request.spec)
         self._dataset = dataset = Dataset(request.dataset)
         self._val = dataset.split("val")
-        if spec.precision != "fp32" and not (self._val and dataset.split("train")):
-            fault = f"{spec.precision} is calibrated on the train split and judged on val, and the dataset has only"
-            raise JobError("no_validation", f"{fault} {dataset.manifest.splits()}. Name a dataset with both.")
+        if spec.precision not in ("auto", "fp32"):
+            self._require_splits(spec.precision)
         if (request.parent / MODEL_FILE).stat().st_size > _LARGEST_FILE:
             raise JobError("export_failed", "The weights are over ONNX's limit of 2 GB a file. Use a smaller backbone.")
         device, trained = Device("cpu", request.threads), load_model(request.parent / MODEL_FILE, PIPELINES)
@@ -77,7 +80,7 @@ class _Export:
             model = replace(model, config=replace(model.config, details=details))
         self._model, self._config = model, model.config
         self._signature = self._pipeline.signature(model.config)
-        self._samples = _spread(self._val or dataset.split("all"), TRACED_BATCH + sum(CHECKED_BATCHES))
+        self._samples = Samples(feed)
 
     def run(self) -> Metrics:
         request, spec, clock = self._request, self._spec, self._clock
@@ -90,16 +93,19 @@ class _Export:
             self._reporter.event("no_validation", "The dataset has no val split, so the file is not scored.", "warning")
         scored = self._score(written, (0.2, 0.9 if spec.precision == "fp32" else 0.35))
         parity |= self._against_training(scored, writer)
-        body: Json = {"parity": parity, "comparison": {"fp32": self._row(written, scored)}}
-        if spec.precision != "fp32":
-            written, scored = self._reduce(writer, graph, body)
+        self._file = _File(written, scored, {})
+        del written
+        body: Json = {"parity": parity}
+        precision = self._choose_precision(writer, graph, body)
+        written, scored = self._file.written, self._file.scored
         del graph
         body["opencv_resize"] = self._with_opencv(written)
 
         clock.switch("bundling")
         self._bundle(writer, written)
         write_lineage(request.output, request.parent)
-        facts = {"verified_on": RUNTIME, **request.spec, **written.report, **body, "seconds": clock.seconds()}
+        self._reporter.resolved(resolved := request.spec | {"precision": precision})
+        facts = {"verified_on": RUNTIME, **resolved, **written.report, **body, "seconds": clock.seconds()}
         write_report(request, self._config, self._dataset, facts | score_section(scored, "val"))
         return scored.scores.metrics
 
@@ -110,7 +116,7 @@ class _Export:
             graph, continuous = writer.trace(cache)
             Meter(self._reporter, "verifying", (0.1, 0.2)).tick(0, 1)
             self._clock.switch("verifying")
-            written = writer.write(graph, self._request.output / ONNX_FILE, exact=True)
+            written = writer.write(graph, self._request.output / ONNX_FILE, "fp32")
         except JobError:
             cache.remove()
             if not cache.hit:
@@ -119,17 +125,10 @@ class _Export:
         final = written.report.pop("final")
         return graph, written, {"continuous": continuous, "graph_reused": cache.hit, "final": final}
 
-    def _inputs(self, samples: list[Sample]) -> Tensors:
-        """One view of each sample. Of tiles it takes one with an object, which proves more than an empty one."""
-        items = [(sample, self._feed.task_dataset.favoured(sample)[0]) for sample in samples]
-        return self._feed.load(items)[0]
-
     def _writer(self) -> tuple[Writer, Json]:
-        bounds = pairwise(accumulate((0, TRACED_BATCH, *CHECKED_BATCHES)))
-        example, *batches = (self._inputs(self._samples[start:end]) for start, end in bounds)
-        edges = self._feed.task_dataset.edge_cases(self._samples[0])
-        for edge in edges.values():
-            batches.append(self._feed.device.inputs({name: torch.tensor(array)[None] for name, array in edge.items()}))
+        example, *batches = self._samples.batches()
+        edges = self._samples.edge_cases()
+        batches += edges.values()
         writer = Writer(
             self._model, self._signature, self._layout(example), self._spec, example, batches, self._request.threads
         )
@@ -164,43 +163,60 @@ class _Export:
             self._reporter.event("input_changed", f"{message} Train on such inputs to get it back.", "warning")
         return {"score_on_other_inputs": {"metric": name, "trained": trained, "exported": measured}}
 
-    def _row(self, written: Written, scored: Scored) -> Json:
-        latency = written.model.latency_ms(self._inputs(self._samples[:1]))
-        timed = {"latency_ms": latency, "batch": self._spec.batch_size or 1, "threads": self._request.threads}
-        return {"size": written.report["model"]["size"], **timed, "metrics": scored.scores.metrics}
+    def _choose_precision(self, writer: Writer, graph: Graph, body: Json) -> str:
+        """Leave the file in the precision that the spec names or its budget needs, and add the figures to `body`."""
+        spec, name = self._spec, self._config.primary_metric
+        budget = Budget(spec, self._config, self._row())
+        rows = body["comparison"] = budget.rows
 
-    def _reduce(self, writer: Writer, graph: Graph, body: Json) -> tuple[Written, Scored]:
-        """Replace the float32 file, and add to the report what that cost."""
-        spec, task_dataset, rng = self._spec, self._feed.task_dataset, np.random.default_rng(0)
-        train = self._dataset.split("train")
-        shuffled = [train[index] for index in rng.permutation(len(train))]
-        held = min(_SELECTION_SAMPLES, -(-len(train) // 2))
-        selection, calibration = shuffled[:held], shuffled[held:][: spec.calibration_samples] or shuffled
-        meter = Meter(self._reporter, "calibrating", (0.35, 0.45))
+        def measure(precision: str) -> Json:
+            share = 0.55 / len(set(budget.precisions) - {"fp32"})
+            self._file = self._reduce(writer, graph, precision, 0.35 + share * (len(rows) - 1), share)
+            row = self._row()
+            drop = proof.metric_drop(name, precision, rows["fp32"]["metrics"][name], row["metrics"][name])
+            return row | {"drop": drop, "float_layers": len(self._file.reduction["float_layers"])}
 
-        def fed(samples: list[Sample], meter: Meter) -> Iterator[Arrays]:
-            for done, sample in enumerate(samples):
-                meter.tick(done, len(samples))
-                views = task_dataset.favoured(sample)
-                inputs = self._feed.load([(sample, views[rng.integers(len(views))])])[0]
-                tensors = writer.layout.fed(inputs)
-                yield {name: tensor.numpy() for name, tensor in tensors.items()}
+        chosen = budget.choose(measure)
+        if chosen is None and spec.has_budget:
+            (self._request.output / ONNX_FILE).unlink()
+            facts = {"verified_on": RUNTIME, **self._request.spec, **body, "seconds": self._clock.seconds()}
+            write_report(self._request, self._config, self._dataset, facts)
+            raise Rejected("over_budget", budget.shortfall(), rows["fp32"]["metrics"])
+        precision = chosen or spec.precision
+        if precision != "fp32":
+            exact, got = (rows[each]["metrics"][name] for each in ("fp32", precision))
+            verdict = proof.compare_precisions(name, precision, exact, got, spec.max_metric_drop)
+            body["reduction"] = self._file.reduction | verdict
+        return precision
 
-        chosen = list(fed(selection, Meter(self._reporter, "calibrating", None)))
-        choosing = Meter(self._reporter, "choosing layers", (0.45, 0.75))
-        with (
-            self._clock("quantising"),
-            proof.failures_as_mismatch(f"onnxruntime could not run the {spec.precision} graph"),
-        ):
-            graph, facts = reduced(graph, spec, fed(calibration, meter), chosen, self._request.threads, choosing)
-        written = writer.write(graph, self._request.output / ONNX_FILE, exact=False)
-        scored = self._score(written, (0.75, 0.9))
-        name, rows = self._config.primary_metric, body["comparison"]
-        rows[spec.precision] = self._row(written, scored)
-        exact, got = (rows[precision]["metrics"][name] for precision in ("fp32", spec.precision))
-        verdict = proof.compare_precisions(name, spec.precision, exact, got, spec.max_metric_drop)
-        body["reduction"] = facts | verdict | {"calibrated_on": len(calibration), "layers_chosen_on": held}
-        return written, scored
+    def _row(self) -> Json:
+        """The file's entry in the report's `comparison`. It is timed on one thread, whatever cores the worker has."""
+        written = self._file.written
+        with self._clock("timing"):
+            model = written.model if self._request.threads == 1 else OnnxModel(self._request.output / ONNX_FILE, 1)
+            latency = model.latency_ms(self._samples.inputs(self._samples.spread[:1]))
+        timed = {"latency_ms": latency, "batch": self._spec.batch_size or 1, "threads": 1}
+        return {"size": written.report["model"]["size"], **timed, "metrics": self._file.scored.scores.metrics}
+
+    def _require_splits(self, precision: str) -> None:
+        if not (self._val and self._dataset.split("train")):
+            fault = f"{precision} is calibrated on the train split and judged on val, and the dataset has only"
+            raise JobError("no_validation", f"{fault} {self._dataset.manifest.splits()}. Name a dataset with both.")
+
+    def _reduce(self, writer: Writer, graph: Graph, precision: str, start: float, share: float) -> _File:
+        """Replace the file with one in this precision. That takes a `share` of the job's progress, from `start`."""
+        self._require_splits(precision)
+        spec, samples = self._spec.model_copy(update={"precision": precision}), self._samples
+        calibrated, chosen, end = (start + share * part for part in (0.2, 0.7, 1))
+        selection, calibration = samples.for_reduction(spec.calibration_samples)
+        selecting = list(samples.fed(selection, writer.layout, Meter(self._reporter, "calibrating", None)))
+        calibrating = samples.fed(calibration, writer.layout, Meter(self._reporter, "calibrating", (start, calibrated)))
+        choosing = Meter(self._reporter, "choosing layers", (calibrated, chosen))
+        with self._clock("quantising"), proof.failures_as_mismatch(f"onnxruntime could not run the {precision} graph"):
+            graph, facts = reduced(graph, spec, calibrating, selecting, self._request.threads, choosing)
+        written = writer.write(graph, self._request.output / ONNX_FILE, precision)
+        counts = {"calibrated_on": len(calibration), "layers_chosen_on": len(selection)}
+        return _File(written, self._score(written, (chosen, end)), facts | counts)
 
     def _with_opencv(self, written: Written) -> Json:
         spec, preprocess = self._spec, self._signature.preprocess
@@ -218,7 +234,8 @@ class _Export:
 
     def _bundle(self, writer: Writer, written: Written) -> None:
         task_dataset, output, shown = self._feed.task_dataset, self._request.output, []
-        for sample in self._samples[:: len(self._samples) // BUNDLED_SAMPLES][:BUNDLED_SAMPLES]:
+        spread = self._samples.spread
+        for sample in spread[:: len(spread) // BUNDLED_SAMPLES][:BUNDLED_SAMPLES]:
             fed = written.model.fed(self._feed.load([(sample, task_dataset.views(sample)[0])])[0])
             shown.append((sample, fed, written.model.file(fed)))
         extras: dict[str, tuple[str | bytes, str]] = {
@@ -241,10 +258,3 @@ def _resized(model: Model, size: tuple[int, int]) -> Model:
         message = f"The shape of {lost[0]} depends on the input size. Leave out input_size, or train at that size."
         raise JobError("export_failed", message)
     return Model(config, network.eval(), model.validation)
-
-
-def _spread(samples: list[Sample], count: int) -> list[Sample]:
-    """Samples from all over a list, which is often sorted by class. A short list repeats."""
-    if len(samples) < count:
-        return [samples[index % len(samples)] for index in range(count)]
-    return [samples[index] for index in np.linspace(0, len(samples) - 1, count, dtype=int)]

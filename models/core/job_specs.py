@@ -47,8 +47,13 @@ class InferSpec(Section):
 
 
 class ExportSpec(Section):
-    precision: Literal["fp32", "fp16", "int8", "fp8"] = "fp32"
-    """Of the weights and the arithmetic. Inputs and outputs stay float32."""
+    precision: Literal["auto", "fp32", "fp16", "int8", "fp8"] = "auto"
+    """Of the weights and the arithmetic. Inputs and outputs stay float32. Auto is fp32 or, with a budget, the first of
+    fp32, fp16 and int8 that meets it."""
+    max_bytes: int | None = Field(None, ge=1, le=2**53)
+    """A budget for the size of model.onnx. A job that can't meet a budget fails as `over_budget`, with a report."""
+    max_latency_ms: float | None = Field(None, gt=0)
+    """A budget for one run of the file on one sample, on one thread of the worker's CPU."""
     max_metric_drop: Fraction = 0.02
     """How much of the primary metric a reduced precision may lose on the val split."""
     calibration_samples: int = Field(64, ge=1, le=10_000)
@@ -70,6 +75,16 @@ class ExportSpec(Section):
     opencv_score: bool | None = None
     """Score the file again on images resized by OpenCV. Null does so for an export with any other setting, and
     wherever images shrink to half their size or less."""
+
+    @model_validator(mode="after")
+    def _fp32_without_a_budget(self) -> Self:
+        if self.precision == "auto" and not self.has_budget:
+            self.precision = "fp32"
+        return self
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.max_bytes or self.max_latency_ms)
 
     @property
     def written_opset(self) -> int:

@@ -88,9 +88,13 @@ def check_reduced(signature: Signature, expected: list[Arrays], actual: list[Arr
             raise mismatch(f"The output {name} has values that are not finite.")
 
 
-def compare_precisions(metric: str, precision: str, exact: float | None, got: float | None, allowed: float) -> Json:
+def metric_drop(metric: str, precision: str, exact: float | None, got: float | None) -> float:
     if exact is None or got is None:
         raise mismatch(f"The {metric} is undefined on the val split, so what {precision} costs can't be told.")
+    return exact - got
+
+
+def compare_precisions(metric: str, precision: str, exact: float, got: float, allowed: float) -> Json:
     if exact - got > allowed + 1e-9:
         lost = f"In {precision} the {metric} falls from {exact:.4f} to {got:.4f}, and max_metric_drop is {allowed}."
         raise mismatch(f"{lost} Allow more, raise calibration_samples, or choose a higher precision.")

@@ -71,9 +71,9 @@ class Writer:
             got = list(map(Session(graph, self._threads), self._fed))
         return graph, proof.compare_continuous(self._given, got)
 
-    def write(self, graph: Graph, path: Path, exact: bool) -> Written:
-        """Save a graph without its probes, and check the saved file. An `exact` one must give PyTorch's answers."""
-        spec, graph = self._spec, tracing.without_probes(graph)
+    def write(self, graph: Graph, path: Path, precision: str) -> Written:
+        """Save a graph without its probes, and check the saved file. One in fp32 must give PyTorch's answers."""
+        spec, graph = self._spec.model_copy(update={"precision": precision}), tracing.without_probes(graph)
         report = {"tensorrt": tensorrt.check(graph)} if spec.target == "tensorrt" else {}
         if spec.batch_size:
             inputs, outputs = (
@@ -91,7 +91,7 @@ class Writer:
         with proof.failures_as_mismatch("onnxruntime could not run the file"):
             exported = OnnxModel(path, self._threads)
             got = [exported(batch) for batch in self._batches]
-        if exact:
+        if precision == "fp32":
             report["final"] = proof.compare_final(self._signature, self._expected, got)
         else:
             proof.check_reduced(self._signature, self._expected, got)

@@ -7,7 +7,12 @@ export const MODEL_HOLDERS = [...MODEL_MAKERS, "export"];
 
 export const isFinal = (status) => ["succeeded", "failed", "cancelled"].includes(status);
 
-export const hasResults = (job) => job.status === "succeeded" || ["gate_failed", "alias_changed"].includes(job.error?.code);
+const FAILURES_WITH_RESULTS = ["gate_failed", "over_budget", "alias_changed"];
+
+export const hasResults = (job) => job.status === "succeeded" || FAILURES_WITH_RESULTS.includes(job.error?.code);
+
+/** That of an export's file. A budget leaves the choice to the job. */
+export const precisionOf = (job) => (job.resolved_spec ?? job.spec).precision;
 
 export const isBetter = (metric, change) => catalogue.some((each) => each.lower_is_better.includes(metric)) === change < 0;
 

@@ -3,7 +3,7 @@
 import { request } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, jobName, shortId } from "../core/format.js";
-import { artifactRoute } from "../core/jobs.js";
+import { artifactRoute, precisionOf } from "../core/jobs.js";
 import { badge, button, jobLink } from "./widgets.js";
 
 const blobUrl = async (route, signal) => URL.createObjectURL(await (await request(route, { signal })).blob());
@@ -45,7 +45,7 @@ export async function download(route, name) {
 
 /** Every export has a model.onnx, so the list and the saved file both name the job and its precision. */
 export function downloads(job, artifacts) {
-  const precision = job.action === "export" && job.spec.precision;
+  const precision = job.action === "export" && precisionOf(job);
   const mark = [precision, shortId(job.id)].filter(Boolean).join("-");
   const row = ({ name, size, sha256 }) => {
     const label = `Download ${name} of ${jobName(job)}${precision ? `, ${precision}` : ""}`;

@@ -7,6 +7,7 @@ import { badge, card, change, facts, factsOf, folded, muted } from "../parts/wid
 
 export function proof(report, source) {
   if (!report.parity) return null;
+  if (!report.model) return card("Over budget", source, facts([budget(report)]), precisions(report));
   const checkColumns = [
     { name: "Result", cell: () => badge("passed") }, // An export that fails a check leaves no report.
     { name: "Check", cell: ([name]) => name },
@@ -19,6 +20,7 @@ export function proof(report, source) {
     table("Checks", checkColumns, checks(report)),
     facts([
       ["Verified on", anything(report.verified_on)],
+      budget(report),
       ["Batch sizes tried", anything(batches)],
       edges?.length > 0 && ["Edge cases tried", anything(edges)],
       other && ["On other inputs", `${title(other.metric)} ${score(report.metrics[other.metric])}; trained ${score(other.trained)}`],
@@ -66,7 +68,11 @@ function opencv({ opencv_resize: resized, metrics }) {
   });
 }
 
-function precisions({ comparison, metrics }) {
+function budget({ max_bytes: size, max_latency_ms: latency }) {
+  return ["Budget", [size && bytes(size), latency && `${latency} ms`].filter(Boolean).join(", ") || null];
+}
+
+function precisions({ comparison }) {
   if (!comparison) return null;
   const metric = (name) => ({ name: title(name), cell: ([, row]) => score(row.metrics[name]), numeric: true });
   const columns = [
@@ -75,7 +81,7 @@ function precisions({ comparison, metrics }) {
     { name: "Latency", cell: ([, row]) => `${anything(row.latency_ms)} ms`, numeric: true },
     { name: "Batch", cell: ([, row]) => row.batch, numeric: true },
     { name: "Threads", cell: ([, row]) => row.threads, numeric: true },
-    ...Object.keys(metrics).map(metric),
+    ...Object.keys(comparison.fp32.metrics).map(metric),
   ];
   return table("Precisions", columns, Object.entries(comparison));
 }

@@ -110,7 +110,7 @@ function overview(sides) {
     ["Its parent", parentLink],
     ["Parameters", ({ parameters }) => parameters && number(parameters)],
     ["Training time", ({ training, seconds }) => isFinal(training?.status) && duration(seconds)],
-    ["ONNX file", ({ report }) => report?.parity && `${report.precision}, ${bytes(report.model.size)}`],
+    ["ONNX file", ({ report }) => report?.model && `${report.precision}, ${bytes(report.model.size)}`],
   ].map(([name, cell]) => [name, ...sides.map(cell)]);
   return pairs("Overview", "Fact", rows.filter(([, a, b]) => a || b));
 }

@@ -3,7 +3,9 @@
 import { call, list, path, pipelines, withQuery } from "../core/api.js";
 import { h, region } from "../core/dom.js";
 import { duration, jobName, moment, title } from "../core/format.js";
-import { MODEL_HOLDERS, MODEL_MAKERS, chainOf, hasResults, isFinal, primaryMetrics, results } from "../core/jobs.js";
+import {
+  MODEL_HOLDERS, MODEL_MAKERS, chainOf, hasResults, isFinal, precisionOf, primaryMetrics, results,
+} from "../core/jobs.js";
 import { live } from "../core/live.js";
 import { activity } from "../parts/activity.js";
 import { outcome, pendingStep, progress, steps } from "../parts/chain.js";
@@ -65,7 +67,7 @@ export async function jobView({ id: idOrAlias, signal }) {
   });
   const making = region((job, own) => [
     reportOf(job) && [changes, teacher, pruning, proof].map((section) => section(reportOf(job))),
-    own.filter(reportOf).map((step) => proof(reportOf(step), muted("From ", jobLink(step), `, in ${step.spec.precision}.`))),
+    own.filter(reportOf).map((step) => proof(reportOf(step), muted("From ", jobLink(step), `, in ${precisionOf(step)}.`))),
   ]);
   const files = region(
     (jobs) => jobs.length > 0 && card("Downloads", jobs.map((job) => downloads(job, loaded.get(job.id).artifacts))),
