@@ -77,7 +77,7 @@ class Scores:
 
 @dataclass
 class Evaluator(ABC):
-    """Scores merged predictions, whether PyTorch or onnxruntime made them. It keeps little for each sample.
+    """Scores merged predictions, whether PyTorch or an exported file made them. It keeps little for each sample.
 
     A subclass's own fields are what `update` adds to: numbers, arrays, lists, counters, and dictionaries of lists.
     """
@@ -166,13 +166,16 @@ class Signature:
     """The module with `predict(path, run, meta)`: see `models.export.script_main`. predict.py is its source, and that
     of the modules that it imports from `models`. They may use only the standard library, NumPy and an input decoder."""
     match: Callable[[Arrays, Arrays], Agreement] = elementwise
-    """Compares one sample's final outputs from PyTorch with those from onnxruntime."""
+    """Compares one sample's final outputs from PyTorch with those from the file."""
     min_agreement: float = 1.0
     """Below 1 only where near ties may fall either way, as in an argmax or NMS."""
     continuous: tuple[str, ...] | None = None
     """The tensors of `Network.head` that are compared, if some depend on a top-K inside it. None compares all."""
     raw: dict[str, str] = field(default_factory=dict)
     """What the tensors of `Network.head` mean, apart from `logits`. They are the outputs if postprocess is false."""
+    numpy_decode: Callable[[Arrays, Json], Arrays] | None = None
+    """Where OpenCV 4 can't load `Network.decode`: the same in NumPy, for one sample and the file's metadata. The graph
+    then ends before it, and predict.py has its module."""
     probabilities: OptionalOutput | None = None
     """What an export's `probabilities` adds, where `ExportLimits` offers that."""
 

@@ -23,10 +23,10 @@ from models.engine.stopwatch import Stopwatch
 from models.engine.transfer import transfer_weights
 from models.export import layout, opencv, proof
 from models.export.budget import Budget
-from models.export.bundle import BUNDLE_FILE, write_bundle
+from models.export.bundle import BUNDLE_FILE, predict_script, write_bundle
 from models.export.graph import Graph
 from models.export.precision import reduced
-from models.export.runtime import LARGEST_BATCH, RUNTIME, OnnxModel
+from models.export.runtime import LARGEST_BATCH, choose_runtime
 from models.export.samples import CHECKED_BATCHES, TRACED_BATCH, Samples
 from models.export.writer import Writer, Written
 from models.nets.backbones import patch_size
@@ -81,6 +81,11 @@ class _Export:
         self._model, self._config = model, model.config
         self._signature = self._pipeline.signature(model.config)
         self._samples = Samples(feed)
+        self._runtime = choose_runtime(spec.target, self._signature, request, reporter)
+        if self._runtime.decode and spec.postprocess:
+            self._spec = spec.model_copy(update={"postprocess": False})
+            message = f"{self._runtime.name} can't load this model's decoding, so the graph ends before it."
+            reporter.event("decoded_outside", f"{message} The bundle's predict.py does it, and is proven with it.")
 
     def run(self) -> Metrics:
         request, spec, clock = self._request, self._spec, self._clock
@@ -95,7 +100,7 @@ class _Export:
         parity |= self._against_training(scored, writer)
         self._file = _File(written, scored, {})
         del written
-        body: Json = {"parity": parity}
+        body: Json = {"verified_on": self._runtime.session.runtime, "parity": parity}
         precision = self._choose_precision(writer, graph, body)
         written, scored = self._file.written, self._file.scored
         del graph
@@ -104,8 +109,8 @@ class _Export:
         clock.switch("bundling")
         self._bundle(writer, written)
         write_lineage(request.output, request.parent)
-        self._reporter.resolved(resolved := request.spec | {"precision": precision})
-        facts = {"verified_on": RUNTIME, **resolved, **written.report, **body, "seconds": clock.seconds()}
+        self._reporter.resolved(resolved := request.spec | {"precision": precision, "postprocess": spec.postprocess})
+        facts = {**resolved, **written.report, **body, "seconds": clock.seconds()}
         write_report(request, self._config, self._dataset, facts | score_section(scored, "val"))
         return scored.scores.metrics
 
@@ -130,7 +135,7 @@ class _Export:
         edges = self._samples.edge_cases()
         batches += edges.values()
         writer = Writer(
-            self._model, self._signature, self._layout(example), self._spec, example, batches, self._request.threads
+            self._model, self._signature, self._layout(example), self._spec, example, batches, self._runtime
         )
         return writer, {"traced_batch_size": TRACED_BATCH, "batch_sizes": CHECKED_BATCHES, "edge_cases": list(edges)}
 
@@ -179,7 +184,7 @@ class _Export:
         chosen = budget.choose(measure)
         if chosen is None and spec.has_budget:
             (self._request.output / ONNX_FILE).unlink()
-            facts = {"verified_on": RUNTIME, **self._request.spec, **body, "seconds": self._clock.seconds()}
+            facts = {**self._request.spec, **body, "seconds": self._clock.seconds()}
             write_report(self._request, self._config, self._dataset, facts)
             raise Rejected("over_budget", budget.shortfall(), rows["fp32"]["metrics"])
         precision = chosen or spec.precision
@@ -193,7 +198,8 @@ class _Export:
         """The file's entry in the report's `comparison`. It is timed on one thread, whatever cores the worker has."""
         written = self._file.written
         with self._clock("timing"):
-            model = written.model if self._request.threads == 1 else OnnxModel(self._request.output / ONNX_FILE, 1)
+            alone = replace(self._runtime, threads=1)
+            model = written.model if alone == self._runtime else alone.open(self._request.output / ONNX_FILE)
             latency = model.latency_ms(self._samples.inputs(self._samples.spread[:1]))
         timed = {"latency_ms": latency, "batch": self._spec.batch_size or 1, "threads": 1}
         return {"size": written.report["model"]["size"], **timed, "metrics": self._file.scored.scores.metrics}
@@ -244,7 +250,8 @@ class _Export:
         labels = writer.layout.labels or self._config.classes
         if self._spec.layout == "tao":
             extras |= consumer_files(written.metadata, labels)
-        write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, self._signature, task_dataset, shown, extras)
+        script = predict_script(self._signature, self._runtime, bool(writer.adapters))
+        write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, script, task_dataset, shown, extras)
 
 
 def _resized(model: Model, size: tuple[int, int]) -> Model:

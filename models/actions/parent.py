@@ -1,5 +1,6 @@
-"""The model that `evaluate` and `infer` work on: a trained one run by PyTorch, or an export run by onnxruntime."""
+"""The model that `evaluate` and `infer` work on: a trained one run by PyTorch, or an export in its target's runtime."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from models.engine.device import Device
 from models.engine.model_file import load_model
 from models.engine.process_group import ProcessGroup
 from models.engine.scoring import Predictor
-from models.export.runtime import LARGEST_BATCH, RUNTIME, OnnxModel
+from models.export.runtime import LARGEST_BATCH, OnnxModel, choose_runtime
+from models.export.sessions.session import METADATA_KEY, Interface
 from models.pipeline import load_pipeline
 from models.tasks import PIPELINES
 
@@ -30,9 +32,12 @@ class Parent:
 
 def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: Dataset) -> Parent:
     if (folder / ONNX_FILE).exists():
-        exported = OnnxModel(folder / ONNX_FILE, request.threads)
-        config = ModelConfig.from_json(exported.metadata, PIPELINES)
-        parent = Parent(config, onnx_predictor(exported, config, dataset, request), RUNTIME)
+        metadata = json.loads(Interface(folder / ONNX_FILE).properties[METADATA_KEY])
+        config = ModelConfig.from_json(metadata, PIPELINES)
+        target = metadata.get("export", {}).get("target", "onnxruntime")
+        signature = load_pipeline(config.pipeline).signature(config)
+        exported = choose_runtime(target, signature, request, reporter).open(folder / ONNX_FILE)
+        parent = Parent(config, onnx_predictor(exported, config, dataset, request), exported.file.runtime)
     else:
         torch.set_num_threads(request.threads)
         model = load_model(folder / MODEL_FILE, PIPELINES)
@@ -50,7 +55,7 @@ def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: D
 
 
 def onnx_predictor(model: OnnxModel, config: ModelConfig, dataset: Dataset, request: JobRequest) -> Predictor:
-    # One thread is plenty for stacking tensors, and leaves the cores to onnxruntime.
+    # One thread is plenty for stacking tensors, and leaves the cores to the runtime.
     feed = Feed(load_pipeline(config.pipeline).task_dataset(config, dataset), Device("cpu", 1))
     size = max(1, min(LARGEST_BATCH, config.spec.data.batch_size >> request.memory_kills))
     return Predictor(feed, model, model.file.fixed_batch or size)

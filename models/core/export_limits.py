@@ -25,6 +25,8 @@ class ExportLimits:
     """Whether an export can add a map of probabilities to the outputs."""
     tao_layout: bool = False
     """Whether `models.tao.layouts` has the pipeline."""
+    opencv_lacks: str | None = None
+    """What keeps OpenCV from loading any of its models."""
 
     def least_opset(self, precision: str, model: Json) -> Opset:
         samples_a_grid = self.grid_sample_with and model.get(self.grid_sample_with)
@@ -44,3 +46,14 @@ class ExportLimits:
             yield "layout", f"TAO exports no {pipeline}. Leave the layout out."
         if spec.layout == "tao" and (spec.probabilities or not spec.postprocess):
             yield "layout", "TAO's layout fixes the outputs. Leave out postprocess and probabilities."
+        if spec.target == "opencv":
+            yield from self._opencv_faults(pipeline, spec, model)
+
+    def _opencv_faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
+        if self.opencv_lacks:
+            yield "target", f"OpenCV 4 has no {self.opencv_lacks}, which {pipeline} needs. Choose another target."
+        if self.grid_sample_with and model.get(self.grid_sample_with):
+            fix = f"Train with model.{self.grid_sample_with} set to false, or choose another target."
+            yield "target", f"OpenCV 4 has no GridSample, which this model needs. {fix}"
+        if spec.layout == "tao":
+            yield "layout", "TAO's layout is for DeepStream and Triton, and not for OpenCV. Leave the layout out."

@@ -61,15 +61,16 @@ class ExportSpec(Section):
     opset: int | None = Field(None, le=HIGHEST_OPSET)
     """Null takes 18, or 19 for fp8."""
     batch_size: int | None = Field(None, ge=1, le=256)
-    """A fixed batch. Null leaves it dynamic."""
+    """A fixed batch. Null leaves it dynamic, or for `opencv` takes 1."""
     input_size: Size | None = None
     """[height, width], or one number for a square. Null keeps the size that the model was trained at."""
     postprocess: bool = True
     """False ends the graph before its NMS, top-K, argmax or softmax."""
     probabilities: bool = False
     """For a segmenter, also give each class's probability at each pixel."""
-    target: Literal["onnxruntime", "tensorrt"] = "onnxruntime"
-    """`tensorrt` keeps to the operators and the symmetric int8 that TensorRT documents."""
+    target: Literal["onnxruntime", "openvino", "opencv", "tensorrt"] = "onnxruntime"
+    """The runtime that the file is written for, and proven, scored and timed in. Without a GPU and TensorRT, a file
+    for `tensorrt` is proven in onnxruntime."""
     layout: Literal["tuneyard", "tao"] = "tuneyard"
     """`tao` gives NVIDIA TAO's tensor names, shapes and normalisation, with DeepStream and Triton files."""
     opencv_score: bool | None = None
@@ -85,6 +86,12 @@ class ExportSpec(Section):
     @property
     def has_budget(self) -> bool:
         return bool(self.max_bytes or self.max_latency_ms)
+
+    @model_validator(mode="after")
+    def _opencv_has_fixed_shapes(self) -> Self:
+        if self.target == "opencv":
+            self.batch_size = self.batch_size or 1
+        return self
 
     @property
     def written_opset(self) -> int:

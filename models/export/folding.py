@@ -13,16 +13,17 @@ _GROWING = ("Expand", "Tile", "ConstantOfShape", "If", "Loop")
 
 
 def folded(graph: Graph) -> Graph:
-    return _without_batch_norms(_with_constants_computed(graph))
+    return _without_batch_norms(with_constants_computed(graph, unless=_GROWING))
 
 
-def _with_constants_computed(graph: Graph) -> Graph:
+def with_constants_computed(graph: Graph, unless: tuple[str, ...]) -> Graph:
+    """`unless` names the operators that stay in the graph even so."""
     constants, outputs = dict(graph.constants), {value.name for value in graph.outputs}
     known: set[str] = set(constants)
     computed: list[NodeProto] = []
     nodes = []
     for node in graph.nodes:
-        if node.op_type in _GROWING or outputs.intersection(node.output) or not known.issuperset(reads(node)):
+        if node.op_type in unless or outputs.intersection(node.output) or not known.issuperset(reads(node)):
             nodes.append(node)
             continue
         known.update(node.output)

@@ -49,22 +49,27 @@ class Graph:
         inputs = [value for value in graph.input if value.name not in constants]
         return cls(list(graph.node), constants, inputs, list(graph.output), list(model.opset_import))
 
-    def to_proto(self) -> onnx.ModelProto:
+    def pruned(self) -> "Graph":
         """Without the nodes and constants that no output needs."""
         needed = self.upstream(value.name for value in self.outputs)
         nodes = [node for node in self.nodes if needed.intersection(node.output)]
+        return replace(
+            self, nodes=nodes, constants={name: self.constants[name] for name in self.constants if name in needed}
+        )
+
+    def to_proto(self) -> onnx.ModelProto:
+        needed = self.pruned()
         model = helper.make_model(
-            helper.make_graph(nodes, "tuneyard", self.inputs, self.outputs),
+            helper.make_graph(needed.nodes, "tuneyard", self.inputs, self.outputs),
             opset_imports=self.opsets,
             producer_name="tuneyard",
             # Older runtimes refuse a newer IR version even when they know every operator in the file.
             ir_version=helper.find_min_ir_version_for(self.opsets, ignore_unknown=True),
         )
-        for name, array in self.constants.items():
-            if name in needed:
-                tensor = model.graph.initializer.add(name=name, dims=array.shape)
-                tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
-                tensor.raw_data = array.tobytes()
+        for name, array in needed.constants.items():
+            tensor = model.graph.initializer.add(name=name, dims=array.shape)
+            tensor.data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+            tensor.raw_data = array.tobytes()
         return model
 
     def giving(self, names: Iterable[str]) -> "Graph":

@@ -49,7 +49,7 @@ def unprocessed(network: Network, signature: Signature, example: Tensors) -> Lay
     raw = _Watched(network.head(network.encode(example)))
     network.decode(raw)
     meanings = {"logits": _LOGITS} | signature.raw
-    outputs = {name: f"{meanings[name]} The bundle's after.onnx decodes it." for name in raw if name in raw.read}
+    outputs = {name: f"{meanings[name]} The bundle's predict.py decodes it." for name in raw if name in raw.read}
     return Layout(signature.inputs, outputs, lambda _, raw: raw, after=network.decode)
 
 

@@ -9,8 +9,9 @@ import onnx
 from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.core.job_specs import ExportSpec
+from models.core.targets import TARGETS
 from models.export.layout import Layout
-from models.export.runtime import ADAPTER_KEYS, METADATA_KEY
+from models.export.sessions.session import ADAPTER_KEYS, METADATA_KEY
 from models.pipeline import Signature
 
 
@@ -29,6 +30,8 @@ def describe(
         "inputs": _tensors(file.graph.input, layout.inputs),
         "outputs": _tensors(file.graph.output, layout.outputs),
     }
+    if advice := TARGETS[spec.target].advice:
+        metadata["export"]["advice"] = advice
     packed = {ADAPTER_KEYS[side]: base64.b64encode(graph).decode() for side, graph in adapters.items()}
     onnx.helper.set_model_props(file, {METADATA_KEY: json.dumps(metadata), **packed})
     return metadata

@@ -26,7 +26,7 @@ def mismatch(what: str) -> JobError:
 
 @contextmanager
 def failures_as_mismatch(what: str) -> Iterator[None]:
-    """The checker and onnxruntime raise many types of their own, and each means that the graph is wrong."""
+    """The checker and the runtimes raise many types of their own, and each means that the graph is wrong."""
     try:
         yield
     except Exception as error:
@@ -46,7 +46,7 @@ def check_file(path: Path, opset: int) -> Json:
     return {"checker": "passed", "opset": opsets["ai.onnx"], "ir_version": model.ir_version, "operators": operators}
 
 
-def compare_continuous(expected: list[Arrays], actual: list[Arrays]) -> Json:
+def compare_continuous(expected: list[Arrays], actual: list[Arrays], runtime: str) -> Json:
     """Each list has an entry for each batch."""
     report = {}
     for name in [name for name in expected[0] if name.startswith(PROBE)]:
@@ -59,12 +59,12 @@ def compare_continuous(expected: list[Arrays], actual: list[Arrays]) -> Json:
             raise mismatch(f"The tensor {label} has values that are not finite.")
         error, tolerance = float(np.abs(wanted - got).max()), RELATIVE_TOLERANCE * float(np.abs(wanted).max()) + 1e-6
         if error > tolerance:
-            raise mismatch(f"onnxruntime and PyTorch differ by {error:.3g} in {label}; {tolerance:.3g} is allowed.")
+            raise mismatch(f"{runtime} and PyTorch differ by {error:.3g} in {label}; {tolerance:.3g} is allowed.")
         report[label] = {"max_abs_error": error, "tolerance": tolerance}
     return report
 
 
-def compare_final(signature: Signature, expected: list[Arrays], actual: list[Arrays]) -> Json:
+def compare_final(signature: Signature, expected: list[Arrays], actual: list[Arrays], runtime: str) -> Json:
     for name in signature.outputs:
         _same_shapes(name, expected, actual)
     wanted, got = (
@@ -76,7 +76,7 @@ def compare_final(signature: Signature, expected: list[Arrays], actual: list[Arr
     if total == 0:
         raise mismatch("The model predicts nothing for the samples tried, so the graph can't be proven. Train longer.")
     if matched < signature.min_agreement * total:
-        raise mismatch(f"onnxruntime reproduces only {matched} of PyTorch's {total} final predictions.")
+        raise mismatch(f"{runtime} reproduces only {matched} of PyTorch's {total} final predictions.")
     return {"matched": matched, "total": total, "required_share": signature.min_agreement}
 
 
@@ -112,5 +112,5 @@ def compare_scores(metric: str, trained: float | None, exported: float | None, s
 def _same_shapes(name: str, expected: list[Arrays], actual: list[Arrays]) -> None:
     for wanted, got in zip(expected, actual, strict=True):
         if wanted[name].shape != got[name].shape:
-            shapes = f"{got[name].shape} in onnxruntime and {wanted[name].shape} in PyTorch"
+            shapes = f"{got[name].shape} in the graph and {wanted[name].shape} in PyTorch"
             raise mismatch(f"The shape of {name.removeprefix(PROBE)} is {shapes}.")

@@ -1,95 +1,74 @@
-"""Graphs and exported models, run by onnxruntime."""
+"""The runtime in which an export is proven, scored and timed."""
 
-import base64
-import json
+import pkgutil
 import statistics
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import torch
 from torch import Tensor
 
-from models.core.contract import Json
-from models.data.dataset import Arrays
+from models.core.contract import JobRequest, Reporter
+from models.core.errors import JobError
+from models.core.targets import TARGETS
 from models.export.graph import Graph
+from models.export.sessions import session
+from models.export.sessions.onnxruntime import OnnxruntimeSession
+from models.pipeline import Signature
 
-METADATA_KEY = "tuneyard"
-ADAPTER_KEYS = {"before": "tuneyard.before", "after": "tuneyard.after"}
-"""Small ONNX graphs in base64, between the usual tensors and those of a file with another layout."""
-ADAPTED = "given_"
-"""The prefix of those graphs' inputs."""
-RUNTIME = f"onnxruntime {onnxruntime.__version__}, CPUExecutionProvider"
 LARGEST_BATCH = 8
 _TIMED_RUNS, _TIMED_SECONDS = 15, 0.25
 
-Inputs = Mapping[str, Tensor | np.ndarray]
+
+class Session(OnnxruntimeSession):
+    """For work on a graph that is not finished, such as folding and calibration, whatever its target."""
+
+    def __init__(self, graph: Graph, threads: int) -> None:
+        super().__init__(graph.to_proto().SerializeToString(), threads)
 
 
-class Session:
-    """Runs a graph just as it is."""
-
-    def __init__(self, model: Path | bytes | Graph, threads: int) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = max(1, threads)
-        options.log_severity_level = 3
-        # Spinning threads would take the cores from the decoding that happens between runs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        source = model.to_proto().SerializeToString() if isinstance(model, Graph) else model
-        self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-        self.inputs = [value.name for value in self._session.get_inputs()]
-        self._outputs = [output.name for output in self._session.get_outputs()]
-        first = next((value.shape[0] for value in self._session.get_inputs() if value.shape), None)
-        self.fixed_batch = first if isinstance(first, int) else None
-        self.properties: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-
-    def __call__(self, inputs: Inputs) -> Arrays:
-        arrays = {name: np.ascontiguousarray(values) for name, values in inputs.items()}
-        return dict(zip(self._outputs, self._session.run(None, arrays), strict=True))
-
-
-class OnnxModel:
-    """Takes and gives a pipeline's usual tensors at any batch size, whatever the file's layout and batch."""
-
-    def __init__(self, model: Path | bytes, threads: int) -> None:
-        self.file = Session(model, threads)
-        stored = {side: self.file.properties.get(key) for side, key in ADAPTER_KEYS.items()}
-        self._adapters = {side: Session(base64.b64decode(text), threads) for side, text in stored.items() if text}
-
-    @property
-    def metadata(self) -> Json:
-        return json.loads(self.file.properties[METADATA_KEY])
-
-    def __call__(self, inputs: Inputs) -> Arrays:
-        count = len(next(iter(inputs.values())))
-        size = self.file.fixed_batch or count
-        parts = [
-            {name: values[start : start + size] for name, values in inputs.items()} for start in range(0, count, size)
-        ]
-        results = [self.file(self.fed(part)) for part in parts]
-        outputs = {name: np.concatenate([result[name] for result in results])[:count] for name in results[0]}
-        return self._adapted("after", outputs)
-
-    def fed(self, inputs: Inputs) -> Arrays:
-        """What the file itself takes for these inputs. The last sample fills up a fixed batch."""
-        arrays = self._adapted("before", {name: np.asarray(values) for name, values in inputs.items()})
-        count = len(next(iter(arrays.values())))
-        if self.file.fixed_batch in (None, count):
-            return arrays
-        rows = np.arange(self.file.fixed_batch or count).clip(max=count - 1)
-        return {name: values[rows] for name, values in arrays.items()}
-
-    def _adapted(self, side: str, arrays: Arrays) -> Arrays:
-        adapter = self._adapters.get(side)
-        return adapter({name: arrays[name.removeprefix(ADAPTED)] for name in adapter.inputs}) if adapter else arrays
-
-    def latency_ms(self, inputs: Inputs) -> float:
+class OnnxModel(session.ExportedModel):
+    def latency_ms(self, inputs: Mapping[str, Tensor | np.ndarray]) -> float:
         """The median time of the file's own run, after one to warm up."""
         arrays, seconds = self.fed(inputs), list[float]()
-        self.file(arrays)
+        self.file.run(arrays)
         while len(seconds) < 3 or (len(seconds) < _TIMED_RUNS and sum(seconds) < _TIMED_SECONDS):
             started = time.perf_counter()
-            self.file(arrays)
+            self.file.run(arrays)
             seconds.append(time.perf_counter() - started)
         return round(1000 * statistics.median(seconds), 3)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    session: type[session.Session]
+    adapter: type[session.Session]
+    """Runs the small graphs before and after the file."""
+    decode: session.Decode | None
+    """What follows the file in NumPy, if this runtime can't load the network's own decoding."""
+    threads: int
+
+    def open(self, path: Path) -> OnnxModel:
+        return OnnxModel(path, self.threads, self.session, self.adapter, self.decode)
+
+
+def choose_runtime(target: str, signature: Signature, request: JobRequest, reporter: Reporter) -> Runtime:
+    """The target's own. Only a file for TensorRT is also of use to someone who can't run that here."""
+    missing, device = TARGETS[target].missing(), request.devices[0]
+    if target == "tensorrt" and (missing or device == "cpu"):
+        why = "This job has no GPU." if device == "cpu" else missing
+        reporter.event("tensorrt_not_run", f"The file is run in onnxruntime, and not in TensorRT. {why}", "warning")
+        target = "onnxruntime"
+    elif missing:
+        raise JobError("missing_extra", missing)
+    if target == "tensorrt":
+        torch.cuda.set_device(device)  # TensorRT works on the current one.
+    own = pkgutil.resolve_name(f"models.export.sessions.{target}:{target.title()}Session")
+    # A graph is cut short for TensorRT when that doesn't take the rest.
+    adapter = OnnxruntimeSession if target == "tensorrt" else own
+    decode = signature.numpy_decode if target == "opencv" else None
+    return Runtime(TARGETS[target].title, own, adapter, decode, request.threads)

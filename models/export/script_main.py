@@ -6,27 +6,21 @@ A pipeline that needs more than a file also defines `options(parser)`, whose fla
 """
 
 import argparse
-import base64
 import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
+
+from models.export.sessions.session import ExportedModel
 
 
-def run_one(session: onnxruntime.InferenceSession, sample: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Copies of the sample fill a batch of fixed size."""
-    batch = {}
-    for wanted in session.get_inputs():
-        count = wanted.shape[0] if isinstance(wanted.shape[0], int) else 1
-        kind = wanted.type.removeprefix("tensor(").removesuffix(")").replace("float", "float32")
-        batch[wanted.name] = np.stack([sample[wanted.name.removeprefix("given_")]] * count).astype(kind, order="C")
-    return {given.name: value[0] for given, value in zip(session.get_outputs(), session.run(None, batch), strict=True)}
-
-
-def main(predict: Callable[..., dict[str, Any]], options: Callable[[argparse.ArgumentParser], None] | None) -> None:
+def main(
+    open_model: Callable[[Path], ExportedModel],
+    predict: Callable[..., dict[str, Any]],
+    options: Callable[[argparse.ArgumentParser], None] | None,
+) -> None:
     parser = argparse.ArgumentParser(description="Print the model's answer for each file, as a line of JSON.")
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--model", type=Path, default=Path(__file__).with_name("model.onnx"))
@@ -35,23 +29,15 @@ def main(predict: Callable[..., dict[str, Any]], options: Callable[[argparse.Arg
         options(parser)
     arguments = parser.parse_args()
     own = {name: value for name, value in vars(arguments).items() if name not in ("files", "model", "output")}
-    session = onnxruntime.InferenceSession(arguments.model, providers=["CPUExecutionProvider"])
-    stored = session.get_modelmeta().custom_metadata_map
-    meta = json.loads(stored["tuneyard"])
-    # A file with other tensors than the usual ones carries the small graphs that convert them.
-    before, after = (
-        [onnxruntime.InferenceSession(base64.b64decode(stored[key]))] if key in stored else []
-        for key in ("tuneyard.before", "tuneyard.after")
-    )
+    model = open_model(arguments.model)
 
     def run(**tensors: np.ndarray) -> dict[str, np.ndarray]:
-        for step in (*before, session, *after):
-            tensors = run_one(step, tensors)
-        return tensors
+        outputs = model({name: np.asarray(values)[None] for name, values in tensors.items()})
+        return {name: values[0] for name, values in outputs.items()}
 
     for number, path in enumerate(arguments.files):
         try:
-            answer = predict(path, run, meta, **own)
+            answer = predict(path, run, model.metadata, **own)
         except (OSError, ValueError) as error:
             parser.exit(1, f"{path} can't be read: {error}\n")
         except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Holds a graph to what TensorRT documents. TensorRT itself is never run.
+"""Holds a graph to what TensorRT documents, which needs neither TensorRT nor a GPU.
 
 The facts are from docs/operators.md of github.com/onnx/onnx-tensorrt, as of TensorRT 10.15.
 """
@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import NodeProto
 
-from models.core.contract import Json
 from models.core.errors import JobError
 from models.export.graph import Graph, setting
 
@@ -27,13 +26,10 @@ _OPERATORS = frozenset(
 )
 
 
-def check(graph: Graph) -> Json:
-    needed = graph.upstream(value.name for value in graph.outputs)
-    nodes = [node for node in graph.nodes if needed.intersection(node.output)]
-    if faults := sorted({fault for node in nodes for fault in _faults(node, graph.constants)}):
+def check(graph: Graph) -> None:
+    if faults := sorted({fault for node in graph.pruned().nodes for fault in _faults(node, graph.constants)}):
         advice = "Set postprocess to false, choose another backbone, or leave out the target."
         raise JobError("export_failed", f"{DOCUMENTED_IN} doesn't take {'; '.join(faults)}. {advice}")
-    return {"operators_documented_in": DOCUMENTED_IN, "run_in_tensorrt": False}
 
 
 def _faults(node: NodeProto, constants: dict[str, np.ndarray]) -> Iterator[str]:

@@ -11,13 +11,15 @@ from torch.nn import functional as F
 
 from models.core.contract import Json
 from models.core.job_specs import USUAL_OPSET, ExportSpec
+from models.core.targets import TARGETS
 from models.core.tensors import Tensors
 from models.data.dataset import Arrays
 from models.engine.model_file import Model
-from models.export import layout, proof, tensorrt, tracing
+from models.export import layout, opencv_dnn, proof, tensorrt, tracing
 from models.export.graph import Graph
 from models.export.metadata import describe
-from models.export.runtime import ADAPTED, OnnxModel, Session
+from models.export.runtime import OnnxModel, Runtime
+from models.export.sessions.session import ADAPTED
 from models.pipeline import Signature
 
 
@@ -37,10 +39,10 @@ class Writer:
         spec: ExportSpec,
         example: Tensors,
         batches: list[Tensors],
-        threads: int,
+        runtime: Runtime,
     ) -> None:
         """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs."""
-        self._model, self._signature, self._spec, self._threads = model, signature, spec, threads
+        self._model, self._signature, self._spec, self._runtime = model, signature, spec, runtime
         self._example, self._batches = example, batches
         self.layout, network = file_layout, model.network
         with torch.no_grad():
@@ -67,41 +69,52 @@ class Writer:
     def trace(self, cache: tracing.GraphCache) -> tuple[Graph, Json]:
         """The float32 graph with its probes, and how closely those match PyTorch's."""
         graph = tracing.trace(self._module, self.layout.fed(self._example), self._spec.written_opset, cache)
-        with proof.failures_as_mismatch("onnxruntime could not run the graph"):
-            got = list(map(Session(graph, self._threads), self._fed))
-        return graph, proof.compare_continuous(self._given, got)
+        runtime = self._runtime
+        with proof.failures_as_mismatch(f"{runtime.name} could not run the graph"):
+            content = self._for_target(graph, self._fed[0]).to_proto().SerializeToString()
+            got = list(map(runtime.session(content, runtime.threads), self._fed))
+        return graph, proof.compare_continuous(self._given, got, runtime.name)
 
     def write(self, graph: Graph, path: Path, precision: str) -> Written:
         """Save a graph without its probes, and check the saved file. One in fp32 must give PyTorch's answers."""
-        spec, graph = self._spec.model_copy(update={"precision": precision}), tracing.without_probes(graph)
-        report = {"tensorrt": tensorrt.check(graph)} if spec.target == "tensorrt" else {}
-        if spec.batch_size:
-            inputs, outputs = (
-                [_fixed(value, spec.batch_size) for value in side] for side in (graph.inputs, graph.outputs)
-            )
-            graph = replace(graph, inputs=inputs, outputs=outputs)
-        file = graph.to_proto()
+        spec, runtime = self._spec.model_copy(update={"precision": precision}), self._runtime
+        report: Json = {}
+        if spec.target == "tensorrt":
+            was_run = runtime.name == TARGETS[spec.target].title
+            report["tensorrt"] = {"operators_documented_in": tensorrt.DOCUMENTED_IN, "run_in_tensorrt": was_run}
+        file = self._for_target(tracing.without_probes(graph), self._fed[0]).to_proto()
         metadata = describe(file, self._model.config, self._signature, self.layout, spec, self.adapters)
         content = file.SerializeToString()
         del file
         path.write_bytes(content)
         report |= {"model": {"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}}
         del content
-        report |= proof.check_file(path, spec.written_opset) | {side: metadata[side] for side in ("inputs", "outputs")}
-        with proof.failures_as_mismatch("onnxruntime could not run the file"):
-            exported = OnnxModel(path, self._threads)
+        report |= proof.check_file(path, self._spec.written_opset) | {
+            side: metadata[side] for side in ("inputs", "outputs")
+        }
+        with proof.failures_as_mismatch(f"{runtime.name} could not run the file"):
+            exported = runtime.open(path)
             got = [exported(batch) for batch in self._batches]
         if precision == "fp32":
-            report["final"] = proof.compare_final(self._signature, self._expected, got)
+            report["final"] = proof.compare_final(self._signature, self._expected, got, runtime.name)
         else:
             proof.check_reduced(self._signature, self._expected, got)
         return Written(exported, metadata, report)
+
+    def _for_target(self, graph: Graph, example: Tensors) -> Graph:
+        """With the batch and the operators that the spec asks for."""
+        if batch := self._spec.batch_size:
+            inputs, outputs = ([_fixed(value, batch) for value in side] for side in (graph.inputs, graph.outputs))
+            graph = replace(graph, inputs=inputs, outputs=outputs)
+        if self._spec.target == "tensorrt":
+            tensorrt.check(graph)
+        return opencv_dnn.rewritten(graph, _arrays(example)) if self._spec.target == "opencv" else graph
 
     def _adapters(self) -> dict[str, bytes]:
         steps = {}
         if self.layout.before:
             steps["before"] = self.layout.before, self._example
-        if self.layout.after:
+        if self.layout.after and not self._runtime.decode:
             given = self._module.named(self.layout.fed(self._example))
             steps["after"] = self.layout.after, {name: given[name] for name in self.layout.outputs}
         return {side: self._adapter(function, example) for side, (function, example) in steps.items()}
@@ -115,7 +128,10 @@ class Writer:
 
         inputs = {ADAPTED + name: tensor for name, tensor in example.items()}
         module = tracing.Traced(self._model.network, renamed, inputs)
-        return tracing.trace(module, inputs, max(self._spec.written_opset, USUAL_OPSET)).to_proto().SerializeToString()
+        graph = tracing.trace(module, inputs, max(self._spec.written_opset, USUAL_OPSET))
+        return (
+            (self._for_target(graph, inputs) if self._spec.target == "opencv" else graph).to_proto().SerializeToString()
+        )
 
 
 def _fixed(value: onnx.ValueInfoProto, batch: int) -> onnx.ValueInfoProto:

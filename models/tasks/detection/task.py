@@ -55,7 +55,7 @@ METRICS = MetricSet(
     titles={"map": "mAP", "map50": "mAP50", "map75": "mAP75", "ap": "AP", "ap50": "AP50", "ap75": "AP75"},
 )
 _detector = partial(PipelineInfo, task=TASK, metrics=METRICS, can_distill=True)
-_DETR_EXPORT = ExportLimits(opset=GRID_SAMPLE, tao_layout=True)
+_DETR_EXPORT = ExportLimits(opset=GRID_SAMPLE, tao_layout=True, opencv_lacks="GridSample")
 PIPELINES = (
     _detector(
         settings=fcos,

@@ -29,7 +29,12 @@ PIPELINES = (
         settings=pointpillars,
         summary="3D boxes in a point cloud.",
         metrics=METRICS,
-        export=ExportLimits(opset=(18, "pooling points by their maximum"), takes_images=False, tao_layout=True),
+        export=ExportLimits(
+            opset=(18, "pooling points by their maximum"),
+            takes_images=False,
+            tao_layout=True,
+            opencv_lacks="scatter of points into pillars",
+        ),
         can_prune=True,
     ),
 )

@@ -93,7 +93,7 @@ def test_empty_outputs_prove_nothing():
     signature = Signature({}, {"boxes": ""}, {}, "", match=lambda expected, actual: Agreement(0, 0))
     nothing = [{"boxes": np.zeros((1, 4))}]
     with pytest.raises(JobError, match="predicts nothing"):
-        proof.compare_final(signature, nothing, nothing)
+        proof.compare_final(signature, nothing, nothing, "onnxruntime")
 
 
 def test_the_report_is_the_proof(yard, trained):

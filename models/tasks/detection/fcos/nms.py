@@ -8,10 +8,9 @@ from torch import Tensor
 from torchvision import ops
 
 from models.core.tensors import Tensors
+from models.tasks.detection.fcos.numpy_nms import MIN_SCORE, candidate_count
 from models.tasks.detection.outputs import gather_rows, pad_detections, top_k
 
-MIN_SCORE = 1e-3
-CANDIDATES_PER_DETECTION = 10
 BOXES_PER_CALL = 2**14
 """On a GPU, NMS holds a bit for every pair of boxes: 32 MB for this many."""
 
@@ -22,7 +21,7 @@ def nms(boxes: Tensor, scores: Tensor, count: int, iou: float) -> Tensors:
     The rest is padding, which is 0 in every output.
     """
     cells, classes = int(scores.shape[1]), int(scores.shape[2])
-    candidates = min(max(1000, CANDIDATES_PER_DETECTION * count), cells * classes)
+    candidates = min(candidate_count(count), cells * classes)
     scores, flat = top_k(scores.flatten(1), candidates)
     labels = flat % classes
     boxes = gather_rows(boxes, torch.div(flat, classes, rounding_mode="trunc"))

@@ -1,0 +1,42 @@
+"""The runtimes that an export can be written for."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    extra: str
+    """The name of its module, and of the extra that installs it."""
+    advice: str = ""
+    """What a program must do to get the answers that the proof got. The file's metadata and its bundle have this."""
+
+    def missing(self) -> str | None:
+        """How to install it, if this machine lacks it."""
+        if find_spec("cv2" if self.extra == "opencv" else self.extra):
+            return None
+        command = f"pip install 'tuneyard[{self.extra}]'"
+        return f"{self.title} is not installed. Run `{command}` in the environment that runs the jobs."
+
+
+TARGETS = {
+    "onnxruntime": Target("onnxruntime", "onnxruntime"),
+    "openvino": Target(
+        "OpenVINO",
+        "openvino",
+        'Compile with {"INFERENCE_PRECISION_HINT": "f32"}. By default OpenVINO computes in bf16 or f16 wherever the '
+        "device has them, which changes the answers.",
+    ),
+    "opencv": Target(
+        "OpenCV",
+        "opencv",
+        "Load with cv2.dnn.readNetFromONNX, and ask forward() for the outputs by name. Every shape is fixed. OpenCV 4 "
+        "gives integer outputs as float32.",
+    ),
+    "tensorrt": Target(
+        "TensorRT",
+        "tensorrt",
+        "Build the engine strongly typed and without TF32: trtexec --onnx=model.onnx --stronglyTyped --noTF32",
+    ),
+}
