@@ -4,11 +4,13 @@ OpenCV 4 works out every shape as it loads a file, and holds every tensor as flo
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper
 
+from models.core.contract import Json
 from models.core.errors import JobError
 from models.data.dataset import Arrays
 from models.export.folding import with_constants_computed
@@ -23,42 +25,96 @@ _OPERATORS = frozenset(
     Min Mul Neg Pad Pow QuantizeLinear Reciprocal ReduceL2 ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid
     Slice Softmax Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
+_STAYING = ("DequantizeLinear", "If")
+"""These are not computed in advance: the first would undo int8, and the second gives way to one of its branches."""
+_Step = tuple[str, list[Any], Json]
+"""An operator, its constant inputs and its settings."""
 
 
 def rewritten(graph: Graph, example: Arrays) -> Graph:
     """From a graph whose inputs have fixed shapes. `example` is a batch of any size."""
     graph = graph.pruned()
-    asked = [node.output[0] for node in graph.nodes if node.op_type == "Shape"]
-    session = Session(graph.giving(asked), threads=1) if asked else None
-    shapes = dict(zip(asked, session.run(session.filled(example)), strict=True)) if session else {}
+    asking = [node for node in graph.nodes if node.op_type in ("Shape", "Cast", "GlobalAveragePool")]
+    names = {node.output[0] if node.op_type == "Shape" else node.input[0] for node in asking}
+    session = Session(graph.giving(names | {graph.outputs[0].name}), threads=1)
+    seen = dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
+    shapes = {node.output[0]: seen[node.output[0]] for node in asking if node.op_type == "Shape"}
     nodes = [node for node in graph.nodes if node.op_type != "Shape"]
-    graph = replace(graph, nodes=nodes, constants=graph.constants | shapes)
-    graph = with_constants_computed(graph, unless=("DequantizeLinear", "If"))
-    constants = dict(graph.constants)
-    nodes = [new for node in graph.nodes for new in _plainer(node, constants)]
-    graph = replace(graph, nodes=nodes, constants=constants)
-    graph = with_constants_computed(graph, unless=("DequantizeLinear", "If")).pruned()
-    if unknown := sorted({node.op_type for node in graph.nodes} - _OPERATORS):
+    graph = with_constants_computed(replace(graph, nodes=nodes, constants=graph.constants | shapes), _STAYING)
+    rewriter = _Rewriter(dict(graph.constants), seen)
+    nodes = [new for node in graph.nodes for new in rewriter.plainer(node)]
+    graph = with_constants_computed(replace(graph, nodes=nodes, constants=rewriter.constants), _STAYING).pruned()
+    if faults := sorted({fault for node in graph.nodes for fault in rewriter.faults(node)}):
         advice = "Set postprocess to false, train with the edge preset, or choose another target."
-        raise JobError("export_failed", f"OpenCV 4 is not known to run {', '.join(unknown)}. {advice}")
+        raise JobError("export_failed", f"OpenCV 4 is not known to run {'; '.join(faults)}. {advice}")
     return graph
 
 
-def _plainer(node: NodeProto, constants: Arrays) -> Iterator[NodeProto]:
-    """Nodes that do the same as this one. Their constants are added to `constants`."""
-    name, given = node.output[0], [constants.get(each) for each in node.input]
-    if node.op_type == "If" and given[0] is not None:
-        branch = setting(node, "then_branch" if given[0] else "else_branch")
-        outer = {inner.name: outer for inner, outer in zip(branch.output, node.output, strict=True)}
-        for inner in branch.node:
-            yield rewired(inner, outputs=[outer.get(each, each) for each in inner.output])
-    elif node.op_type == "Div" and given[1] is not None and given[1].dtype.kind == "i":
-        # It divides indices, and in OpenCV 4 would keep the fraction. The half guards against rounding.
-        constants |= {f"{name}/half": np.array(0.5, np.float32), f"{name}/by": given[1].astype(np.float32)}
-        yield helper.make_node("Cast", node.input[:1], [f"{name}/float"], to=TensorProto.FLOAT)
-        yield helper.make_node("Add", [f"{name}/float", f"{name}/half"], [f"{name}/raised"])
-        yield helper.make_node("Div", [f"{name}/raised", f"{name}/by"], [f"{name}/quotient"])
-        yield helper.make_node("Floor", [f"{name}/quotient"], [f"{name}/whole"])
-        yield helper.make_node("Cast", [f"{name}/whole"], [name], to=helper.np_dtype_to_tensor_dtype(given[1].dtype))
-    else:
-        yield node
+@dataclass(frozen=True)
+class _Rewriter:
+    constants: Arrays
+    """The graph's, to which those of new nodes are added."""
+    seen: Arrays
+    """An example of each tensor whose type or shape matters."""
+
+    def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
+        """Nodes that do the same as this one."""
+        kind, given = node.op_type, [self.constants.get(name) for name in (*node.input, "")]
+        if kind == "If" and given[0] is not None:
+            branch = cast(GraphProto, setting(node, "then_branch" if given[0] else "else_branch"))
+            outer = dict(zip((value.name for value in branch.output), node.output, strict=True))
+            for inner in branch.node:
+                yield rewired(inner, outputs=[outer.get(name, name) for name in inner.output])
+        elif kind == "Div" and given[1] is not None and given[1].dtype.kind == "i":
+            # It divides indices, and OpenCV 4 would keep the fraction. The half guards against rounding.
+            yield from self._chain(
+                node,
+                ("Cast", [], {"to": TensorProto.FLOAT}),
+                ("Add", [np.float32(0.5)], {}),
+                ("Div", [given[1].astype(np.float32)], {}),
+                ("Floor", [], {}),
+                ("Cast", [], {"to": helper.np_dtype_to_tensor_dtype(given[1].dtype)}),
+            )
+        elif kind.startswith("Reduce") and np.size(axes := cast(Any, setting(node, "axes", given[1]))) > 2:
+            # Over three axes at once, OpenCV 4 gives a wrong answer. Before opset 18, the axes are a setting.
+            steps: list[_Step] = [
+                (kind, [], {"axes": [axis]}) if given[1] is None else (kind, [[axis]], {}) for axis in axes
+            ]
+            yield from self._chain(node, *steps, *[] if setting(node, "keepdims", 1) else [("Squeeze", [axes], {})])
+        elif kind == "GlobalAveragePool" and (shape := self.seen[node.input[0]].shape)[4:]:
+            # OpenCV 4 pools over two axes only.
+            flat, back = np.array([*shape[:3], -1]), np.array([*shape[:2], 1, 1, 1])
+            yield from self._chain(node, ("Reshape", [flat], {}), (kind, [], {}), ("Reshape", [back], {}))
+        elif kind == "AveragePool" and setting(node, "count_include_pad") and any(pads := _pads(node)):
+            # OpenCV 4 never counts the padding.
+            others = {name: setting(node, name) for name in ("kernel_shape", "strides", "ceil_mode")}
+            widths = np.pad(np.reshape(pads, (2, -1)), [(0, 0), (2, 0)]).ravel()
+            yield from self._chain(node, ("Pad", [widths], {}), (kind, [], others))
+        else:
+            yield node
+
+    def faults(self, node: NodeProto) -> Iterator[str]:
+        kind = node.op_type
+        if kind not in _OPERATORS:
+            yield f"the operator {kind}"
+        if kind == "Resize" and (setting(node, "mode") == b"cubic" or setting(node, "antialias")):
+            yield "cubic or antialiased Resize"
+        if kind == "Slice" and node.input[4:] and (self.constants.get(node.input[4], np.ones(1)) < 0).any():
+            yield "a Slice that runs backwards"
+        to_integer = kind == "Cast" and setting(node, "to") in (TensorProto.INT32, TensorProto.INT64)
+        if to_integer and node.input[0] in self.seen and self.seen[node.input[0]].dtype.kind == "f":
+            yield "a Cast that drops a fraction"
+
+    def _chain(self, node: NodeProto, *steps: _Step) -> Iterator[NodeProto]:
+        """Nodes that lead from this one's first input to its output."""
+        source = node.input[0]
+        for number, (kind, constants, settings) in enumerate(steps, start=1):
+            result = node.output[0] if number == len(steps) else f"{node.output[0]}/{number}"
+            named = {f"{node.output[0]}/{number}/{index}": np.asarray(each) for index, each in enumerate(constants)}
+            self.constants.update(named)
+            yield helper.make_node(kind, [source, *named], [result], **settings)
+            source = result
+
+
+def _pads(node: NodeProto) -> list[int]:
+    return cast(list[int], setting(node, "pads", []))
