@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models import MobileNetV3Features
 from torch import Tensor, nn
 
 from models.nets.backbones.base import Backbone, Family, Request
@@ -22,6 +23,13 @@ class Pooled(nn.Module):
         return [self.net(images)]
 
 
+class Skipped(nn.Sequential):
+    """Layers that are not run. Their weights stay, since stored models have them."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps
+
+
 class Stages(nn.Module):
     """The last map of each stride, from 4 to 32."""
 
@@ -37,13 +45,16 @@ class Stages(nn.Module):
         return [maps[index].permute(0, 3, 1, 2) if self.channels_last else maps[index] for index, _ in self.kept]
 
     def end_at(self, level: int) -> None:
-        """Give no map beyond this one, and drop the layers that follow it where the network is a plain sequence."""
+        """Give no map beyond this one, and don't run the layers that follow it in a plain sequence or a MobileNet."""
         self.kept = self.kept[: level + 1]
         names = [name for name, _ in self.net.named_children()]
         last = list(getattr(self.net, "return_layers", ()))[self.kept[-1][0] :][:1]
         if isinstance(self.net, nn.ModuleDict) and last and last[0] in names:
             for name in names[names.index(last[0]) + 1 :]:
                 del self.net[name]
+        if isinstance(self.net, MobileNetV3Features):
+            for stage in range(self.net.feature_info.get("stage", self.kept[-1][0]), len(self.net.blocks)):
+                self.net.blocks[stage] = Skipped(*self.net.blocks[stage].children())
 
 
 class Tokens(nn.Module):

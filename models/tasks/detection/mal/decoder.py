@@ -4,6 +4,7 @@ The paper fine-tunes a transformer on the whole of COCO to find a crop's object.
 few hundred boxes, the pixel head gets an extra cue: for each cell, the share of similar cells that lie inside the box.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -12,9 +13,10 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
 from models.tasks.detection.mal.losses import coverage
+from models.tasks.detection.mal.spec import ModelSpec
 
 _TEMPERATURES = (0.05, 0.1, 0.2)
-_block = partial(Conv2dNormActivation, norm_layer=partial(nn.GroupNorm, 4))
+_NORMS: dict[str, Callable[[int], nn.Module]] = {"group": partial(nn.GroupNorm, 4), "batch": nn.BatchNorm2d}
 
 
 def _resized(maps: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -29,14 +31,17 @@ def box_affinity(cells: Tensor, inside: Tensor) -> Tensor:
 
 
 class Decoder(nn.Module):
-    def __init__(self, channels: list[int], sizes: list[tuple[int, ...]], mask: tuple[int, int], width: int) -> None:
+    def __init__(
+        self, channels: list[int], sizes: list[tuple[int, ...]], mask: tuple[int, int], model: ModelSpec
+    ) -> None:
         super().__init__()
+        width, block = model.width, partial(Conv2dNormActivation, norm_layer=_NORMS[model.norm])
         self.grid, self.mask = sizes[0], mask
         self.sizes = sizes
         self.laterals = nn.ModuleList(nn.Conv2d(count, width, 1) for count in channels)
         cues = len(_TEMPERATURES) * len(channels)
-        self.coarse = nn.Sequential(_block(width + cues, width), _block(width, width))
-        self.fine = nn.Sequential(_block(width + cues, width), nn.Conv2d(width, width, 1))
+        self.coarse = nn.Sequential(block(width + cues, width), block(width, width))
+        self.fine = nn.Sequential(block(width + cues, width), nn.Conv2d(width, width, 1))
         self.instance = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width))
         self.prior = nn.Conv2d(cues, 1, 1, bias=False)
         nn.init.constant_(self.prior.weight, 4 / cues)

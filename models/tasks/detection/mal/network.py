@@ -34,7 +34,7 @@ class AutoLabeler(Network):
         self.levels = levels[:2] or [len(backbone.sizes) - 1]
         channels = [backbone.channels[at] for at in self.levels]
         self.maps = StandardMaps(dict(zip(map(str, self.levels), channels, strict=True)))
-        self.decoder = Decoder(channels, [backbone.sizes[at] for at in self.levels], self.mask_size, model.width)
+        self.decoder = Decoder(channels, [backbone.sizes[at] for at in self.levels], self.mask_size, model)
         followed = {"decoder": self.decoder} | ({} if model.frozen else {"backbone": backbone})
         self.teacher = nn.ModuleDict(copy.deepcopy(followed)).requires_grad_(False)
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))

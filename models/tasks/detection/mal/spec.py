@@ -9,6 +9,8 @@ from models.core.contract import Json
 class ModelSpec(spec.ModelSpec):
     width: int = Field(64, ge=8, le=1024, multiple_of=8)
     """Channels of the pixel and instance heads."""
+    norm: Literal["group", "batch"] = "group"
+    """The heads' normalisation. Batch norms fold into the exported convolutions, which suits small devices."""
     mask_threshold: float = Field(0.5, gt=0, lt=1)
     """The probability from which a pixel belongs to the object."""
 
@@ -79,9 +81,9 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": "resnet18", "frozen": True, "width": 32},
-        "data": {"image_size": 192, "batch_size": 16, "cached_views": 8},
-        "train": {"epochs": 10, "min_steps": 300, "lr": 2e-3, "validate_every": 10},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "frozen": True, "width": 32, "norm": "batch"},
+        "data": {"image_size": 192, "batch_size": 8, "cached_views": 4},
+        "train": {"epochs": 8, "min_steps": 400, "lr": 2e-3, "validate_every": 2, "crf_weight": 2.0},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 16},

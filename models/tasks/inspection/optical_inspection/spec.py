@@ -46,9 +46,9 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 30, "min_steps": 1000, "head_epochs": 5, "head_lr": 3e-3, "lr": 5e-4, "validate_every": 2},
     },
     "edge": {
-        "model": {"backbone": "resnet18", "width": 32},
-        "data": {"size_range": [64, 96], "augment": {"colour": 0.1}},
-        "train": {"epochs": 8, "min_steps": 300, "head_epochs": 4, "head_lr": 3e-3, "lr": 1e-3, "validate_every": 2},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "width": 32},
+        "data": {"size_range": [128, 256], "augment": {"colour": 0.1}},
+        "train": {"epochs": 6, "min_steps": 300, "head_epochs": 4, "head_lr": 3e-3, "lr": 1e-3, "validate_every": 2},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 16},

@@ -32,11 +32,12 @@ class Spec(matching.Spec):
 
 # An identity may be a character or a number plate, whose mirror image is another, so only `accurate` flips.
 _CROPS = {"flip": 0.0, "min_area": 0.7, "stretch": 1.25, "colour": 0.1}
+_WIDER_CROPS = _CROPS | {"margin": 0.1, "min_area": 0.5, "stretch": 1.3}
 
 PRESETS: dict[str, Json] = {
     "fast": {
         "model": {"backbone": "resnet18", "last_stride": 2},
-        "data": {"size_range": [64, 96], "augment": _CROPS | {"margin": 0.1, "min_area": 0.5, "stretch": 1.3}},
+        "data": {"size_range": [64, 96], "augment": _WIDER_CROPS},
         "train": {"epochs": 6, "min_steps": 700, "lr": 2e-3, "warmup": 0.1, "validate_every": 3},
     },
     "accurate": {
@@ -53,9 +54,9 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": "resnet18", "last_stride": 2, "embedding_size": 128},
-        "data": {"size_range": [64, 96], "augment": _CROPS | {"erase": 0.25}},
-        "train": {"epochs": 30, "min_steps": 1500, "lr": 1e-3, "warmup": 0.1, "validate_every": 5},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "all_stages": True, "last_stride": 2, "embedding_size": 128},
+        "data": {"size_range": [64, 96], "augment": _WIDER_CROPS},
+        "train": {"epochs": 24, "min_steps": 900, "lr": 3e-3, "warmup": 0.1, "validate_every": 6},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "embedding_size": 32},

@@ -1,10 +1,8 @@
-"""Two decoders, and an upsampler for the single coarse map of a plain vision transformer."""
+"""SegFormer's all-MLP decoder, and an upsampler for the single coarse map of a plain vision transformer."""
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
-
-from models.nets.separable import pointwise, separable
 
 DROPOUT = 0.1
 UNFOLD = 4
@@ -29,25 +27,6 @@ class AllMlp(nn.Module):
         for level in coarser:
             total = total + F.interpolate(level, total.shape[2:], mode="bilinear")
         return self.activate(total)
-
-
-class TopDown(nn.Module):
-    """A feature pyramid's way from the coarsest map to the finest (Lin et al. 2017), in separable convolutions.
-
-    A mobile backbone's fine maps come from its first few layers, and need more than `AllMlp`'s sum to locate a class.
-    """
-
-    def __init__(self, channels: list[int], width: int) -> None:
-        super().__init__()
-        self.project = nn.ModuleList(pointwise(count, width) for count in channels)
-        self.refine = nn.ModuleList(separable(width, width, 5 if level else 3) for level in range(len(channels)))
-
-    def forward(self, maps: list[Tensor]) -> Tensor:
-        total = self.refine[-1](self.project[-1](maps[-1]))
-        for level in reversed(range(len(maps) - 1)):
-            enlarged = F.interpolate(total, maps[level].shape[2:], mode="bilinear")
-            total = self.refine[level](self.project[level](maps[level]) + enlarged)
-        return total
 
 
 class Sharpen(nn.Module):

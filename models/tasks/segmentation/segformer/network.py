@@ -6,9 +6,10 @@ from torch.nn import functional as F
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.nets.backbones import build_backbone
+from models.nets.separable import TopDown
 from models.nets.weights import WeightSource
 from models.pipeline import Network
-from models.tasks.segmentation.segformer.decoder import CELL_WIDTH, UNFOLD, AllMlp, Sharpen, TopDown
+from models.tasks.segmentation.segformer.decoder import CELL_WIDTH, UNFOLD, AllMlp, Sharpen
 from models.tasks.segmentation.segformer.loss import PixelLoss
 
 COARSEST_STRIDE = 6

@@ -7,6 +7,7 @@ from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.core.tensors import Tensors
 from models.nets.backbones import Backbone, build_backbone
+from models.nets.separable import TopDown, pointwise, separable
 from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.text_detection.ocdnet.deformable import make_deformable
@@ -24,14 +25,23 @@ class TextDetector(Network):
         _check_fit(backbone, config)
         if model.deformable:
             make_deformable(backbone, model.backbone)
-        width, narrow = model.width, model.width // 4
-        self.lateral = nn.ModuleList(Conv2dNormActivation(channels, width, 1) for channels in backbone.channels)
-        self.smooth = nn.ModuleList(Conv2dNormActivation(width, narrow, 3) for _ in backbone.channels)
-        self.text, self.threshold = (_map_head(narrow * len(backbone.channels), narrow) for _ in range(2))
+        width, narrow, levels = model.width, model.width // 4, len(backbone.channels)
+        self.top_down = TopDown(backbone.channels, width) if model.neck == "separable" else None
+        if self.top_down:
+            self.text, self.threshold = (_map_head(width, separable(width, width)) for _ in range(2))
+        else:
+            self.lateral = nn.ModuleList(pointwise(channels, width) for channels in backbone.channels)
+            self.smooth = nn.ModuleList(Conv2dNormActivation(width, narrow, 3) for _ in range(levels))
+            self.text, self.threshold = (
+                _map_head(2 * narrow, Conv2dNormActivation(narrow * levels, narrow, 3), pointwise(narrow, 2 * narrow))
+                for _ in range(2)
+            )
         self.train_spec = config.spec.train
 
     def fused(self, features: Tensors) -> Tensor:
-        """The feature pyramid's levels, resized to the finest and concatenated."""
+        """The feature pyramid's levels, resized to the finest and concatenated. The separable neck adds them up."""
+        if self.top_down:
+            return self.top_down([features[str(level)] for level in range(len(self.top_down.project))])
         levels: list[Tensor] = []
         above = None
         for level in reversed(range(len(self.lateral))):
@@ -55,11 +65,9 @@ class TextDetector(Network):
         return _OFFSET_LR if ".offsets." in parameter else 1.0
 
 
-def _map_head(before: int, width: int) -> nn.Sequential:
+def _map_head(width: int, *hidden: nn.Module) -> nn.Sequential:
     """The paper's two 2x2 transposed convolutions are 1x1 ones and a shuffle here, which a CPU runs much faster."""
-    last = nn.Conv2d(2 * width, STRIDE**2, 1)
-    hidden = Conv2dNormActivation(before, width, 3), Conv2dNormActivation(width, 2 * width, 1)
-    return nn.Sequential(*hidden, last, nn.PixelShuffle(STRIDE))
+    return nn.Sequential(*hidden, nn.Conv2d(width, STRIDE**2, 1), nn.PixelShuffle(STRIDE))
 
 
 def _check_fit(backbone: Backbone, config: ModelConfig) -> None:

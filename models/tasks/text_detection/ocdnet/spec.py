@@ -9,6 +9,8 @@ from models.core.contract import Json
 class ModelSpec(spec.ModelSpec):
     deformable: bool = False
     """Make a ResNet's later stages deformable. They start out as plain ones, so a frozen backbone gains nothing."""
+    neck: Literal["fused", "separable"] = "fused"
+    """DBNet's pyramid, whose levels are concatenated, or a top-down one of separable convolutions for small devices."""
     width: int = Field(64, ge=16, le=1024, multiple_of=16)
     """Channels of the feature pyramid."""
     shrink_ratio: float = Field(0.4, ge=0.1, le=0.9)
@@ -83,9 +85,9 @@ PRESETS: dict[str, Json] = {
         "train": _FINE_TUNING | {"epochs": 100, "min_steps": 5000, "lr": 1e-3, "ema": 0.999},
     },
     "edge": {
-        "model": {"backbone": "resnet18", "shrink_ratio": 0.65},
-        "data": {"batch_size": 8, "text_height": 12, "size_range": [256, 640], "crop_size": 256, "augment": _MILD},
-        "train": _FINE_TUNING | {"epochs": 30, "min_steps": 1000, "lr": 3e-3},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "neck": "separable", "width": 32, "shrink_ratio": 0.65},
+        "data": {"batch_size": 6, "text_height": 14, "size_range": [256, 640], "crop_size": 256, "augment": _MILD},
+        "train": _FINE_TUNING | {"epochs": 24, "min_steps": 600, "lr": 8e-3, "validate_every": 8},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "shrink_ratio": 0.65},

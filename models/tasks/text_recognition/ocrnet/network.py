@@ -1,8 +1,8 @@
 from collections import OrderedDict
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
 
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
@@ -26,14 +26,19 @@ class TextReader(Network):
         rectifier = Rectifier(size, model.control_points) if model.rectifier else nn.Identity()
         self.backbone = nn.Sequential(OrderedDict(rectifier=rectifier, features=features))
         self.steps = size[1] // COLUMN_PIXELS
+        self.fits = [sides[1] == self.steps for sides in features.sizes]
         self.gather = nn.ModuleList(
             nn.Conv2d(channels, model.width, (sides[0], 1), bias=False)
             for channels, sides in zip(features.channels, features.sizes, strict=True)
         )
         self.norm = nn.BatchNorm2d(model.width)
         self.dropout = nn.Dropout(model.dropout)
+        lstms, convolutions = (model.depth, 0) if model.context == "lstm" else (0, model.depth)
+        self.neighbours = nn.ModuleList(
+            Conv2dNormActivation(model.width, model.width, (1, 5)) for _ in range(convolutions)
+        )
         self.sequence = nn.ModuleList(
-            nn.LSTM(model.width, model.width // 2, batch_first=True, bidirectional=True) for _ in range(model.depth)
+            nn.LSTM(model.width, model.width // 2, batch_first=True, bidirectional=True) for _ in range(lstms)
         )
         self.ctc = CtcDecoder(model.width, len(config.classes))
         self.attention = None
@@ -44,8 +49,13 @@ class TextReader(Network):
     def columns(self, features: Tensors) -> Tensor:
         """[batch, steps, width], from left to right."""
         rows = [gather(features[str(level)]) for level, gather in enumerate(self.gather)]
-        row = torch.stack([F.interpolate(row, (1, self.steps)) for row in rows]).sum(0)
-        columns = self.norm(row).relu().squeeze(2).transpose(1, 2)
+        first, *others = (
+            row if fits else F.interpolate(row, (1, self.steps)) for row, fits in zip(rows, self.fits, strict=True)
+        )
+        row = self.norm(sum(others, first)).relu()
+        for convolution in self.neighbours:
+            row = row + convolution(self.dropout(row))
+        columns = row.flatten(2).transpose(1, 2)
         # Autocast may run cuDNN's LSTM in fp16 even when bf16 is asked for, and then nothing scales its gradients.
         with without_autocast(columns.device):
             for lstm in self.sequence:

@@ -18,8 +18,10 @@ class ModelSpec(spec.ModelSpec):
     """The rectifier's points, half along the top of the text and half along its bottom."""
     width: int = Field(128, ge=16, le=1024, multiple_of=16)
     """Channels of the sequence and of the decoder."""
+    context: Literal["lstm", "convolution"] = "lstm"
+    """How a step sees its neighbours: by bidirectional LSTMs, or by convolutions, which any accelerator can run."""
     depth: int = Field(1, ge=0, le=4)
-    """Bidirectional LSTM layers."""
+    """The number of those layers."""
     dropout: float = Field(0.1, ge=0, lt=1)
     """The share of the sequence's values that is dropped in training."""
     decoder: Literal["ctc", "attention"] = "ctc"
@@ -71,9 +73,9 @@ PRESETS: dict[str, Json] = {
         "train": _TRAIN | {"epochs": 50, "min_steps": 10_000, "lr": 7e-4, "ema": 0.999},
     },
     "edge": {
-        "model": {"backbone": "text_tiny", "weights": None, "width": 96},
+        "model": {"backbone": "text_small", "weights": None, "context": "convolution", "depth": 2},
         "data": {"batch_size": 16},
-        "train": _TRAIN | {"epochs": 30, "min_steps": 6000},
+        "train": _TRAIN | {"epochs": 12, "min_steps": 3000},
     },
     "tiny": {
         "model": {"backbone": "text_tiny", "weights": None, "width": 32, "dropout": 0.0},

@@ -12,8 +12,12 @@ from models.nets.backbones import Backbone
 _STEM_FRAMES = 5
 
 
-def widen_input(backbone: Backbone, channels: int, frames: int, flow: bool) -> None:
-    """Take `frames` pictures of `channels` as one image, channel-major. A still clip gives its picture's output."""
+def widen_input(backbone: Backbone, channels: int, frames: int, flow: bool, staggered: bool = False) -> None:
+    """Take `frames` pictures of `channels` as one image, channel-major. A still clip gives its picture's output.
+
+    Each channel starts as its mean over the frames or, if `staggered`, from a frame of its own: red from the first,
+    green from the second and blue from the third. Motion then shows as coloured edges, which pretrained kernels detect.
+    """
     first = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
     if first.in_channels != 3:
         raise JobError("backbone_unusable", "This backbone's first layer can't be widened. Use a ResNet.")
@@ -21,7 +25,8 @@ def widen_input(backbone: Backbone, channels: int, frames: int, flow: bool) -> N
     if flow:
         weight = weight.sum(1, keepdim=True).repeat(1, channels, 1, 1) / channels
         backbone.mean, backbone.std = (torch.full((1, channels, 1, 1), value) for value in (127.5, 64.0))
-    first.weight = nn.Parameter(weight.repeat_interleave(frames, 1) / frames)
+    weight = weight.repeat_interleave(frames, 1)
+    first.weight = nn.Parameter(weight * torch.eye(channels, frames).view(-1, 1, 1) if staggered else weight / frames)
     first.in_channels = channels * frames
     backbone.mean, backbone.std = (values.repeat_interleave(frames, 1) for values in (backbone.mean, backbone.std))
 

@@ -16,6 +16,7 @@ from models.tasks.video_classification.action_recognition.inflate import inflate
 from models.tasks.video_classification.dataset import clip_lengths
 
 _WAVES = 3
+_TRIPLET = 3
 
 
 class TemporalPooling(nn.Module):
@@ -47,18 +48,31 @@ class Stream(nn.Module):
     def __init__(self, config: ModelConfig, flow: bool, frames: int, weights: WeightSource | None) -> None:
         super().__init__()
         self.temporal = temporal = config.spec.model.temporal
-        output: Output = "maps" if temporal == "frames" else "vector"
+        self.shape = (2 if flow else 3, frames, *config.spec.data.image_size)
+        # The backbone runs `passes` times for a clip, on `stacked` frames each time.
+        self.stacked = {"triplets": _TRIPLET, "2d": frames}.get(temporal, 1)
+        self.passes = math.ceil(frames / self.stacked)
+        pools = temporal in ("frames", "triplets")
+        output: Output = "maps" if pools else "vector"
         self.net = net = build_backbone(config.spec.model, config.spec.data.image_size, output, weights)
-        widen_input(net, 2 if flow else 3, frames if temporal == "2d" else 1, flow)
+        widen_input(net, self.shape[0], self.stacked, flow, staggered=temporal == "triplets" and not flow)
         if temporal == "3d":
             inflate(net)
-        self.over_time = TemporalPooling(frames, net.channels[-1], net.sizes[-1]) if temporal == "frames" else None
+        self.over_time = TemporalPooling(self.passes, net.channels[-1], net.sizes[-1]) if pools else None
         self.width = self.over_time.width if self.over_time else net.channels[0]
 
     def forward(self, clips: Tensor) -> Tensor:
         if self.over_time:
-            return self.over_time(self.net(clips.transpose(1, 2).flatten(0, 1))[-1])
+            return self.over_time(self.net(self.images(clips))[-1])
         return self.net(clips if self.temporal == "3d" else clips.flatten(1, 2))[0]
+
+    def images(self, clips: Tensor) -> Tensor:
+        """[N * passes, C * stacked, H, W]. If the last triplet is short, it repeats the clip's last frame."""
+        channels, frames, height, width = self.shape
+        if missing := self.passes * self.stacked - frames:
+            clips = torch.cat([clips, *[clips[:, :, -1:]] * missing], 2)
+        by_pass = clips.reshape(-1, channels, self.passes, self.stacked * height * width).transpose(1, 2)
+        return by_pass.reshape(-1, channels * self.stacked, height, width)
 
 
 class ActionClassifier(LinearClassifier):

@@ -12,8 +12,9 @@ _MOST_PIXELS = 2**28
 class ModelSpec(spec.ModelSpec):
     streams: Literal["rgb", "flow", "joint"] = "rgb"
     """What the model sees. Flow needs a dataset with u and v folders."""
-    temporal: Literal["frames", "2d", "3d"] = "frames"
-    """Where frames meet: in the head (any backbone), as the first layer's channels, or in a ResNet inflated to 3D."""
+    temporal: Literal["frames", "triplets", "2d", "3d"] = "frames"
+    """Where frames meet: in the head (any backbone), in threes as the first layer's channels and then in the head, all
+    as the first layer's channels, or in a ResNet inflated to 3D."""
     dropout: float = Field(0.0, ge=0, lt=1)
 
 
@@ -69,9 +70,9 @@ PRESETS: dict[str, Json] = {
         "train": {"epochs": 30, "min_steps": 600, "lr": 2e-4, "warmup": 0.1},
     },
     "edge": {
-        "model": {"backbone": "resnet18", "temporal": "2d", "dropout": 0.2},
-        "data": {"batch_size": 16, "image_size": 96, "augment": {"min_area": 0.7, "stretch": 1.1}},
-        "train": {"epochs": 20, "min_steps": 240, "lr": 1e-3, "warmup": 0.1, "validate_every": 4},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "temporal": "triplets", "dropout": 0.3},
+        "data": {"batch_size": 8, "image_size": 128, "frames": 12, "augment": {"min_area": 0.6, "stretch": 1.2}},
+        "train": {"epochs": 20, "min_steps": 380, "lr": 5e-4, "warmup": 0.1, "validate_every": 5},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "temporal": "3d"},
