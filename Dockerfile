@@ -43,7 +43,10 @@ RUN apt-get update \
 ARG PIP_EXTRA_INDEX_URL
 COPY requirements/worker.txt /source/
 RUN pip install --constraint /source/constraints.txt --requirement /source/worker.txt
-RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+# The runtimes that exports can be proven in. Adding tensorrt makes the image several GB larger.
+ARG EXTRAS=opencv,openvino
+RUN --mount=from=wheel,source=/wheel,target=/wheel \
+    pip install --constraint /source/constraints.txt "$(echo /wheel/*.whl)[$EXTRAS]"
 # GKE mounts the driver under /usr/local/nvidia, and doesn't tell the dynamic linker.
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from models.core.errors import SpecError
 from models.core.resolution import complete_spec
+from models.core.targets import TARGETS, Target
 from models.core.task import PipelineInfo
 from models.core.validation import suggestion
 from models.tasks import ACTIONS, MODEL_ACTIONS, PIPELINES, choose_pipeline
@@ -110,6 +111,8 @@ class _Planner:
             completed.spec["baseline_id"] = baseline_id
         if step.action == "evaluate" and dataset_id:
             self._check_measurable(completed.spec, dataset_id, entry)
+        if step.action == "export" and self._store.settings.embedded:
+            self._check_installed(TARGETS[completed.spec["target"]])
         job = NewJob(
             action=step.action,
             pipeline=None if step.action in _DATASET_ACTIONS else entry.name,
@@ -128,6 +131,13 @@ class _Planner:
         jobs.check(self._store, [job])
         self.chain.steps.append(job)
         self.chain.warnings += completed.warnings
+
+    def _check_installed(self, target: Target) -> None:
+        """Only the embedded service knows what its worker has. Elsewhere, the job says so as it starts."""
+        if (missing := target.missing()) and target.needs_gpu:
+            self.chain.warnings.append(f"The file will be run in onnxruntime. {missing}")
+        elif missing:
+            raise Invalid("spec.target", missing, "missing_extra")
 
     def _check_measurable(self, spec: Json, dataset_id: str, entry: PipelineInfo) -> None:
         """For a dataset that is still being checked, the store does this when the check ends."""

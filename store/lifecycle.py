@@ -16,6 +16,7 @@ from store.states import (
     AUTO,
     AWAITING_TRIALS,
     CHECK,
+    CPU,
     FINAL,
     HOST,
     LIGHT,
@@ -137,11 +138,14 @@ def ask(db: sa.Connection, job: Row, request: Request) -> None:
 
 
 def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
-    """Whether the job computes on the CPU whatever its `device`, as onnxruntime does with an export's file."""
+    """Whether the job computes on the CPU whatever its `device`, as every runtime but TensorRT does with a file."""
+    runs: Sequence[Row] = [job]
     if job.action in ("evaluate", "infer"):
         models = jobs.c.id.in_([id for id in (job.parent_id, job.baseline_id) if id])
-        return set(db.scalars(sa.select(jobs.c.action).where(models))) == {"export"}
-    return job.action in ("export", "convert")
+        runs = db.execute(sa.select(jobs.c.action, jobs.c.spec).where(models)).all()
+    if {each.action for each in runs} == {"export"}:
+        return job.device == CPU or all(each.spec.get("target") != "tensorrt" for each in runs)
+    return job.action == "convert"
 
 
 def _later_evaluations(db: sa.Connection, head: Row) -> Sequence[Row]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from models.core.contract import Json
 from models.core.job_specs import FP8_OPSET, HIGHEST_OPSET, ExportSpec
+from models.core.targets import TARGETS
 
 Opset = tuple[int, str]
 """The lowest ONNX opset that will do, and what needs it."""
@@ -26,7 +27,9 @@ class ExportLimits:
     tao_layout: bool = False
     """Whether `models.tao.layouts` has the pipeline."""
     opencv_lacks: str | None = None
-    """What keeps OpenCV from loading any of its models."""
+    """What its graph needs, and OpenCV 4 doesn't have."""
+    opencv_lacks_with: tuple[str, str] | None = None
+    """The setting of the model, and its value, if only that one brings the need."""
 
     def least_opset(self, precision: str, model: Json) -> Opset:
         samples_a_grid = self.grid_sample_with and model.get(self.grid_sample_with)
@@ -46,14 +49,22 @@ class ExportLimits:
             yield "layout", f"TAO exports no {pipeline}. Leave the layout out."
         if spec.layout == "tao" and (spec.probabilities or not spec.postprocess):
             yield "layout", "TAO's layout fixes the outputs. Leave out postprocess and probabilities."
+        if spec.precision == "fp8" and spec.target in ("openvino", "opencv"):
+            yield "precision", f"{TARGETS[spec.target].title} doesn't compute in fp8. Use int8 or fp16."
         if spec.target == "opencv":
             yield from self._opencv_faults(pipeline, spec, model)
 
     def _opencv_faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
-        if self.opencv_lacks:
-            yield "target", f"OpenCV 4 has no {self.opencv_lacks}, which {pipeline} needs. Choose another target."
+        setting, value = self.opencv_lacks_with or ("", None)
+        if self.opencv_lacks and model.get(setting) == value:
+            fix = (
+                f"Train with another model.{setting}, or choose another target."
+                if setting
+                else "Choose another target."
+            )
+            yield "target", f"OpenCV 4 has no {self.opencv_lacks}, which this {pipeline} model needs. {fix}"
         if self.grid_sample_with and model.get(self.grid_sample_with):
-            fix = f"Train with model.{self.grid_sample_with} set to false, or choose another target."
-            yield "target", f"OpenCV 4 has no GridSample, which this model needs. {fix}"
+            fix = f"Train without model.{self.grid_sample_with}, or choose another target."
+            yield "target", f"OpenCV 4 has no GridSample, which this {pipeline} model needs. {fix}"
         if spec.layout == "tao":
             yield "layout", "TAO's layout is for DeepStream and Triton, and not for OpenCV. Leave the layout out."

@@ -11,6 +11,8 @@ class Target:
     """The name of its module, and of the extra that installs it."""
     advice: str = ""
     """What a program must do to get the answers that the proof got. The file's metadata and its bundle have this."""
+    needs_gpu: bool = False
+    """Such a file is also written where it can't be run, and is then proven in onnxruntime."""
 
     def missing(self) -> str | None:
         """How to install it, if this machine lacks it."""
@@ -38,5 +40,6 @@ TARGETS = {
         "TensorRT",
         "tensorrt",
         "Build the engine strongly typed and without TF32: trtexec --onnx=model.onnx --stronglyTyped --noTF32",
+        needs_gpu=True,
     ),
 }

@@ -34,7 +34,7 @@ _Step = tuple[str, list[Any], Json]
 def rewritten(graph: Graph, example: Arrays) -> Graph:
     """From a graph whose inputs have fixed shapes. `example` is a batch of any size."""
     graph = graph.pruned()
-    asking = [node for node in graph.nodes if node.op_type in ("Shape", "Cast", "GlobalAveragePool")]
+    asking = [node for node in graph.nodes if node.op_type in ("Shape", "Cast")]
     names = {node.output[0] if node.op_type == "Shape" else node.input[0] for node in asking}
     session = Session(graph.giving(names | {graph.outputs[0].name}), threads=1)
     seen = dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
@@ -55,7 +55,7 @@ class _Rewriter:
     constants: Arrays
     """The graph's, to which those of new nodes are added."""
     seen: Arrays
-    """An example of each tensor whose type or shape matters."""
+    """An example of each tensor that is cast."""
 
     def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
         """Nodes that do the same as this one."""
@@ -81,10 +81,6 @@ class _Rewriter:
                 (kind, [], {"axes": [axis]}) if given[1] is None else (kind, [[axis]], {}) for axis in axes
             ]
             yield from self._chain(node, *steps, *[] if setting(node, "keepdims", 1) else [("Squeeze", [axes], {})])
-        elif kind == "GlobalAveragePool" and (shape := self.seen[node.input[0]].shape)[4:]:
-            # OpenCV 4 pools over two axes only.
-            flat, back = np.array([*shape[:3], -1]), np.array([*shape[:2], 1, 1, 1])
-            yield from self._chain(node, ("Reshape", [flat], {}), (kind, [], {}), ("Reshape", [back], {}))
         elif kind == "AveragePool" and setting(node, "count_include_pad") and any(pads := _pads(node)):
             # OpenCV 4 never counts the padding.
             others = {name: setting(node, name) for name in ("kernel_shape", "strides", "ceil_mode")}
@@ -97,6 +93,8 @@ class _Rewriter:
         kind = node.op_type
         if kind not in _OPERATORS:
             yield f"the operator {kind}"
+        if kind == "Conv" and len(cast(list[int], setting(node, "kernel_shape", []))) > 2:
+            yield "3D convolutions"
         if kind == "Resize" and (setting(node, "mode") == b"cubic" or setting(node, "antialias")):
             yield "cubic or antialiased Resize"
         if kind == "Slice" and node.input[4:] and (self.constants.get(node.input[4], np.ones(1)) < 0).any():

@@ -57,18 +57,17 @@ class Runtime:
 
 
 def choose_runtime(target: str, signature: Signature, request: JobRequest, reporter: Reporter) -> Runtime:
-    """The target's own. Only a file for TensorRT is also of use to someone who can't run that here."""
-    missing, device = TARGETS[target].missing(), request.devices[0]
-    if target == "tensorrt" and (missing or device == "cpu"):
-        why = "This job has no GPU." if device == "cpu" else missing
-        reporter.event("tensorrt_not_run", f"The file is run in onnxruntime, and not in TensorRT. {why}", "warning")
-        target = "onnxruntime"
-    elif missing:
+    """The target's own or, where that needs a GPU and can't be run here, onnxruntime."""
+    about, missing, device = TARGETS[target], TARGETS[target].missing(), request.devices[0]
+    if about.needs_gpu and (missing or device == "cpu"):
+        why = " ".join(filter(None, ["This job has no GPU." if device == "cpu" else None, missing]))
+        reporter.event("target_not_run", f"The file is run in onnxruntime, and not in {about.title}. {why}", "warning")
+        return choose_runtime("onnxruntime", signature, request, reporter)
+    if missing:
         raise JobError("missing_extra", missing)
-    if target == "tensorrt":
-        torch.cuda.set_device(device)  # TensorRT works on the current one.
     own = pkgutil.resolve_name(f"models.export.sessions.{target}:{target.title()}Session")
-    # A graph is cut short for TensorRT when that doesn't take the rest.
-    adapter = OnnxruntimeSession if target == "tensorrt" else own
-    decode = signature.numpy_decode if target == "opencv" else None
-    return Runtime(TARGETS[target].title, own, adapter, decode, request.threads)
+    if about.needs_gpu:
+        torch.cuda.set_device(device)  # The runtime works on the current one.
+    # One reason to cut a graph short is that the GPU's runtime doesn't take the rest.
+    adapter = OnnxruntimeSession if about.needs_gpu else own
+    return Runtime(about.title, own, adapter, signature.numpy_decode if target == "opencv" else None, request.threads)

@@ -9,6 +9,7 @@ import torch
 from models.core.errors import Stopped
 from models.data.dataset import Dataset
 from models.tasks import PIPELINES
+from tests.support.bundles import assert_as_inferred, run_script
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 
@@ -104,6 +105,21 @@ def test_fused_kernels_pass_their_first_step(colours, share):
     )
     assert done.report["training"]["compiled"], done.report["training"]["eager_because"]
     assert done.metrics["top1"] > 0.8
+
+
+@pytest.mark.parametrize(("name", "precision"), [("classification", "int8"), ("fcos", "fp32"), ("segformer", "fp16")])
+def test_an_export_is_proven_in_tensorrt(name, precision, tmp_path):
+    pytest.importorskip("tensorrt")
+    yard, primary = yard_of(name, tmp_path), PIPELINES[name].metrics.primary
+    trained = yard.run("train", {"preset": "tiny"}, pipeline=name, **ON_THE_GPU)
+    spec = {"target": "tensorrt", "precision": precision, "max_metric_drop": 0.05}
+    exported = yard.run("export", spec, parent=trained, **ON_THE_GPU)
+    assert exported.report["verified_on"].startswith("TensorRT 10.")
+    assert exported.report["tensorrt"]["run_in_tensorrt"]
+    evaluated = yard.run("evaluate", parent=exported, **ON_THE_GPU)
+    assert evaluated.report["runtime"] == exported.report["verified_on"]
+    assert evaluated.metrics[primary] == pytest.approx(trained.metrics[primary], abs=0.07)
+    assert_as_inferred(run_script(exported, tmp_path / "bundle"), yard, exported, **ON_THE_GPU)
 
 
 def test_two_gpus_train_together(colours):

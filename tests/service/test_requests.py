@@ -1,5 +1,7 @@
 """What is wrong with a request is refused at once, by name."""
 
+import sys
+
 import pytest
 
 from models.tasks import PIPELINES
@@ -44,6 +46,8 @@ def test_a_faulty_field_is_named_with_its_fix(shared, changes, field, fix):
         ("export", {"opset": 12}, "spec.opset", "from 14 to 20"),
         ("export", {"opset": 21}, "spec.opset", "20"),
         ("export", {"precision": "fp8", "opset": 18}, "spec.opset", "needs opset 19"),
+        ("export", {"target": "openvino", "precision": "fp8"}, "spec.precision", "Use int8 or fp16"),
+        ("export", {"target": "opencv", "layout": "tao"}, "spec.layout", "not for OpenCV"),
         ("export", {"probabilities": True}, "spec.probabilities", "segmenter"),
         ("export", {"layout": "tao", "postprocess": False}, "spec.layout", "fixes the outputs"),
         ("evaluate", {"gates": [{"metric": "top_1", "min": 0.9}]}, "spec.gates.0.metric", "'top1'"),
@@ -78,6 +82,19 @@ def test_a_rectifier_refuses_a_low_opset_before_it_is_trained(shared):
     assert shared.post("/v1/jobs?dry_run=true", json=request).json()["then"][0]["spec"]["opset"] == 15
     reply = shared.post("/v1/jobs?dry_run=true", json=request | {"spec": {"model": {"rectifier": True}}})
     assert refusal(reply) == (422, "invalid_request", "then.0.spec.opset")
+
+
+def test_a_runtime_that_is_not_installed_is_named_with_its_command_before_training(shared, monkeypatch):
+    def submitted(target):
+        monkeypatch.setitem(sys.modules, target, None)
+        steps = {"pipeline": "classification", "then": [{"action": "export", "spec": {"target": target}}]}
+        return shared.post("/v1/jobs?dry_run=true", json={"action": "train", **steps})
+
+    reply = submitted("openvino")
+    assert refusal(reply) == (422, "missing_extra", "then.0.spec.target")
+    assert "pip install 'tuneyard[openvino]'" in reply.json()["errors"][0]["message"]
+    # A file for TensorRT is written all the same.
+    assert "pip install 'tuneyard[tensorrt]'" in submitted("tensorrt").json()["warnings"][0]
 
 
 def test_each_step_takes_its_defaults_from_the_model_before_it(shared):

@@ -143,6 +143,18 @@ def test_only_a_job_that_uses_a_gpu_holds_one(store, project, dataset, models, a
     assert drain(store, kind) == ids
 
 
+@pytest.mark.parametrize(
+    ("device", "cluster", "kind"), [("auto", "cuda", "cuda"), ("auto", "cpu", "cpu"), ("cpu", "cuda", "host")]
+)
+def test_a_file_for_tensorrt_is_run_on_a_gpu_if_there_is_one(store, project, dataset, models, device, cluster, kind):
+    announce(store, **{cluster: 1})
+    parent = models["train"]
+    for action, spec in (("export", {"target": "tensorrt"}), ("infer", {})):
+        parent = submit(store, project, dataset, action, parent_id=parent, spec=spec, device=device)
+        assert claim(store, "cuda" if kind == "host" else "host") is None
+        claim(store, kind).succeed({})
+
+
 def test_an_export_takes_a_host_slot_or_a_cpu_slot_whichever_is_free(store, project, dataset, models):
     first, second, third = (submit(store, project, dataset, "export", parent_id=models["train"]) for _ in range(3))
     announce(store, light=1)

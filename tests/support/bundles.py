@@ -1,6 +1,7 @@
 """Runs a bundle as its user would."""
 
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -26,16 +27,38 @@ def check_bundle(yard, exported, tmp_path):
     command = [sys.executable, "alone.py", *(folder / "arguments.txt").read_text().split()]
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert ran.returncode == 0, ran.stderr
-    inferred = yard.run("infer", {"split": "val", "max_pictures": 0}, parent=exported)
+    assert_as_inferred(ran.stdout, yard, exported)
+    fed = np.load(tmp_path / "fed.npz")
+    for name, expected in inputs.items():
+        np.testing.assert_allclose(fed[name], expected, atol=1e-4)
+
+
+def run_script(exported, folder):
+    """What predict.py prints for the first sample, for a user who has switched nothing off, and has no onnxruntime."""
+    zipfile.ZipFile(exported.output / "bundle.zip").extractall(folder)
+    (home := folder / "home").mkdir()
+    hidden = "import runpy, sys; sys.modules.update(dict.fromkeys(['torch', 'models', 'onnx', 'onnxruntime']))"
+    command = [sys.executable, "-c", f"{hidden}; {OFFLINE}; runpy.run_path('predict.py', run_name='__main__')"]
+    kept = {name: value for name, value in os.environ.items() if name.endswith("PATH") or name.startswith("CUDA")}
+    arguments = (folder / "samples/0/arguments.txt").read_text().split()
+    ran = subprocess.run(
+        [*command, *arguments], cwd=folder, env=kept | {"HOME": str(home)}, capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stderr
+    # Telemetry would leave an id there. CUDA keeps its kernels in .nv.
+    assert [path for path in home.iterdir() if path.name != ".nv"] == []
+    return ran.stdout
+
+
+def assert_as_inferred(printed, yard, exported, **request):
+    """The script's first answer is that of an `infer` job."""
+    inferred = yard.run("infer", {"split": "val", "max_pictures": 0}, parent=exported, **request)
     row, answer = (
-        json.loads(text.split("\n")[0]) for text in ((inferred.output / "predictions.jsonl").read_text(), ran.stdout)
+        json.loads(text.split("\n")[0]) for text in ((inferred.output / "predictions.jsonl").read_text(), printed)
     )
     shared = sorted(set(row) & set(answer) - {"file", "golden", "mask"})
     assert set(shared) - {"width", "height"}
     assert_alike([answer[key] for key in shared], [row[key] for key in shared])
-    fed = np.load(tmp_path / "fed.npz")
-    for name, expected in inputs.items():
-        np.testing.assert_allclose(fed[name], expected, atol=1e-4)
 
 
 def assert_alike(got, expected):
@@ -51,6 +74,7 @@ def assert_alike(got, expected):
         assert got == (pytest.approx(expected, abs=0.02) if isinstance(expected, float) else expected)
 
 
+OFFLINE = "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and sys.exit(event))"
 ALONE = """
 import runpy, sys
 import numpy, onnxruntime

@@ -40,7 +40,12 @@ PIPELINES = (
         settings=ocrnet,
         summary="The text of a cropped word or line.",
         metrics=METRICS,
-        export=_OcrnetLimits(grid_sample_with="rectifier", tao_layout=True),
+        export=_OcrnetLimits(
+            grid_sample_with="rectifier",
+            tao_layout=True,
+            opencv_lacks="logical operators",
+            opencv_lacks_with=("decoder", "attention"),
+        ),
         can_prune=True,
     ),
 )

@@ -18,6 +18,8 @@ PIPELINES = (
         settings=action_recognition,
         summary="One label for each video.",
         metrics=METRICS,
-        export=ExportLimits(tao_layout=True),
+        export=ExportLimits(
+            tao_layout=True, opencv_lacks="residual block of 3D convolutions", opencv_lacks_with=("temporal", "3d")
+        ),
     ),
 )

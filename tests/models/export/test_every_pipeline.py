@@ -75,6 +75,8 @@ def test_a_reduced_precision_for_tensorrt(made, precision, stored):
     assert sum(tensor.data_type == stored for tensor in kernels) > len(kernels) / 2
     assert list(done.report["comparison"]) == ["fp32", precision]
     assert done.metrics == done.report["comparison"][precision]["metrics"]
+    assert done.report["verified_on"].startswith("onnxruntime")
+    assert "This job has no GPU." in dict(done.heard.events)["target_not_run"]
     zeros = [tensor for tensor in file.graph.initializer if tensor.name.endswith("/zero")]
     assert bool(zeros) == (precision == "int8")
     assert all(tensor.data_type == onnx.TensorProto.INT8 and not any(tensor.raw_data) for tensor in zeros)

@@ -1,0 +1,168 @@
+"""Exports for OpenVINO and OpenCV. With OpenCV 4 first on PYTHONPATH, these tests run in that."""
+
+import json
+import sys
+from importlib.metadata import version
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import helper
+
+from models.core.errors import JobError, SpecError
+from models.core.resolution import complete_spec
+from models.export import opencv_dnn
+from models.export.graph import Graph
+from models.export.sessions.opencv import OpencvSession
+from models.export.sessions.session import Interface
+from models.tasks import PIPELINES
+from models.tasks.detection.fcos.nms import nms
+from models.tasks.detection.fcos.numpy_nms import numpy_nms
+from tests.support.bundles import assert_as_inferred, run_script
+
+VERIFIED_ON = {"openvino": f"OpenVINO {version('openvino')},", "opencv": f"OpenCV DNN {cv2.__version__},"}
+NOT_IN_OPENCV = {"dino": "GridSample", "deformable_detr": "GridSample", "pointpillars": "scatter"}
+RNG = np.random.default_rng(0)
+
+
+def export(made, target, **spec):
+    done = made.yard.run("export", {"target": target, "opencv_score": False, **spec}, parent=made.trained)
+    assert done.report["verified_on"].startswith(VERIFIED_ON[target])
+    assert made.has_learnt(done), done.metrics
+    return done
+
+
+@pytest.mark.parametrize("name", [name for name in PIPELINES if name not in (*NOT_IN_OPENCV, "action_recognition")])
+def test_opencv_gives_the_score_of_training(tiny, name):
+    made = tiny(name)
+    done = export(made, "opencv")
+    assert done.metrics == pytest.approx(made.trained.metrics, abs=0.01)
+    assert {tensor["shape"][0] for side in ("inputs", "outputs") for tensor in done.report[side].values()} == {1}
+    assert not {"NonMaxSuppression", "Shape", "If"} & set(done.report["operators"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PIPELINES)
+def test_openvino_gives_the_score_of_training(tiny, name):
+    made = tiny(name)
+    assert export(made, "openvino").metrics == pytest.approx(made.trained.metrics, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "spec"),
+    [
+        ("fcos", "opencv", {}),
+        ("classification", "opencv", {"precision": "int8", "calibration_samples": 4, "batch_size": 2}),
+        ("segformer", "opencv", {"precision": "fp16", "postprocess": False}),
+        ("classification", "openvino", {"postprocess": False}),
+    ],
+)
+def test_the_bundle_and_later_jobs_use_the_runtime_of_the_proof(tiny, name, target, spec, tmp_path):
+    made = tiny(name)
+    done = export(made, target, **spec)
+    evaluated = made.yard.run("evaluate", parent=done)
+    assert (evaluated.report["runtime"], evaluated.metrics) == (done.report["verified_on"], done.metrics)
+    assert_as_inferred(run_script(done, tmp_path), made.yard, done)
+    settings = json.loads((tmp_path / "metadata.json").read_text())["export"]
+    assert settings["postprocess"] == done.report["postprocess"] == (spec.get("precision") == "int8")
+    assert settings["advice"] in (tmp_path / "README.txt").read_text()
+    assert ("INFERENCE_PRECISION_HINT" in settings["advice"]) == (target == "openvino")
+
+
+def test_the_proof_fails_when_the_target_computes_something_else(tiny, monkeypatch):
+    run = OpencvSession.run
+    monkeypatch.setattr(OpencvSession, "run", lambda *call: [values * 1.01 for values in run(*call)])
+    with pytest.raises(JobError, match="OpenCV and PyTorch differ"):
+        export(tiny("classification"), "opencv")
+
+
+def test_a_worker_that_lacks_the_runtime_gives_the_install_command(tiny, monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with pytest.raises(JobError, match=r"pip install 'tuneyard\[openvino\]'"):
+        export(tiny("classification"), "openvino")
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "reason"),
+    [
+        *((name, {}, reason) for name, reason in NOT_IN_OPENCV.items()),
+        ("ocdnet", {"deformable": True}, "without model.deformable"),
+        ("ocrnet", {"rectifier": True}, "without model.rectifier"),
+        ("ocrnet", {"decoder": "attention"}, "another model.decoder"),
+        ("action_recognition", {"temporal": "3d"}, "another model.temporal"),
+    ],
+)
+def test_what_opencv_4_cannot_run_is_refused_at_submission(name, model, reason):
+    with pytest.raises(SpecError, match=reason):
+        complete_spec(PIPELINES[name], "export", {"target": "opencv"}, {"model": model})
+
+
+@pytest.mark.parametrize(("classes", "most"), [(1, 500), (7, 20)])
+def test_nms_in_numpy_keeps_what_torchvisions_does(classes, most):
+    corners, logits = RNG.uniform(-0.1, 0.8, (300, 2)), RNG.normal(-4, 3, (300, classes)).astype(np.float32)
+    boxes = np.concatenate([corners, corners + RNG.uniform(0.2, 0.4, (300, 2))], 1).astype(np.float32)
+    meta = {"spec": {"model": {"max_detections": most, "nms_iou": 0.4}}}
+    wanted = nms(torch.tensor(boxes)[None].clamp(0, 1), torch.tensor(logits)[None].sigmoid(), most, 0.4)
+    for name, values in numpy_nms({"logits": logits, "boxes": boxes}, meta).items():
+        np.testing.assert_allclose(values, wanted[name][0], atol=1e-6)
+
+
+def in_opencv(nodes, constants, x, result, opset=18):
+    """What OpenCV gives for a graph from x to y, once it is rewritten. `result` has the type and shape of y."""
+    ends = [
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)]
+        for name, array in (("x", x), ("y", result))
+    ]
+    graph = Graph(nodes, constants, *ends, [helper.make_opsetid("", opset)])
+    file = opencv_dnn.rewritten(graph, {"x": x}).to_proto()
+    onnx.checker.check_model(file, full_check=True)
+    return OpencvSession(file.SerializeToString(), 1)({"x": x})["y"]
+
+
+@pytest.mark.parametrize("opset", [14, 18])
+@pytest.mark.parametrize("keep", [0, 1])
+def test_a_mean_over_three_axes(opset, keep):
+    x, axes = RNG.normal(size=(2, 3, 4, 5)).astype(np.float32), [1, -1, 2]
+    inputs, settings = (["x", "axes"], {}) if opset == 18 else (["x"], {"axes": axes})
+    node = helper.make_node("ReduceMean", inputs, ["y"], keepdims=keep, **settings)
+    wanted = x.mean((1, 2, 3), keepdims=bool(keep))
+    np.testing.assert_allclose(in_opencv([node], {"axes": np.array(axes)}, x, wanted, opset), wanted, atol=1e-6)
+
+
+def test_an_average_that_counts_its_padding():
+    node = helper.make_node("AveragePool", ["x"], ["y"], kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
+    x = np.full((1, 1, 2, 3), 9, np.float32)
+    np.testing.assert_allclose(in_opencv([node], {}, x, x)[0, 0], [[4, 6, 4]] * 2, atol=1e-5)
+
+
+def test_a_division_of_indices():
+    nodes = [helper.make_node("ArgMax", ["x"], ["best"], axis=1), helper.make_node("Div", ["best", "by"], ["rows"])]
+    nodes.append(helper.make_node("Mul", ["rows", "by"], ["y"]))
+    x, wanted = np.eye(83, dtype=np.float32)[[0, 40, 41, 81, 82]], np.array([[0], [0], [41], [41], [82]])
+    np.testing.assert_array_equal(in_opencv(nodes, {"by": np.array(41)}, x, wanted), wanted)
+
+
+@pytest.mark.parametrize(
+    ("node", "fault"),
+    [
+        (helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.INT64), "a Cast that drops a fraction"),
+        (helper.make_node("NonZero", ["x"], ["y"]), "the operator NonZero"),
+    ],
+)
+def test_a_graph_that_only_opencv_5_would_run_is_refused(node, fault):
+    with pytest.raises(JobError, match=fault):
+        in_opencv([node], {}, np.ones((2, 1), np.float32), np.ones((2, 2), np.int64))
+
+
+def test_a_files_interface_is_read_as_onnx_wrote_it(tiny):
+    path = tiny("fcos").exported.output / "model.onnx"
+    interface, written = Interface(path), onnx.load(path)
+    assert interface.properties == {entry.key: entry.value for entry in written.metadata_props}
+    assert interface.inputs == {"images": ("float32", [None, 3, 64, 64])}
+    assert [(name, port.dtype) for name, port in interface.outputs.items()] == [
+        ("boxes", "float32"),
+        ("scores", "float32"),
+        ("labels", "int64"),
+    ]
