@@ -51,9 +51,16 @@ class ModelSpec(Section):
         return name
 
 
-class AugmentSpec(Section):
+class ImageAugmentSpec(Section):
+    """What every image pipeline offers."""
+
     flip: Fraction = 0.5
     """The chance of a left-right mirror."""
+    aliasing: Fraction = 0.0
+    """The chance that an image of at least twice the input's size is resized without antialiasing, as devices do."""
+
+
+class AugmentSpec(ImageAugmentSpec):
     min_area: float = Field(1.0, ge=0.01, le=1)
     """A random crop keeps at least this share of the image; 1 never crops."""
     stretch: float = Field(1.0, ge=1, le=3)

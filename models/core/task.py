@@ -20,10 +20,12 @@ from models.core.contract import Json
 from models.core.export_limits import ExportLimits
 from models.core.job_specs import Distilling, EvaluateSpec, ExportSpec, InferSpec, PruneSpec, Sweeping
 from models.core.spec import Section, Spec
+from models.core.validation import merged
 
 ClassName = Annotated[str, Field(pattern=r"\S", max_length=200)]
 PER_UPLOAD: Json = {"per_upload": True}
 """In an option's schema: it describes one upload, so a version does not inherit it from its base."""
+_IN_EVERY_IMAGE_PRESET = {"data": {"augment": {"aliasing": 0.6}}}
 _PRESETS = ("fast", "accurate", "edge", "tiny")
 
 
@@ -178,7 +180,9 @@ class PipelineInfo:
     @property
     def presets(self) -> Mapping[str, Json]:
         """Until a job starts on a GPU, `auto` has the values of `fast`."""
-        return {"auto": self.settings.PRESETS["fast"], **self.settings.PRESETS}
+        presets = {"auto": self.settings.PRESETS["fast"], **self.settings.PRESETS}
+        common = _IN_EVERY_IMAGE_PRESET if self.export.takes_images else {}
+        return {name: merged(common, preset) for name, preset in presets.items()}
 
     @property
     def on_gpu(self) -> Json:

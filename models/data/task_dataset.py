@@ -12,12 +12,15 @@ from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.core.tensors import Tensors
 from models.data.augmentation.collation import Parts
-from models.data.augmentation.draws import Pane, Recipe
+from models.data.augmentation.draws import Pane, Recipe, View
 from models.data.augmentation.patches import Patch
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
 from models.data.pixels import stretch
+
+ALIASES_FROM = 2
+"""Images that shrink by less than this factor look much the same with and without antialiasing."""
 
 
 class TaskDataset(ABC):
@@ -71,6 +74,13 @@ class TaskDataset(ABC):
     @cached_property
     def recipe(self) -> Recipe:
         return Recipe.of(self.config.spec.data.augment)
+
+    def aliases(self, view: View) -> bool:
+        """Whether training may show a view as if it had been resized without antialiasing."""
+        if not self.recipe.aliasing:
+            return False
+        (height, width), (left, top, right, bottom) = view.size or self.config.spec.data.image_size, view.window
+        return max((bottom - top) / height, (right - left) / (width * view.fills)) >= ALIASES_FROM
 
     def pick(self, sample: Sample, rng: np.random.Generator) -> Any:
         """The view that one training step augments."""

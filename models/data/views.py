@@ -42,15 +42,16 @@ def picture_size(config: ModelConfig, pane: Pane, file: File | None) -> tuple[in
     return max(2, height), max(2, width)
 
 
-def picture_name(config: ModelConfig, file: File) -> str:
+def picture_name(config: ModelConfig, file: File, aliasing: bool) -> str:
     """For a `Picture`: all that a file's decoded pixels depend on."""
-    return f"{file.sha256} {config.pixel_range}"
+    return f"{file.sha256} {config.pixel_range}" + " aliasing" * aliasing
 
 
-def whole_picture(config: ModelConfig, pane: Pane, file: File, load: Callable[[], Image.Image]) -> Picture:
+def whole_picture(task_dataset: TaskDataset, pane: Pane, file: File, load: Callable[[], Image.Image]) -> Picture:
     """The picture of one of a sample's image files, which need not have the size of the main one."""
-    size = picture_size(config, pane, file)
-    return Picture(picture_name(config, file), whole(pane.sample).window, size, lambda: packed(load(), size))
+    size, aliasing = picture_size(task_dataset.config, pane, file), task_dataset.aliases(pane.view)
+    name = picture_name(task_dataset.config, file, aliasing)
+    return Picture(name, whole(pane.sample).window, size, lambda: packed(load(), size, aliasing))
 
 
 def typical_size(dataset: Dataset) -> tuple[float, float]:
@@ -99,7 +100,7 @@ class ImageDataset(TaskDataset):
 
     def source(self, pane: Pane) -> Parts:
         sample = pane.sample
-        return {"images": [whole_picture(self.config, pane, sample.main, lambda: self.dataset.picture(sample))]}
+        return {"images": [whole_picture(self, pane, sample.main, lambda: self.dataset.picture(sample))]}
 
     def augmented(self, batch: Warp) -> Tensors:
         return {"images": batch.mixed(batch.restyled(batch.images("images")))}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from models.core.spec import Spec
-from models.data.augmentation.draws import Pane, draw
+from models.data.augmentation.draws import Augmented, Pane, draw
 from models.data.manifest import Sample
 from models.data.task_dataset import TaskDataset
 
@@ -92,11 +92,17 @@ class Plan:
 
     def cached_views(self, sample: Sample) -> list[Any]:
         """The views that a frozen backbone sees. They follow from the file's hash, so that other jobs share them."""
-        task_dataset, views = self._task_dataset, self._task_dataset.favoured(sample)
+        task_dataset, seed = self._task_dataset, int(sample.main.sha256[:16], 16)
+        views = task_dataset.favoured(sample)
+        if any(map(task_dataset.aliases, views)):
+            # An aliased view takes the plain one's place, so that there are no more features to compute.
+            rng = np.random.default_rng([seed, 0])
+            drawn_for = [self._with_aliasing(Augmented((Pane.plain(sample, view),)), rng) for view in views]
+            views = [new if new.aliased else plain for new, plain in zip(drawn_for, views, strict=True)]
         for number in range(1, self._spec.data.cached_views):
-            rng = np.random.default_rng([int(sample.main.sha256[:16], 16), number])
+            rng = np.random.default_rng([seed, number])
             drawn = draw([(sample, task_dataset.pick(sample, rng))], replace(task_dataset.recipe, mixup=0), rng)
-            views = [*views, drawn]
+            views = [*views, self._with_aliasing(drawn, rng)]
         return views
 
     def cached_items(self) -> list[Item]:
@@ -139,7 +145,15 @@ class Plan:
         if task_dataset.recipe.mosaic and early and rng.random() < task_dataset.recipe.mosaic:
             samples += [self._labelled[index] for index in rng.integers(len(self._labelled), size=3)]
             samples = [samples[index] for index in rng.permutation(4)]
-        return sample, draw([(each, task_dataset.pick(each, rng)) for each in samples], task_dataset.recipe, rng)
+        drawn = draw([(each, task_dataset.pick(each, rng)) for each in samples], task_dataset.recipe, rng)
+        return sample, self._with_aliasing(drawn, rng)
+
+    def _with_aliasing(self, view: Augmented, rng: np.random.Generator) -> Augmented:
+        """By chance, the view as a device would resize it. Only images that shrink enough are affected."""
+        task_dataset = self._task_dataset
+        if any(task_dataset.aliases(pane.view) for pane in view.panes) and rng.random() < task_dataset.recipe.aliasing:
+            return replace(view, aliased=True)
+        return view
 
     def _add_phase(self, cached: bool, lr: float, batch_size: int, epochs: int) -> None:
         done = sum(phase.steps for phase in self.phases), sum(phase.epochs for phase in self.phases)

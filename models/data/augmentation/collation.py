@@ -23,7 +23,8 @@ class Collated(NamedTuple):
     geometry: Arrays
     """For N views of K panes: `matrices` [N,K,2,3], `frames` [N,K,4] and `looks`. For each list of L pictures,
     `NAME/sampling` [N,L,K,6] from the input's pixels to a picture's, and `NAME/places` [N,L,K,4] in the atlas. Unless
-    the device has all pictures already, `atlas` holds the pixels that this batch reads."""
+    the device has all pictures already, `atlas` holds the pixels that this batch reads. If any view is aliased,
+    `aliased` [N] says which."""
     layout: Layout
 
 
@@ -46,6 +47,8 @@ def collate(
     }
     if grid[0][0].end_matrix:
         geometry["end_matrices"] = _inverse(np.array([row[0].end_matrix for row in grid]).reshape(-1, 2, 3))
+    if any(view.aliased for view in views):
+        geometry["aliased"] = np.array([view.aliased for view in views])
     packer = _Packer(pictures)
     for rows in (sources, labels):
         for name, first in rows[0][0].items():

@@ -57,6 +57,7 @@ class Recipe:
     erase: float = 0.0
     mosaic: float = 0.0
     mixup: float = 0.0
+    aliasing: float = 0.0
 
     @classmethod
     def of(cls, augment: BaseModel | None) -> Self:
@@ -123,12 +124,14 @@ class Augmented:
 
     panes: tuple[Pane, ...]
     look: Look = Look()  # noqa: RUF009
+    aliased: bool = False
+    """Whether its images look as if they had been resized without antialiasing."""
 
     @property
     def key(self) -> str:
         """With the key of its plain view, this names a view of one pane."""
         (pane,) = self.panes
-        return repr((pane.matrix, pane.detail, pane.end_matrix, tuple(self.look)))
+        return repr((pane.matrix, pane.detail, pane.end_matrix, tuple(self.look))) + " aliased" * self.aliased
 
 
 def draw(parts: list[tuple[Sample, View]], recipe: Recipe, rng: np.random.Generator) -> Augmented:

@@ -14,12 +14,14 @@ from models.core.cache_entries import Room, entry_path
 from models.core.files import atomic_write
 from models.data.windows import Window
 
+NO_ALIASED_LUMA = 255
+"""The fourth byte of every pixel of a picture that was packed without aliasing."""
 _MOST_BYTES = 8 * 2**30
 
 
 @dataclass(frozen=True)
 class Picture:
-    """An image, a video's frame or a mask. Each pixel is one int32: red, green, blue and a spare byte, or a label."""
+    """An image, a video's frame or a mask. Each pixel is one int32: the four bytes of `packed`, or a label."""
 
     name: str
     """All that the pixels depend on, apart from the window and the size, with their file's or manifest's hash."""
@@ -34,9 +36,19 @@ class Picture:
         return self.size[0] * self.size[1]
 
 
-def packed(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
-    """An RGB image as a picture's pixels. The filter is that of predictions."""
-    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGBX")).view(np.int32)[..., 0]
+def packed(image: Image.Image, size: tuple[int, int], aliasing: bool) -> np.ndarray:
+    """An RGB image as a picture's pixels. Red, green and blue are antialiased, as for predictions.
+
+    With `aliasing`, the fourth byte is the brightness (luma) that a resize without antialiasing gives. Photographs have
+    little fine detail in their colour, so one picture can then stand for both ways of resizing.
+    """
+    pixels = np.array(image.resize(size[::-1], Image.Resampling.BILINEAR).convert("RGBX"))
+    pixels[..., 3] = NO_ALIASED_LUMA
+    if aliasing:
+        # Unlike `resize`, `transform` reads only the four nearest pixels, as OpenCV's INTER_LINEAR does.
+        sampled = image.transform(size[::-1], Image.Transform.EXTENT, (0, 0, *image.size), Image.Resampling.BILINEAR)
+        pixels[..., 3] = np.minimum(np.asarray(sampled.convert("L")), NO_ALIASED_LUMA - 1)
+    return pixels.view(np.int32)[..., 0]
 
 
 class PictureCache:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.data.augmentation.colours import restyled
+from models.data.augmentation.colours import luma, restyled
 from models.data.augmentation.draws import Look, Recipe
+from models.data.augmentation.pictures import NO_ALIASED_LUMA
 
 
 class Layout(NamedTuple):
@@ -62,6 +63,8 @@ class Warp:
             return this.float().lerp_(following.float(), across)
 
         images, inside = row(upper).lerp_(row(upper + at.stride), down)[..., :3], at.inside[..., None]
+        if "aliased" in self.geometry:
+            images = self._aliased(images, at)
         if fill_with_median:
             # Every fourth pixel each way tells the paper's colour as well as all do.
             fill = images[:, ::4, ::4].flatten(1, 2).median(1).values[:, None, None]
@@ -71,8 +74,7 @@ class Warp:
     def masks(self, name: str, outside: int) -> Tensor:
         """The nearest labels, as [N,H,W]."""
         at = self._points(name)
-        places = at.start + (at.y + 0.5).long() * at.stride + (at.x + 0.5).long()
-        return self.atlas.take(places).masked_fill_(~at.inside, outside)
+        return self._nearest(at).masked_fill_(~at.inside, outside)
 
     def restyled(self, images: Tensor) -> Tensor:
         """With each row's colours, blur, noise and erasing. A row's L pictures share them."""
@@ -93,6 +95,16 @@ class Warp:
         centres = moved((boxes[..., :2] + boxes[..., 2:]) / 2, matrices)
         halves = (matrices[..., :2].abs() * (boxes[..., None, 2:] - boxes[..., None, :2]) / 2).sum(-1)
         return torch.cat([centres - halves, centres + halves], -1), self.geometry["frames"][rows, panes]
+
+    def _nearest(self, at: _Points) -> Tensor:
+        return self.atlas.take(at.start + (at.y + 0.5).long() * at.stride + (at.x + 0.5).long())
+
+    def _aliased(self, images: Tensor, at: _Points) -> Tensor:
+        """Aliased views [N*L,H,W,3] take the nearest pixel's aliased luma. Interpolating it would smooth it again."""
+        wanted, aliased = self._nearest(at)[..., None].view(torch.uint8)[..., 3], self.geometry["aliased"]
+        applies = _for_each(aliased[:, None], len(images) // len(aliased))[..., None] & (wanted != NO_ALIASED_LUMA)
+        change = (wanted - luma(images.permute(0, 3, 1, 2))[:, 0]) * applies
+        return (images + change[..., None]).clamp_(0, 255)
 
     def _points(self, name: str) -> _Points:
         (height, width), device = self.layout.size, self.atlas.device

@@ -51,7 +51,7 @@ class PairDataset(ImageDataset):
 
     def source(self, pane: Pane) -> Parts:
         files = [file for side in SIDES for file in self._files(pane.sample, side)]
-        return {"lights": [whole_picture(self.config, pane, file, partial(self.dataset.image, file)) for file in files]}
+        return {"lights": [whole_picture(self, pane, file, partial(self.dataset.image, file)) for file in files]}
 
     def augmented(self, batch: Warp) -> Tensors:
         images = batch.restyled(batch.images("lights")).unflatten(0, (-1, len(SIDES), len(self._lights)))

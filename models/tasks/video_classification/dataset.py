@@ -147,19 +147,19 @@ class ClipDataset(ClassLabelDataset):
         return np.stack([frames[index] for index in indices], 1)[: 3 if folder == "rgb" else 1]
 
     def _pictures(self, pane: Pane, folder: str, indices: list[int]) -> list[Picture]:
-        sample = pane.sample
+        sample, aliasing = pane.sample, self.aliases(pane.view)
         files = {index: sample.files.get(f"{folder}/{index}", sample.main) for index in indices}
         sizes = {index: picture_size(self.config, pane, file) for index, file in files.items()}
 
         @cache
         def decoded() -> dict[int, np.ndarray]:
             """All in one pass, since a frame can only be decoded after those before it."""
-            return {
-                index: packed(image, sizes[index]) for index, image in pictures(self.dataset, sample, folder, indices)
-            }
+            images = pictures(self.dataset, sample, folder, indices)
+            return {index: packed(image, sizes[index], aliasing) for index, image in images}
 
         def frame(index: int) -> np.ndarray:
             return decoded()[index]
 
-        window, names = whole(sample).window, {at: picture_name(self.config, file) for at, file in files.items()}
+        window = whole(sample).window
+        names = {at: picture_name(self.config, file, aliasing) for at, file in files.items()}
         return [Picture(f"{names[at]} frame {at}", window, sizes[at], partial(frame, at)) for at in indices]

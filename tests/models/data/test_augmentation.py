@@ -3,6 +3,7 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -32,6 +33,7 @@ def task_dataset_of(pipeline, images, **data):
     entry = PIPELINES[pipeline]
     spec = entry.spec.model_validate(complete_spec(entry, "train", {"preset": "tiny", "data": data}).spec)
     dataset = SimpleNamespace(picture=lambda sample: images[sample.key], scaled_to=lambda _: dataset, prefetch=iter)
+    dataset.region = lambda sample, window: images[sample.key].crop(window)
     return load_pipeline(PIPELINES[pipeline]).task_dataset(
         ModelConfig(PIPELINES[pipeline], spec, list(PAINTS)), dataset
     )
@@ -147,7 +149,8 @@ def test_a_mosaics_boxes_lie_on_the_objects_of_all_four_images():
 
 def test_pictures_on_the_device_and_streamed_ones_give_the_same_bits(tmp_path):
     images, samples = painted_objects()
-    task_dataset = task_dataset_of("fcos", {name: noise(image.size) for name, image in images.items()}, **MOSAICS)
+    data = MOSAICS | {"image_size": [64, 96]}  # Small enough that some of the images are aliased.
+    task_dataset = task_dataset_of("fcos", {name: noise(image.size) for name, image in images.items()}, **data)
     task_dataset.recipe = replace(task_dataset.recipe, rotate=30, mosaic=0.5)
     plan, feeds = Plan(task_dataset.config.spec, task_dataset, samples * 8), []
     for frugal in (False, True):
@@ -179,6 +182,78 @@ def test_mixup_blends_images_and_labels_by_the_same_shares():
     shares = targets["classes"][:, :3]
     torch.testing.assert_close(inputs["images"].mean((2, 3)) / 255, shares)
     assert ((shares.diagonal() >= 0.5) & (shares.diagonal() < 1)).all()
+
+
+def grain(size):
+    return noise(size).convert("L").convert("RGB")
+
+
+def by_opencv(image, height, width):
+    return cv2.resize(np.asarray(image), (width, height), interpolation=cv2.INTER_LINEAR).transpose(2, 0, 1)
+
+
+def planned(image, frozen=False, **data):
+    """The task's dataset, and the items of one epoch over 40 copies of an image."""
+    task_dataset = task_dataset_of("classification", {str(at): image for at in range(40)}, image_size=[24, 32], **data)
+    samples = [sample_of(str(at), image, {"class": "red"}) for at in range(40)]
+    plan = Plan(task_dataset.config.with_settings(model={"frozen": frozen}).spec, task_dataset, samples)
+    (phase,) = plan.phases
+    turns = [turn for step in plan.turns(phase, 0, 0) for turn in step if turn.epoch == 0]
+    return task_dataset, plan.items(phase, turns)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_by_default_a_large_image_is_seen_both_as_pillow_and_as_opencv_resize_it(frozen):
+    image = grain((131, 97))
+    task_dataset, items = planned(image, frozen, augment={"flip": 0})
+    seen = [trained_on(task_dataset, *item)[0]["images"].numpy() for item in items]
+    counts = [
+        sum(np.abs(pixels - resize(image, 24, 32)).max() < 2.1 for pixels in seen) for resize in (stretch, by_opencv)
+    ]
+    assert sum(counts) == len(items) and min(counts) >= 8
+
+
+def test_a_random_crop_keeps_the_contrast_that_opencv_gives_fine_grain():
+    image = grain((131, 97))
+    task_dataset, items = planned(image, augment={"aliasing": 1, "min_area": 0.5, "stretch": 1.2})
+    contrast = batch_of(task_dataset, items)[0]["images"].std((1, 2, 3))
+    np.testing.assert_allclose(contrast, by_opencv(image, 24, 32).std(), rtol=0.15)
+    assert stretch(image, 24, 32).std() < contrast.min() / 3
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize(
+    ("size", "asked", "without"),
+    [((63, 47), {"min_area": 0.5}, {"min_area": 0.5, "aliasing": 0}), ((131, 97), None, {"flip": 0, "aliasing": 0})],
+)
+def test_nothing_is_aliased_in_small_images_or_without_augmentation(size, asked, without, frozen):
+    first, second = (planned(grain(size), frozen, augment=augment) for augment in (asked, without))
+    torch.testing.assert_close(batch_of(*first), batch_of(*second), rtol=0, atol=0)
+
+
+def test_only_the_large_images_of_a_mosaic_are_aliased():
+    images = {"large": grain((128, 128)), "small": grain((32, 32))}
+    task_dataset = task_dataset_of("fcos", images, image_size=32)
+    samples = [sample_of(name, images[name], {"objects": []}) for name in ("large", "small", "small", "small")]
+    view = draw([(each, *task_dataset.views(each)) for each in samples], task_dataset.recipe, np.random.default_rng(0))
+    both = [(samples[0], replace(view, aliased=aliased)) for aliased in (False, True)]
+    smooth, aliased = batch_of(task_dataset, both)[0]["images"]
+    rows, columns = (smooth != aliased).any(0).nonzero().T
+    assert [columns.max() + 1, rows.max() + 1] == pytest.approx(np.multiply(view.panes[0].frame[2:], 32), abs=0.5)
+
+
+def test_aliasing_is_part_of_the_names_of_cached_pictures_and_features():
+    (on, [(_, view), *_]), (off, _) = (planned(grain((131, 97)), augment={"aliasing": share}) for share in (1, 0))
+    assert repr(on.source(view.panes[0])) != repr(off.source(view.panes[0]))
+    assert view.aliased and view.key != replace(view, aliased=False).key
+
+
+@pytest.mark.parametrize("name", [name for name, entry in PIPELINES.items() if entry.export.takes_images])
+def test_every_image_preset_that_augments_has_aliasing(name):
+    specs = [
+        complete_spec(PIPELINES[name], "train", {"preset": preset}).spec for preset in ("auto", "accurate", "edge")
+    ]
+    assert all(spec["data"]["augment"]["aliasing"] > 0 for spec in specs)
 
 
 def test_a_cached_picture_is_decoded_once_and_again_after_damage(tmp_path):

@@ -116,11 +116,12 @@ class BoxCropDataset(ImageDataset):
         left, top, right, bottom = window = view.widest or view.window
         height, width = (side * (2 if view.widest else 1) for side in self.config.spec.data.image_size)
         size = max(2, min(height, bottom - top)), max(2, min(width, right - left))
+        aliasing = self.aliases(View(window))
         return Picture(
-            f"{picture_name(self.config, sample.main)} part",
+            f"{picture_name(self.config, sample.main, aliasing)} part",
             window,
             size,
-            lambda: packed(self.dataset.region(sample, window), size),
+            lambda: packed(self.dataset.region(sample, window), size, aliasing),
         )
 
 

@@ -15,9 +15,7 @@ class ModelSpec(spec.ModelSpec):
     """The probability from which a pixel belongs to the object."""
 
 
-class AugmentSpec(spec.Section):
-    flip: spec.Fraction = 0.5
-    """The chance of a left-right mirror."""
+class AugmentSpec(spec.ImageAugmentSpec):
     margin: float = Field(0.6, gt=0, le=2)
     """Each side of a training crop lies outside the box by a random share of its size, up to this."""
     colour: spec.Fraction = 0.0
