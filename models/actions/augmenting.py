@@ -16,7 +16,8 @@ _CHANGES = {"flip": "A mirror", "colour": "Other brightness, contrast or saturat
 def keeping_labels(task_dataset: TaskDataset, asked_for: Json, reporter: Reporter) -> ModelConfig:
     """The config of `task_dataset`, without the augmentation that confuses its classes, unless that was `asked_for`."""
     config, off = task_dataset.config, {}
-    settings = {key: value for key in _CHANGES if (value := getattr(task_dataset.recipe, key))}
+    augments = not config.spec.model.frozen or config.spec.data.cached_views != 1
+    settings = {key: value for key in _CHANGES if augments and (value := getattr(task_dataset.recipe, key))}
     for key, pairs in confused_classes(task_dataset, settings).items():
         setting, classes = f"data.augment.{key}", listed([f"'{first}' and '{second}'" for first, second in pairs], 5)
         finding = f"{_CHANGES[key]} makes these classes look like each other: {classes}."

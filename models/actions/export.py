@@ -195,13 +195,13 @@ class _Export:
         return precision
 
     def _row(self) -> Json:
-        """The file's entry in the report's `comparison`. It is timed on one thread, whatever cores the worker has."""
+        """The file's entry in the report's `comparison`. A budget is for one thread, however many the job has."""
         written = self._file.written
+        runtime = replace(self._runtime, threads=1) if self._spec.has_budget else self._runtime
         with self._clock("timing"):
-            alone = replace(self._runtime, threads=1)
-            model = written.model if alone == self._runtime else alone.open(self._request.output / ONNX_FILE)
+            model = written.model if runtime == self._runtime else runtime.open(self._request.output / ONNX_FILE)
             latency = model.latency_ms(self._samples.inputs(self._samples.spread[:1]))
-        timed = {"latency_ms": latency, "batch": self._spec.batch_size or 1, "threads": 1}
+        timed = {"latency_ms": latency, "batch": self._spec.batch_size or 1, "threads": runtime.threads}
         return {"size": written.report["model"]["size"], **timed, "metrics": self._file.scored.scores.metrics}
 
     def _require_splits(self, precision: str) -> None:

@@ -20,8 +20,8 @@ from models.data.augmentation.draws import Augmented
 from models.data.dataset import Arrays
 from models.engine.batches import Feed
 from models.engine.device import Device
-from models.engine.int8_layers import Int8Layers
 from models.engine.meter import Meter
+from models.engine.packed_layers import Float32Product, Int8Product, PackedLayers
 from models.engine.plan import Item
 from models.engine.process_group import ProcessGroup
 from models.engine.resident import grouped
@@ -49,7 +49,8 @@ class FeatureCache:
     """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision."""
 
     def __init__(self, folder: Path, network: Network, feed: Feed, device: Device, halvings: int) -> None:
-        wanted = feed.task_dataset.config.spec.data.int8_features and not device.is_cuda and device.precision == "fp32"
+        self._can_pack = not device.is_cuda and device.precision == "fp32" and torch.backends.mkldnn.is_available()
+        wanted = feed.task_dataset.config.spec.data.int8_features and self._can_pack
         self._network = network
         self._feed = feed
         self._device = device
@@ -57,7 +58,7 @@ class FeatureCache:
         self.weights = fingerprint(network.backbone)
         # Kernels round differently with the device, and a resumed run must see the same bits.
         code = repr(network.backbone), type(network).encode.__qualname__
-        recipe = (self.weights, *code, device.precision, device.torch.type)
+        recipe = (self.weights, *code, device.precision, device.torch.type, self._can_pack)
         self._recipe = repr((*recipe, str(torch.__version__)))
         self._folder = folder / "features"
         self._kept: set[int] = set()
@@ -116,7 +117,8 @@ class FeatureCache:
             """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on the rest of its batch."""
             return group + group[-1:] * (self._batch_size - len(group))
 
-        with self._int8.applied() if self._int8 and self._uses_int8(groups[0][0]) else nullcontext():
+        layers = self._int8 if self._uses_int8(groups[0][0]) else self._float32
+        with layers.applied() if layers else nullcontext():
             if self._device.is_cuda:
                 with closing(self._feed if with_loaders else Feed(self._feed.task_dataset, self._device)) as feed:
                     yield from map(self._store, groups, feed.batches(map(padded, groups)))
@@ -133,14 +135,18 @@ class FeatureCache:
                 pool.shutdown(cancel_futures=True)
                 torch.set_num_threads(self._device.threads)
 
-    def _int8_if_accurate(self) -> Int8Layers | None:
+    @cached_property
+    def _float32(self) -> PackedLayers | None:
+        return PackedLayers(self._network.backbone, Float32Product) if self._can_pack else None
+
+    def _int8_if_accurate(self) -> PackedLayers | None:
         """None if the backbone has no large linear layer, this CPU lacks the kernel, or int8 distorts a sample."""
         task_dataset = self._feed.task_dataset
         sample = task_dataset.dataset.split("train")[0]
         inputs = self._feed.load([(sample, task_dataset.views(sample)[0])])[0]
         self._network.backbone.eval()
         try:
-            layers = Int8Layers(self._network.backbone)
+            layers = PackedLayers(self._network.backbone, Int8Product)
             if not layers.products:
                 return None
             with torch.no_grad():

@@ -31,8 +31,11 @@ _RENAMED = {
 
 def _build(request: Request) -> Backbone:
     # Random initialisation takes longer than reading the weights that replace it.
-    with torch.device("meta" if request.weights_name else "cpu"):
-        net = timm.create_model(_ARCHITECTURES[request.name], img_size=request.size, num_classes=0)
+    device, weight_init = ("meta", "skip") if request.weights_name else ("cpu", "")
+    with torch.device(device):
+        net = timm.create_model(
+            _ARCHITECTURES[request.name], img_size=request.size, num_classes=0, weight_init=weight_init
+        )
     if request.weights_file:
         net.load_state_dict(_timm_state(request.weights_file, net.patch_embed.grid_size), assign=True)
     elif request.weights_name:  # A stored model's weights are about to be loaded.

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from models.data import dataset as datasets
-from models.engine.int8_layers import Int8Layers
+from models.engine.packed_layers import Float32Product, Int8Product, PackedLayers
 from models.engine.recompute import Recomputed, saved_bytes
 from tests.support.boxes import detection_set
 from tests.support.jobs import Yard
@@ -61,10 +61,20 @@ def test_int8_products_are_close_and_blind_to_their_company():
     torch.manual_seed(0)
     layer, tokens = nn.Linear(256, 256), torch.randn(2, 5, 256)
     tokens[1] *= 1000
-    with torch.no_grad(), Int8Layers(layer).applied():
+    with torch.no_grad(), PackedLayers(layer, Int8Product).applied():
         together, alone = layer(tokens), layer(tokens[:1])
     assert together[:1].equal(alone)
     assert 0 < (alone - layer(tokens[:1])).norm() < 0.03 * alone.norm()
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_packed_float32_products_are_exact_for_tokens_in_any_layout(bias):
+    torch.manual_seed(0)
+    layer, tokens = nn.Linear(256, 300, bias), torch.randn(2, 256, 3, 5).permute(0, 2, 3, 1)
+    with torch.no_grad(), PackedLayers(layer, Float32Product).applied():
+        got = [layer(each) for each in (tokens, tokens[0, 0], tokens[0, 0, 0])]
+    wanted = layer.double()(tokens.double()).float()
+    torch.testing.assert_close(got, [wanted, wanted[0, 0], wanted[0, 0, 0]])
 
 
 def test_scores_never_come_from_int8_features(colours):
