@@ -18,6 +18,8 @@ from models.engine.device import Device
 from models.engine.meter import Meter
 from models.engine.model_file import Model, build_network, load_model
 from models.engine.process_group import ProcessGroup
+from models.engine.quantisation import calibration_runs
+from models.engine.quantisation.equalisation import equalise
 from models.engine.scoring import Predictor, Scored, score, torch_run
 from models.engine.stopwatch import Stopwatch
 from models.engine.transfer import transfer_weights
@@ -78,6 +80,10 @@ class _Export:
             Predictor(feed, torch_run(model.network, feed), LARGEST_BATCH).refer(Meter(reporter, "references", None))
             details = model.config.details | feed.task_dataset.kept()
             model = replace(model, config=replace(model.config, details=details))
+        # Before the proof, so that it covers this too. A model that was fine-tuned for int8 is equalised already.
+        if spec.precision in ("auto", "int8") and not model.ranges and dataset.split("train"):
+            with self._clock("quantising"):
+                equalise(model.network, calibration_runs(model.network, feed, with_losses=False))
         self._model, self._config = model, model.config
         self._signature = self._pipeline.signature(model.config)
         self._samples = Samples(feed)
@@ -219,7 +225,9 @@ class _Export:
         calibrating = samples.fed(calibration, writer.layout, Meter(self._reporter, "calibrating", (start, calibrated)))
         choosing = Meter(self._reporter, "choosing layers", (calibrated, chosen))
         with self._clock("quantising"), proof.failures_as_mismatch(f"onnxruntime could not run the {precision} graph"):
-            graph, facts = reduced(graph, spec, calibrating, selecting, self._request.threads, choosing)
+            graph, facts = reduced(
+                graph, spec, calibrating, selecting, self._model.ranges, self._request.threads, choosing
+            )
         written = writer.write(graph, self._request.output / ONNX_FILE, precision)
         counts = {"calibrated_on": len(calibration), "layers_chosen_on": len(selection)}
         return _File(written, self._score(written, (chosen, end)), facts | counts)
@@ -264,4 +272,4 @@ def _resized(model: Model, size: tuple[int, int]) -> Model:
     if lost := transfer_weights(model.network, network).new:
         message = f"The shape of {lost[0]} depends on the input size. Leave out input_size, or train at that size."
         raise JobError("export_failed", message)
-    return Model(config, network.eval(), model.validation)
+    return replace(model, config=config, network=network.eval())

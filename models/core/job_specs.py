@@ -56,6 +56,9 @@ class ExportSpec(Section):
     """A budget for one run of the file on one sample, on one thread of the worker's CPU."""
     max_metric_drop: Fraction = 0.02
     """How much of the primary metric a reduced precision may lose on the val split."""
+    all_int8: bool | None = None
+    """Put every convolution and linear layer in int8, as accelerators need. True selects that precision. Null does so
+    in the int8 export of a model that was trained with train.quantisation_aware."""
     calibration_samples: int = Field(64, ge=1, le=10_000)
     """The training samples from which a reduced precision learns the range of each tensor."""
     opset: int | None = Field(None, le=HIGHEST_OPSET)
@@ -78,8 +81,12 @@ class ExportSpec(Section):
     wherever images shrink to half their size or less."""
 
     @model_validator(mode="after")
-    def _fp32_without_a_budget(self) -> Self:
-        if self.precision == "auto" and not self.has_budget:
+    def _precision_that_follows(self) -> Self:
+        if self.all_int8:
+            if self.precision not in ("auto", "int8"):
+                raise ValueError("all_int8 goes with the precision int8. Leave out one of the two")
+            self.precision = "int8"
+        elif self.precision == "auto" and not self.has_budget:
             self.precision = "fp32"
         return self
 

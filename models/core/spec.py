@@ -16,6 +16,11 @@ Side = Annotated[int, Field(ge=16, le=4096)]
 
 MOBILE_BACKBONE = "mobilenetv4_conv_small"
 """That of the `edge` presets."""
+FOR_SIMULATING_INT8: dict[str, dict[str, Any]] = {
+    "model": {"frozen": False},
+    "train": {"head_epochs": 0, "precision": "fp32", "compile": False, "cuda_graphs": False, "activation_memory": 1.0},
+}
+"""The simulation has to see each layer run once in every step, eagerly and in float32."""
 MOST_VIEWS = 32
 _MOST_PIXELS_IN_A_BATCH = 2**29
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
@@ -185,6 +190,8 @@ class TrainSpec(Section):
     """The batch size of those epochs. Null takes data.batch_size."""
     precision: Literal["auto", "fp32", "bf16", "fp16", "fp8"] = "auto"
     """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16. fp8 needs Hopper or later."""
+    quantisation_aware: bool = False
+    """Fine-tune the parent while rounding what its int8 export will. It brings its own short and gentle schedule."""
     compile: bool | None = None
     """Fuse kernels with torch.compile. Null does so on a GPU, if timing a step shows that it pays."""
     cuda_graphs: bool = True
@@ -214,3 +221,11 @@ class Spec(Section):
     model: ModelSpec = Field(default_factory=ModelSpec)
     data: DataSpec = Field(default_factory=DataSpec)
     train: TrainSpec = Field(default_factory=TrainSpec)
+
+    @model_validator(mode="after")
+    def _int8_can_be_simulated(self) -> Self:
+        for section, settings in FOR_SIMULATING_INT8.items() if self.train.quantisation_aware else ():
+            for key, value in settings.items():
+                if getattr(getattr(self, section), key) != value:
+                    raise ValueError(f"train.quantisation_aware sets {section}.{key} itself. Leave that out")
+        return self

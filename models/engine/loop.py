@@ -76,7 +76,8 @@ class Trainer:
         self._optimiser: Optimiser | None = None
         self._val_feed: Feed
         self._best: Tensors = {}
-        self.position = Position()
+        # Fine-tuning for int8 also validates its start, which stands unless the steps improve on it.
+        self.position = Position(validated_step=-1 if spec.train.quantisation_aware else 0)
         if resumed:
             self._restore(resumed)
         self.position.halvings = context.request.memory_kills

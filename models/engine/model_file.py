@@ -1,7 +1,7 @@
 """model.safetensors, which alone is enough to rebuild a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from models.core.config import ModelConfig
@@ -20,6 +20,8 @@ class Model:
     network: Network
     validation: Json
     """`dataset_sha256` and `metrics`: what the model scored when it was trained, and on which data."""
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    """After quantisation-aware fine-tuning, the two ends of each tensor that int8 rounds."""
 
 
 def build_network(config: ModelConfig, weights: WeightSource | None) -> Network:
@@ -31,7 +33,8 @@ def build_network(config: ModelConfig, weights: WeightSource | None) -> Network:
 
 def save_model(path: Path, model: Model) -> None:
     """Layer shapes are those of the stored tensors, in the file's header."""
-    write_tensors(path, model.network.state_dict(), model.config.to_json() | {"validation": model.validation})
+    document = model.config.to_json() | {"validation": model.validation, "ranges": model.ranges}
+    write_tensors(path, model.network.state_dict(), document)
 
 
 def load_model(path: Path, pipelines: Mapping[str, PipelineInfo]) -> Model:
@@ -44,4 +47,4 @@ def load_model(path: Path, pipelines: Mapping[str, PipelineInfo]) -> Model:
     except RuntimeError as error:
         message = f"The stored weights don't fit the {config.pipeline.name} network that this worker builds: {error}"
         raise JobError("model_unreadable", message[:2000]) from None
-    return Model(config, network.eval(), document["validation"])
+    return Model(config, network.eval(), document["validation"], document.get("ranges", {}))

@@ -13,7 +13,7 @@ _GROWING = ("Expand", "Tile", "ConstantOfShape", "If", "Loop")
 
 
 def folded(graph: Graph) -> Graph:
-    return _without_batch_norms(with_constants_computed(graph, unless=_GROWING))
+    return _without_batch_norms(_without_idle_standardising(with_constants_computed(graph, unless=_GROWING)))
 
 
 def with_constants_computed(graph: Graph, unless: tuple[str, ...]) -> Graph:
@@ -37,6 +37,27 @@ def with_constants_computed(graph: Graph, unless: tuple[str, ...]) -> Graph:
         part = replace(graph, nodes=computed, constants=constants, inputs=[]).giving(wanted)
         constants |= Session(part, threads=1)({})
     return replace(graph, nodes=nodes, constants=constants)
+
+
+def _without_idle_standardising(graph: Graph) -> Graph:
+    """Drops each `(x - 0) * 1`, which is a `Standardise` that was never fitted or was folded into the next layer."""
+
+    def applies(node: NodeProto, operator: str, value: float) -> bool:
+        return node.op_type == operator and bool(np.all(graph.constants.get(node.input[1], np.nan) == value))
+
+    outputs = {value.name for value in graph.outputs}
+    centred = {node.output[0]: node.input[0] for node in graph.nodes if applies(node, "Sub", 0)}
+    same = {
+        node.output[0]: centred[node.input[0]]
+        for node in graph.nodes
+        if applies(node, "Mul", 1) and node.input[0] in centred and node.output[0] not in outputs
+    }
+    nodes = [
+        rewired(node, [same.get(name, name) for name in node.input]) if same.keys() & node.input else node
+        for node in graph.nodes
+    ]
+    needed = replace(graph, nodes=nodes).upstream(outputs)
+    return replace(graph, nodes=[node for node in nodes if needed.intersection(node.output)])
 
 
 def _without_batch_norms(graph: Graph) -> Graph:

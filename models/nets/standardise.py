@@ -5,6 +5,7 @@ from itertools import islice
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 FITTED_BATCHES, FITTED_CELLS = 64, 256
 
@@ -30,9 +31,18 @@ class Standardise(nn.Module):
         # The floor keeps a channel that is nearly constant in training from dominating when it does vary.
         self.scale.copy_((variance + 0.05 * variance.mean() + 1e-6).rsqrt())
 
+    def is_idle(self) -> bool:
+        return bool((self.mean == 0).all() and (self.scale == 1).all())
+
     def forward(self, features: Tensor) -> Tensor:
-        shape = (-1, *[1] * (features.dim() - 2))
-        return (features - self.mean.view(shape)) * self.scale.view(shape)
+        return standardised(features, self.mean, self.scale)
+
+
+@wrap_torch_function(lambda *tensors: tensors)
+def standardised(features: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
+    """The decorator makes this one step to `models.engine.quantisation`, which folds it into the next layer."""
+    shape = (-1, *[1] * (features.dim() - 2))
+    return (features - mean.view(shape)) * scale.view(shape)
 
 
 class StandardMaps(nn.Module):

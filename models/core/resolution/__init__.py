@@ -7,10 +7,17 @@ from models.core.errors import SpecError
 from models.core.job_specs import EvaluateSpec, ExportSpec
 from models.core.resolution.limits import check_export, check_gates
 from models.core.resolution.space import complete_space
-from models.core.resolution.training import after_pruning, defaults_for, exact_epochs, geometry_of, inherited
+from models.core.resolution.training import (
+    after_fine_tuning_for_int8,
+    after_pruning,
+    defaults_for,
+    exact_epochs,
+    geometry_of,
+    inherited,
+)
 from models.core.spec import Spec
 from models.core.task import PipelineInfo
-from models.core.validation import merged, suggestion, validated
+from models.core.validation import merged, suggestion, validated, value_at
 
 __all__ = ["CompletedSpec", "complete_spec"]
 
@@ -51,6 +58,9 @@ def _training(info: PipelineInfo, action: str, request: Json, parent: Json | Non
         if isinstance(data := overrides.get("data"), dict):
             overrides = merged(overrides | {"data": {key: data[key] for key in data if key != "augment"}}, request)
     else:
+        if value_at(request, "train.quantisation_aware"):
+            fault = "It fine-tunes a trained model. Set it in a train job that has one as its parent, or in `then`."
+            raise SpecError([("spec.train.quantisation_aware", fault)])
         values = merged(defaults_for(info, request, teacher=parent, distilling=action == "distill"), request)
         overrides = merged(merged(geometry_of(parent), exact_epochs(request)), request)
     spec = validated(info.specs[action], values, "spec")
@@ -59,6 +69,8 @@ def _training(info: PipelineInfo, action: str, request: Json, parent: Json | Non
     model_spec = _of_the_model(frozen)
     if action == "sweep":
         frozen["sweep"]["space"] = complete_space(info, model_spec, frozen["sweep"]["space"], parent is not None)
+    elif parent and spec.train.quantisation_aware:
+        model_spec = merged(model_spec, after_fine_tuning_for_int8(parent))
     return CompletedSpec(
         frozen, _warnings(spec), spec.train.devices, spec.train.nodes, model_spec, _of_the_model(overrides)
     )

@@ -2,12 +2,27 @@
 
 from models.core.contract import Json
 from models.core.errors import SpecError
+from models.core.spec import FOR_SIMULATING_INT8
 from models.core.task import PipelineInfo
-from models.core.validation import merged, suggestion, validated
+from models.core.validation import merged, suggestion, validated, value_at
 
 _GEOMETRY = ("resize", "tile")
 _OF_THE_RECIPE = ("batch_size", "augment", "cached_views", "int8_features")
 _MOST_IN_A_WHOLE_BATCH = 32
+_FOR_INT8 = {
+    "epochs": 2,
+    "min_steps": 200,
+    "validate_every": 1,
+    "optimizer": "adamw",
+    "lr": 2e-5,
+    "backbone_lr_scale": 1.0,
+    "weight_decay": 0.0,
+    "schedule": "cosine",
+    "warmup": 0.1,
+    "clip_norm": 1.0,
+    "ema": None,
+}
+"""Quantisation-aware fine-tuning only has to adapt a trained model, and its batch norms no longer steady it."""
 
 
 def defaults_for(info: PipelineInfo, request: Json, teacher: Json | None, distilling: bool) -> Json:
@@ -27,6 +42,10 @@ def inherited(info: PipelineInfo, request: Json, parent: Json) -> Json:
     # What `auto` brings is only known when the job starts.
     if (preset := _preset(info, request, parent["preset"])) not in (parent["preset"], "auto"):
         changes = way_of_training(info, info.presets[preset])
+    if value_at(request, "train.quantisation_aware") is True:
+        batch_size = min(merged(parent, changes)["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)
+        gentle = {"train": _FOR_INT8} | ({"data": {"batch_size": batch_size}} if parent["model"]["frozen"] else {})
+        changes = merged(merged(changes, gentle), FOR_SIMULATING_INT8)
     model = request.get("model")
     for key in ("backbone", "weights"):
         if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
@@ -53,6 +72,11 @@ def after_pruning(spec: Json) -> Json:
         "data": {"batch_size": min(spec["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)},
         "train": {"lr": spec["train"]["lr"] / 2, "backbone_lr_scale": 0.05, "clip_norm": 1.0, "head_epochs": 0},
     }
+
+
+def after_fine_tuning_for_int8(parent: Json) -> Json:
+    """What the model keeps of its parent's spec. It isn't the few gentle steps that a later `train` should repeat."""
+    return {"model": {"frozen": parent["model"]["frozen"]}, "train": parent["train"]}
 
 
 def _preset(info: PipelineInfo, request: Json, default: str) -> str:

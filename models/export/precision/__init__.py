@@ -1,7 +1,7 @@
 """Graphs in fp16, int8 and fp8. Everything here learns from training samples, and the val split judges the result."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from models.data.dataset import Arrays
 from models.engine.meter import Meter
 from models.export.graph import Graph
 from models.export.precision import half, qdq
-from models.export.precision.ranges import observe, products, weighted_layers
+from models.export.precision.ranges import Calibration, observe, products, weighted_layers
 from models.export.runtime import Session
 from models.export.tracing import PROBE
 
@@ -26,14 +26,25 @@ _RANKING_SAMPLES = 4
 
 
 def reduced(
-    graph: Graph, spec: ExportSpec, calibration: Iterable[Arrays], selection: list[Arrays], threads: int, meter: Meter
+    graph: Graph,
+    spec: ExportSpec,
+    calibration: Iterable[Arrays],
+    selection: list[Arrays],
+    learnt: Mapping[str, Sequence[float]],
+    threads: int,
+    meter: Meter,
 ) -> tuple[Graph, Json]:
-    """From a graph with probes. Both kinds of input hold one sample each, and `selection` chooses the float layers."""
+    """From a graph with probes. Both kinds of input hold one sample each, and `selection` chooses the float layers.
+
+    `learnt` has the ranges of a model that was fine-tuned for int8.
+    """
+    learnt = learnt if spec.precision == "int8" else {}
+    all_int8 = spec.precision == "int8" and (bool(learnt) if spec.all_int8 is None else spec.all_int8)
     probes = [value.name for value in graph.outputs if value.name.startswith(PROBE)]
     # Layers after the probes stay in float: their error can't be measured here, and they mostly decode.
     judged = graph.upstream(probes)
     candidates = products(graph) if spec.precision == "fp8" else weighted_layers(graph)
-    layers = [node for node in candidates if node.output[0] in judged]
+    layers = [node for node in candidates if all_int8 or node.output[0] in judged]
     if not layers:
         raise JobError("export_failed", "fp8 is for linear and attention layers, and this network has none. Use int8.")
     names, drift = [node.output[0] for node in layers], _Drift(graph.giving(probes), selection, threads)
@@ -42,17 +53,22 @@ def reduced(
         result, wide = half.halved(graph, nodes, observe(graph, half.tensors(nodes), calibration, threads))
         spared = [_label(name) for name in names if name in wide]
         return result, {"layers": len(names), "float_layers": spared, "drift": drift(result, drift.samples)}
-    ranges = observe(graph, qdq.tensors(graph, layers), calibration, threads)
+    found = Calibration(observe(graph, qdq.tensors(graph, layers), calibration, threads), learnt, judged)
     for_tensorrt = spec.target == "tensorrt" or spec.layout == "tao"  # DeepStream runs on it.
     scheme = qdq.FP8 if spec.precision == "fp8" else qdq.SYMMETRIC if for_tensorrt else qdq.UNSIGNED
 
     def quantise(chosen: Collection[str]) -> Graph:
-        return qdq.quantised(graph, set(chosen), ranges, scheme)
+        return qdq.quantised(graph, set(chosen), found, scheme)
 
+    report = {"layers": len(names), "activations": scheme.described, "quantisation_aware": bool(learnt)}
+    if all_int8:
+        result = quantise(names)
+        return result, report | {"float_layers": [], "drift": drift(result, drift.samples)}
     allowed = max(_LEAST_DRIFT, _DRIFT_FOR_EACH_POINT * spec.max_metric_drop)
     spared, measured = _sensitive(names, quantise, drift, allowed, meter)
-    report = {"layers": len(names), "float_layers": [_label(name) for name in spared], "drift": measured}
-    return quantise(set(names) - set(spared)), report | {"drift_aimed_at": allowed, "activations": scheme.described}
+    result = quantise(set(names) - set(spared))
+    result = half.with_half_weights(result, [node for node in layers if node.output[0] in spared])
+    return result, report | {"float_layers": list(map(_label, spared)), "drift": measured, "drift_aimed_at": allowed}
 
 
 class _Drift:

@@ -63,5 +63,15 @@ def halved(graph: Graph, nodes: list[NodeProto], ranges: dict[str, Range]) -> tu
     return replace(graph, nodes=rewritten, constants=constants), {node.output[0] for node in nodes} - chosen
 
 
+def with_half_weights(graph: Graph, layers: list[NodeProto]) -> Graph:
+    """These layers still compute in float32, but their weights take half the room in the file."""
+    constants, casts = dict(graph.constants), []
+    for name in dict.fromkeys(node.input[1] for node in layers):
+        if name in constants and np.abs(constants[name]).max() < _LARGEST:
+            constants[_half(name)] = constants.pop(name).astype(np.float16)
+            casts.append(helper.make_node("Cast", [_half(name)], [name], to=TensorProto.FLOAT))
+    return replace(graph, nodes=casts + graph.nodes, constants=constants)
+
+
 def _half(name: str) -> str:
     return f"{name}/fp16"

@@ -1,7 +1,7 @@
 """A graph's heavy layers, and the values that its tensors take on real samples."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,10 +20,24 @@ class Range:
     high: np.ndarray
     usual: tuple[float, float] | None = None
     """The ends within which the whole tensor stays for nine samples in ten."""
+    means: np.ndarray | None = None
+    """Of each channel, for the input of a convolution or a Gemm."""
 
     @property
     def largest(self) -> float:
         return float(max(-self.low.min(), self.high.max()))
+
+    def ends(self, usual: bool) -> tuple[float, float]:
+        return (usual and self.usual) or (float(self.low.min()), float(self.high.max()))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    ranges: dict[str, Range]
+    learnt: Mapping[str, Sequence[float]]
+    """The ends that quantisation-aware fine-tuning found, by their grids' names. They go before those observed."""
+    judged: set[str]
+    """The tensors before decoding."""
 
 
 def products(graph: Graph) -> list[NodeProto]:
@@ -41,7 +55,8 @@ def weighted_layers(graph: Graph) -> list[NodeProto]:
     return [
         node
         for node in graph.nodes
-        if node.output[0] in linear or (node.op_type == "Conv" and graph.constants.keys() >= set(node.input[1:]))
+        if node.output[0] in linear
+        or (node.op_type in ("Conv", "ConvTranspose") and graph.constants.keys() >= set(node.input[1:]))
     ]
 
 
@@ -51,17 +66,22 @@ def observe(graph: Graph, names: Iterable[str], inputs: Iterable[Arrays], thread
     given = wanted & {value.name for value in graph.inputs}
     session = Session(graph.giving(sorted(wanted - given) or [graph.outputs[0].name]), threads)
     ranges: dict[str, Range] = {}
-    reaches = defaultdict(list)
+    averaged = {node.input[0] for node in graph.nodes if node.op_type in ("Conv", "Gemm")}
+    reaches, means = defaultdict(list), defaultdict(list)
     for sample in inputs:
         for name, values in (session(sample) | {name: sample[name] for name in given}).items():
             if values.dtype == np.float32 and values.size:
                 rows = values.reshape(-1, values.shape[-1] if values.ndim else 1)
                 low, high = rows.min(0), rows.max(0)
                 reaches[name].append((-low.min(), high.max()))
+                if name in averaged:
+                    means[name].append(values.mean((0, *range(2, values.ndim))))
                 if name in ranges:
                     low, high = np.minimum(low, ranges[name].low), np.maximum(high, ranges[name].high)
                 ranges[name] = Range(low, high)
     for name in ranges.keys() - given:
         below, above = np.quantile(reaches[name], 0.9, axis=0, method="higher").tolist()
         ranges[name] = replace(ranges[name], usual=(-below, above))
+    for name, each in means.items():
+        ranges[name] = replace(ranges[name], means=np.mean(each, axis=0))
     return ranges

@@ -28,7 +28,7 @@ def graph_of(nodes, constants, opset=19):
 
 def reduce(graph, samples, **spec):
     inputs = [{"x": row[None].astype(np.float32)} for row in samples]
-    return precision.reduced(graph, ExportSpec(**spec), inputs, inputs, 1, Meter(Recorder(), "", None))
+    return precision.reduced(graph, ExportSpec(**spec), inputs, inputs, {}, 1, Meter(Recorder(), "", None))
 
 
 def test_fp8_scales_are_the_largest_magnitude_over_448():
