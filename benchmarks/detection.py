@@ -100,7 +100,7 @@ def yolo(folder: Path, manifest: Manifest, side: int, seconds: float, weights: P
     with TemporaryDirectory() as scratch:
         write_yolo(folder, manifest, Path(scratch))
         # Its own process, since importing Ultralytics patches Pillow and torch.
-        command = [sys.executable, "-m", "benchmarks.yolo_peer", scratch, str(side), str(seconds)]
+        command = [sys.executable, "-m", "benchmarks.yolo_peer", "train", scratch, str(side), str(seconds)]
         subprocess.run([*command, *([weights] if weights else [])], stdout=sys.stderr, check=True)
         done = json.loads(Path(scratch, "result.json").read_text())
     origin = weights.name if weights else "random"

@@ -1,6 +1,9 @@
-"""Trains Ultralytics YOLO11n with its defaults for a fixed time. benchmarks.detection runs it, and scores result.json.
+"""Ultralytics YOLO11n, in a process of its own. benchmarks.detection and benchmarks.edge run it.
 
-python -m benchmarks.yolo_peer FOLDER SIDE SECONDS [WEIGHTS], where FOLDER has a data.yaml.
+python -m benchmarks.yolo_peer train FOLDER SIDE SECONDS [WEIGHTS]
+    trains it with its defaults for a fixed time on FOLDER/data.yaml, and writes result.json there.
+python -m benchmarks.yolo_peer export FOLDER HEIGHT WIDTH
+    writes yolo11n.onnx there, with random weights for COCO's 80 classes. The file has no NMS.
 """
 
 import json
@@ -8,19 +11,30 @@ import os
 import sys
 import time
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
 STRIDE = 32
 
 
-def main(folder: Path, side: int, seconds: float, weights: str | None) -> None:
+def offline_ultralytics(folder: Path) -> ModuleType:
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(folder))
     import ultralytics  # It reads those variables on import.
 
     # Even offline it would try to download the fonts of its plots, which are switched off.
     for font in ("Arial.ttf", "Arial.Unicode.ttf"):
         (ultralytics.utils.USER_CONFIG_DIR / font).touch()
+    return ultralytics
+
+
+def export(folder: Path, height: int, width: int) -> None:
+    os.chdir(folder)
+    offline_ultralytics(folder).YOLO("yolo11n.yaml").export(format="onnx", imgsz=(height, width))
+
+
+def train(folder: Path, side: int, seconds: float, weights: str | None = None) -> None:
+    ultralytics = offline_ultralytics(folder)
     model, side = ultralytics.YOLO(weights or "yolo11n.yaml"), STRIDE * max(1, round(side / STRIDE))
     threads = int(os.environ.get("TUNEYARD_THREADS") or len(os.sched_getaffinity(0)))
     began = time.perf_counter()
@@ -41,4 +55,8 @@ def main(folder: Path, side: int, seconds: float, weights: str | None) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]), sys.argv[4] if sys.argv[4:] else None)
+    command, where, first, second, *rest = sys.argv[1:]
+    if command == "export":
+        export(Path(where).resolve(), int(first), int(second))
+    else:
+        train(Path(where), int(first), float(second), *rest)
