@@ -188,8 +188,9 @@ class TrainSpec(Section):
     """The peak learning rate of those epochs."""
     head_batch_size: int | None = Field(None, ge=1, le=4096)
     """The batch size of those epochs. Null takes data.batch_size."""
-    precision: Literal["auto", "fp32", "bf16", "fp16", "fp8"] = "auto"
-    """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16. fp8 needs Hopper or later."""
+    precision: Literal["auto", "mixed", "fp32", "bf16", "fp16", "fp8"] = "auto"
+    """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16. Mixed is the same, but
+    takes bf16 on a CPU that has AVX-512's instructions for it. fp8 needs Hopper or later."""
     quantisation_aware: bool = False
     """Fine-tune the parent while rounding what its int8 export will. It brings its own short and gentle schedule."""
     compile: bool | None = None

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import MethodType
 from typing import TypeGuard
 
 import torch
@@ -43,9 +44,10 @@ class Device:
         torch.set_num_threads(self.threads)
         if self.is_cuda:
             self._start_cuda()
-        if precision == "auto":
-            native_bf16 = self.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
-            precision = "bf16" if native_bf16 else "fp16" if self.is_cuda else "fp32"
+        if precision in ("auto", "mixed") and self.is_cuda:
+            precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        elif precision in ("auto", "mixed"):
+            precision = "bf16" if precision == "mixed" and torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
         elif precision == "fp8":
             require_float8(self.torch)
         self.precision = precision
@@ -103,6 +105,8 @@ class Device:
             if is_slim_shortcut(module):
                 module.weight.data = module.weight.data.clone(memory_format=torch.contiguous_format)
                 module.register_forward_pre_hook(_plain_layout)
+            if self.precision == "bf16" and not self.is_cuda and isinstance(module, nn.Conv2d) and module.groups > 1:
+                module.forward = MethodType(_in_float32, module)  # type: ignore[method-assign]
 
     def inputs(self, tensors: Tensors) -> Tensors:
         """A batch on this device, as networks take it: pixels and stored features become float32."""
@@ -137,6 +141,12 @@ def is_slim_shortcut(module: nn.Module) -> TypeGuard[nn.Conv2d]:
 
 def _plain_layout(module: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor | None:
     return inputs[0].clone(memory_format=torch.contiguous_format) if torch.is_grad_enabled() else None
+
+
+def _in_float32(convolution: nn.Conv2d, inputs: Tensor) -> Tensor:
+    """A CPU's bf16 kernels for the gradients of grouped convolutions are up to ten times slower than float32's."""
+    with torch.autocast("cpu", enabled=False):
+        return type(convolution).forward(convolution, inputs.float()).to(inputs.dtype)
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Every architecture of timm, by its registry name."""
 
+import logging
 import re
 from typing import Any
 
@@ -12,6 +13,8 @@ from models.nets.backbones.base import Backbone, Family, Request
 
 # Listing them takes a tenth of a second, and a job looks names up several times.
 _ARCHITECTURES, _PRETRAINED = timm.list_models(), timm.list_pretrained()
+# It warns of the classifier's weights that a backbone leaves out, which is no news to a job's reader.
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 class Pooled(nn.Module):
@@ -104,6 +107,9 @@ def _build(request: Request) -> Backbone:
     if timm.models.is_model_in_modules(name, ["vision_transformer", "deit"]):
         body = Tokens(timm.create_model(name, num_classes=0, **options), request)
     elif request.output == "maps":
+        if request.weights_file and not same:
+            # For maps, timm loads some architectures from whichever weights fit. The whole network needs all to.
+            timm.create_model(name, num_classes=0, **options)
         body = Stages(timm.create_model(name, features_only=True, **options))
     else:
         body = Pooled(timm.create_model(name, num_classes=0, **options))

@@ -73,7 +73,14 @@ PRESETS: dict[str, Json] = {
             "size_range": [224, 512],
             "augment": {"margin": 0.1, "min_area": 0.4, "stretch": 1.2, "colour": 0.3},
         },
-        "train": {"epochs": 30, "min_steps": 1200, "lr": 6e-3, "backbone_lr_scale": 0.25, "validate_every": 5},
+        "train": {
+            "epochs": 25,
+            "min_steps": 1000,
+            "lr": 6e-3,
+            "backbone_lr_scale": 0.25,
+            "precision": "mixed",
+            "validate_every": 5,
+        },
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 16},
