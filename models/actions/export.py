@@ -13,6 +13,8 @@ from models.core.errors import JobError, Rejected
 from models.core.job_specs import ExportSpec
 from models.core.tensors import Tensors
 from models.data.dataset import Dataset
+from models.data.pixels import stretch
+from models.data.task_dataset import Stretch
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.meter import Meter
@@ -26,6 +28,7 @@ from models.engine.transfer import transfer_weights
 from models.export import layout, opencv, proof
 from models.export.budget import Budget
 from models.export.bundle import BUNDLE_FILE, predict_script, write_bundle
+from models.export.frames import Frames
 from models.export.graph import Graph
 from models.export.precision import reduced
 from models.export.runtime import LARGEST_BATCH, choose_runtime
@@ -86,7 +89,7 @@ class _Export:
                 equalise(model.network, calibration_runs(model.network, feed, with_losses=False))
         self._model, self._config = model, model.config
         self._signature = self._pipeline.signature(model.config)
-        self._samples = Samples(feed)
+        self._samples = Samples(feed, frames=spec.frames is not None)
         self._runtime = choose_runtime(spec.target, self._signature, request, reporter)
         if self._runtime.decode and spec.postprocess:
             self._spec = spec.model_copy(update={"postprocess": False})
@@ -103,7 +106,7 @@ class _Export:
         if not self._val:
             self._reporter.event("no_validation", "The dataset has no val split, so the file is not scored.", "warning")
         scored = self._score(written, (0.2, 0.9 if spec.precision == "fp32" else 0.35))
-        parity |= self._against_training(scored, writer)
+        parity |= self._against_training(written, scored, writer)
         self._file = _File(written, scored, {})
         del written
         body: Json = {"verified_on": self._runtime.session.runtime, "parity": parity}
@@ -140,10 +143,12 @@ class _Export:
         example, *batches = self._samples.batches()
         edges = self._samples.edge_cases()
         batches += edges.values()
-        writer = Writer(
-            self._model, self._signature, self._layout(example), self._spec, example, batches, self._runtime
-        )
-        return writer, {"traced_batch_size": TRACED_BATCH, "batch_sizes": CHECKED_BATCHES, "edge_cases": list(edges)}
+        parity: Json = {"traced_batch_size": TRACED_BATCH, "batch_sizes": CHECKED_BATCHES, "edge_cases": list(edges)}
+        tensors = self._layout(example)
+        if self._spec.frames:
+            tensors = replace(tensors, frames=Frames.of(self._spec.frames, self._signature.preprocess, example))
+            parity["frame_sizes"] = sorted({images.shape[2:] for batch in batches for images in batch.values()})
+        return Writer(self._model, self._signature, tensors, self._spec, example, batches, self._runtime), parity
 
     @torch.no_grad()
     def _layout(self, example: Tensors) -> layout.Layout:
@@ -154,25 +159,30 @@ class _Export:
             return layout.unprocessed(network, signature, example)
         return layout.usual(network, signature, self._spec.probabilities)
 
-    def _score(self, written: Written, span: tuple[float, float], by_opencv: bool = False) -> Scored:
+    def _score(self, written: Written, span: tuple[float, float] | None, resize: Stretch | None = None) -> Scored:
         predictor = onnx_predictor(written.model, self._config, self._dataset, self._request)
-        if by_opencv:
-            predictor.feed.task_dataset.stretch = opencv.stretch
+        if resize:
+            predictor.feed.task_dataset.stretch = resize
         evaluator = self._pipeline.evaluator(self._config, self._dataset)
         with self._clock("scoring"):
             return score(predictor, evaluator, self._val, ProcessGroup(), Meter(self._reporter, "scoring", span))
 
-    def _against_training(self, scored: Scored, writer: Writer) -> Json:
+    def _against_training(self, written: Written, scored: Scored, writer: Writer) -> Json:
         name, validation = self._config.primary_metric, self._model.validation
         if validation["dataset_sha256"] != self._dataset.sha256:
             return {}
         trained, measured = validation["metrics"][name], scored.scores.metrics[name]
+        parity, frames = {}, self._spec.frames
         if self._as_trained and writer.layout.normalisation.get("channels") != "grey":
-            return {"score": proof.compare_scores(name, trained, measured, len(self._val))}
+            # Training's score is on antialiased images, which pass through a graph's own resize unchanged.
+            alike = self._score(written, None, stretch).scores.metrics[name] if frames else measured
+            parity["score"] = proof.compare_scores(name, trained, alike, len(self._val))
+            if not frames:
+                return parity
         if None not in (trained, measured) and trained - measured > self._spec.max_metric_drop:
             message = f"The file's {name} is {measured:.4f}, and training measured {trained:.4f} on its own inputs."
             self._reporter.event("input_changed", f"{message} Train on such inputs to get it back.", "warning")
-        return {"score_on_other_inputs": {"metric": name, "trained": trained, "exported": measured}}
+        return parity | {"score_on_other_inputs": {"metric": name, "trained": trained, "exported": measured}}
 
     def _choose_precision(self, writer: Writer, graph: Graph, body: Json) -> str:
         """Leave the file in the precision that the spec names or its budget needs, and add the figures to `body`."""
@@ -237,6 +247,11 @@ class _Export:
         if "height" not in preprocess or not self._val:
             return {"metrics": None, "skipped": "There are no images to resize."}
         wanted = spec.opencv_score
+        if spec.frames and not wanted:
+            return {
+                "metrics": None,
+                "skipped": "The graph resizes as OpenCV does, so the scores are with it.",
+            }
         if wanted is None:
             height, width = preprocess["height"], preprocess["width"]
             shrinking = median(max(each.main.height / height, each.main.width / width) for each in self._val)
@@ -244,13 +259,13 @@ class _Export:
             wanted = spec != ExportSpec() or shrinking >= 2
         if not wanted:
             return {"metrics": None, "skipped": "Set opencv_score to true to measure it."}
-        return {"metrics": self._score(written, (0.9, 0.99), by_opencv=True).scores.metrics, "filter": "INTER_LINEAR"}
+        return {"metrics": self._score(written, (0.9, 0.99), opencv.stretch).scores.metrics, "filter": "INTER_LINEAR"}
 
     def _bundle(self, writer: Writer, written: Written) -> None:
         task_dataset, output, shown = self._feed.task_dataset, self._request.output, []
         spread = self._samples.spread
         for sample in spread[:: len(spread) // BUNDLED_SAMPLES][:BUNDLED_SAMPLES]:
-            fed = written.model.fed(self._feed.load([(sample, task_dataset.views(sample)[0])])[0])
+            fed = written.model.fed(self._samples.first_view(sample))
             shown.append((sample, fed, written.model.file(fed)))
         extras: dict[str, tuple[str | bytes, str]] = {
             f"{side}.onnx": (graph, _ADAPTERS[side]) for side, graph in writer.adapters.items()

@@ -11,6 +11,7 @@ from models.core.config import ModelConfig
 from models.core.contract import MODEL_FILE, ONNX_FILE, JobRequest, Reporter
 from models.data.dataset import Dataset
 from models.data.pixel_range import image_files, loses, shown
+from models.data.pixels import unresized
 from models.engine.batches import Feed
 from models.engine.context import TrainContext
 from models.engine.device import Device
@@ -57,5 +58,8 @@ def open_model(folder: Path, request: JobRequest, reporter: Reporter, dataset: D
 def onnx_predictor(model: OnnxModel, config: ModelConfig, dataset: Dataset, request: JobRequest) -> Predictor:
     # One thread is plenty for stacking tensors, and leaves the cores to the runtime.
     feed = Feed(load_pipeline(config.pipeline).task_dataset(config, dataset), Device("cpu", 1))
+    if model.takes_frames:
+        feed.task_dataset.stretch = unresized
+        return Predictor(feed, model, batch_size=1)  # Images of different sizes can't share a batch.
     size = max(1, min(LARGEST_BATCH, config.spec.data.batch_size >> request.memory_kills))
     return Predictor(feed, model, model.file.fixed_batch or size)

@@ -10,6 +10,7 @@ from models.core.targets import TARGETS
 Opset = tuple[int, str]
 """The lowest ONNX opset that will do, and what needs it."""
 GRID_SAMPLE = 16, "GridSample"
+NO_FRAMES_WITH_TILES = "A graph can't cut this model's tiles. Leave out frames, or train with a null data.tile."
 _ATTENTION = 14, "attention"
 _OF_PRECISIONS = {"fp16": (17, "layer normalisation that doesn't overflow fp16"), "fp8": (FP8_OPSET, "fp8")}
 
@@ -26,6 +27,8 @@ class ExportLimits:
     """Whether an export can add a map of probabilities to the outputs."""
     tao_layout: bool = False
     """Whether `models.tao.layouts` has the pipeline."""
+    instead_of_frames: str | None = None
+    """What it takes, if that is images but not whole frames."""
     opencv_lacks: str | None = None
     """What its graph needs, and OpenCV 4 doesn't have."""
     opencv_lacks_with: tuple[str, str] | None = None
@@ -53,6 +56,18 @@ class ExportLimits:
             yield "precision", f"{TARGETS[spec.target].title} doesn't compute in fp8. Use int8 or fp16."
         if spec.target == "opencv":
             yield from self._opencv_faults(pipeline, spec, model)
+
+    def frames_fault(self, pipeline: str, spec: ExportSpec, data: Json) -> str | None:
+        """Why the file can't take frames, with the fix. `data` is that section of the trained model's spec."""
+        if not self.takes_images or self.instead_of_frames:
+            return f"{pipeline} takes {self.instead_of_frames or 'no image'}. Leave out frames."
+        if data.get("tile") not in (None, "auto"):
+            return NO_FRAMES_WITH_TILES
+        if spec.layout == "tao":
+            return "TAO's layout fixes the inputs. Leave out frames, or the layout."
+        if spec.target == "opencv":
+            return "OpenCV 4 loads only fixed shapes. Leave out frames, and resize with cv2.dnn.blobFromImage."
+        return None
 
     def _opencv_faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
         setting, value = self.opencv_lacks_with or ("", None)

@@ -67,6 +67,9 @@ class ExportSpec(Section):
     """A fixed batch. Null leaves it dynamic, or for `opencv` takes 1."""
     input_size: Size | None = None
     """[height, width], or one number for a square. Null keeps the size that the model was trained at."""
+    frames: Literal["rgb", "bgr"] | None = None
+    """Take uint8 [batch, height, width, 3] frames of any size, in this order of channels, and resize them in the graph.
+    OpenCV's frames are `bgr`."""
     postprocess: bool = True
     """False ends the graph before its NMS, top-K, argmax or softmax."""
     probabilities: bool = False

@@ -233,6 +233,20 @@ def open_rgb(path: Path, preprocess: dict[str, Any]) -> Image.Image:
     return read_rgb(path, preprocess.get("pixel_range"))
 
 
+def as_input(
+    image: Image.Image, preprocess: dict[str, Any], window: tuple[int, int, int, int] | None = None
+) -> np.ndarray:
+    """For predict.py: an image, or a window of it, at the network's size. A graph that resizes gets all of it."""
+    if preprocess.get("resized_in_graph"):
+        return unresized(image)
+    return stretch(image.crop(window) if window else image, preprocess["height"], preprocess["width"])
+
+
+def unresized(image: Image.Image, *_size: int) -> np.ndarray:
+    """In place of `stretch`, for a graph that does its own padding and resizing."""
+    return np.asarray(image).transpose(2, 0, 1)
+
+
 def stretch(image: Image.Image, height: int, width: int) -> np.ndarray:
     """An RGB image as uint8 [3, height, width], resized with Pillow's antialiased bilinear filter."""
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).transpose(2, 0, 1)

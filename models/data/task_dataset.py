@@ -1,12 +1,13 @@
 """How a task turns its samples into a network's inputs and targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from models.core.config import ModelConfig
 from models.core.contract import Json
@@ -19,6 +20,8 @@ from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
 from models.data.pixels import stretch
 
+Stretch = Callable[[Image.Image, int, int], np.ndarray]
+"""From an image, a height and a width to uint8 [3, height, width]."""
 ALIASES_FROM = 2
 """Images that shrink by less than this factor look much the same with and without antialiasing."""
 
@@ -37,8 +40,8 @@ class TaskDataset(ABC):
     def __init__(self, config: ModelConfig, dataset: Dataset) -> None:
         self.config = config
         self.dataset = dataset.scaled_to(config.pixel_range)
-        self.stretch = stretch
-        """How images are resized. An export replaces it, to see what another library's filter costs."""
+        self.stretch: Stretch = stretch
+        """How images are resized. An export may put OpenCV's filter here, or `unresized` if its graph resizes."""
 
     @abstractmethod
     def views(self, sample: Sample) -> list[Any]:

@@ -18,6 +18,7 @@ from models.data.augmentation.pictures import Picture, packed
 from models.data.augmentation.warp import Warp
 from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
+from models.data.pixels import unresized
 from models.data.task_dataset import TaskDataset
 
 IMAGES_INPUT = {"images": "RGB from 0 to 255, as [batch, 3, height, width]. The graph normalises it."}
@@ -92,7 +93,7 @@ class ImageDataset(TaskDataset):
         return [whole(sample)]
 
     def inputs(self, sample: Sample, view: View) -> Arrays:
-        region = self.dataset.region(sample, view.window)
+        region = self.dataset.region(sample, (whole(sample) if self.stretch is unresized else view).window)
         return {"images": np.ascontiguousarray(self.stretch(region, *self.config.spec.data.image_size))}
 
     def input_key(self, sample: Sample, view: View) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from models.core.tensors import Tensors
+from models.export.frames import Frames
 from models.pipeline import Network, Signature
 
 Convert = Callable[[Tensors], Tensors]
@@ -32,6 +33,8 @@ class Layout:
     """The name of each index of the outputs, where that is not the classes' order."""
     normalisation: dict[str, object] = field(default_factory=dict)
     """For a file that takes normalised images: `mean` and `std` on a scale of 0 to 255, and `channels`."""
+    frames: Frames | None = None
+    """For a file that takes frames: the steps that lead from them to `inputs`."""
 
     def fed(self, inputs: Tensors) -> Tensors:
         return self.before(inputs) if self.before else inputs

@@ -24,10 +24,11 @@ def describe(
     adapters: dict[str, bytes],
 ) -> Json:
     """Write the config and the meaning of every tensor into the file, and return them."""
+    frames = layout.frames
     metadata = config.to_json() | {
-        "preprocess": signature.preprocess | layout.normalisation,
+        "preprocess": signature.preprocess | (frames.preprocess if frames else layout.normalisation),
         "export": {key: getattr(spec, key) for key in ("precision", "layout", "target", "postprocess")},
-        "inputs": _tensors(file.graph.input, layout.inputs),
+        "inputs": _tensors(file.graph.input, dict.fromkeys(layout.inputs, frames.meaning) if frames else layout.inputs),
         "outputs": _tensors(file.graph.output, layout.outputs),
     }
     if advice := TARGETS[spec.target].advice:

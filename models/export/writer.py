@@ -19,7 +19,7 @@ from models.export import layout, opencv_dnn, proof, tensorrt, tracing
 from models.export.graph import Graph
 from models.export.metadata import describe
 from models.export.runtime import OnnxModel, Runtime
-from models.export.sessions.session import ADAPTED
+from models.export.sessions.session import ADAPTED, as_frames
 from models.pipeline import Signature
 
 
@@ -41,13 +41,17 @@ class Writer:
         batches: list[Tensors],
         runtime: Runtime,
     ) -> None:
-        """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs."""
+        """The graph is traced on `example`, and checked on `batches`. Both have the pipeline's usual inputs.
+
+        For a file that takes frames, the images of `batches` have any size.
+        """
         self._model, self._signature, self._spec, self._runtime = model, signature, spec, runtime
         self._example, self._batches = example, batches
         self.layout, network = file_layout, model.network
         with torch.no_grad():
             self._module = tracing.probed(network, signature, self.layout)
-            self._fed = [self.layout.fed(batch) for batch in batches]
+            frames = self.layout.frames
+            self._fed = [frames.resized(batch) if frames else self.layout.fed(batch) for batch in batches]
             if self.layout.free_size:
                 self._fed.append({name: _taller(images) for name, images in self._fed[0].items()})
             given = [self._module.named(batch) for batch in self._fed]
@@ -72,7 +76,9 @@ class Writer:
         runtime = self._runtime
         with proof.failures_as_mismatch(f"{runtime.name} could not run the graph"):
             content = self._for_target(graph, self._fed[0]).to_proto().SerializeToString()
-            got = list(map(runtime.session(content, runtime.threads), self._fed))
+            frames = self.layout.frames
+            fed = [as_frames(batch, frames.channels) for batch in self._batches] if frames else self._fed
+            got = list(map(runtime.session(content, runtime.threads), fed))
         return graph, proof.compare_continuous(self._given, got, runtime.name)
 
     def write(self, graph: Graph, path: Path, precision: str) -> Written:
@@ -102,7 +108,9 @@ class Writer:
         return Written(exported, metadata, report)
 
     def _for_target(self, graph: Graph, example: Tensors) -> Graph:
-        """With the batch and the operators that the spec asks for."""
+        """With the inputs, the batch and the operators that the spec asks for."""
+        if self.layout.frames:
+            graph = self.layout.frames.prepended(graph)
         if batch := self._spec.batch_size:
             inputs, outputs = ([_fixed(value, batch) for value in side] for side in (graph.inputs, graph.outputs))
             graph = replace(graph, inputs=inputs, outputs=outputs)

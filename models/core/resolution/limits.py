@@ -8,7 +8,9 @@ from models.core.validation import suggestion
 
 
 def check_export(info: PipelineInfo, spec: ExportSpec, parent: Json | None) -> None:
-    faults = info.export.faults(info.name, spec, parent["model"] if parent else {})
+    faults = list(info.export.faults(info.name, spec, parent["model"] if parent else {}))
+    if spec.frames and (fault := info.export.frames_fault(info.name, spec, parent["data"] if parent else {})):
+        faults.append(("frames", fault))
     if problems := [(f"spec.{key}", fix) for key, fix in faults]:
         raise SpecError(problems)
 

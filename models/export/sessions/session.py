@@ -105,6 +105,12 @@ class Session(Interface, ABC):
         return arrays
 
 
+def as_frames(inputs: Mapping[str, Any], channels: str) -> Batch:
+    """RGB images [N,3,H,W] as [N,H,W,3] in this order of channels."""
+    step = -1 if channels == "BGR" else 1
+    return {name: np.asarray(images).transpose(0, 2, 3, 1)[..., ::step] for name, images in inputs.items()}
+
+
 class ExportedModel:
     """Takes and gives a pipeline's usual tensors, whatever those of its file are.
 
@@ -120,7 +126,7 @@ class ExportedModel:
         self._adapters = {side: adapter(base64.b64decode(text), threads) for side, text in stored.items() if text}
 
     def __call__(self, inputs: Mapping[str, Any]) -> Batch:
-        outputs = self._adapted("after", self.file(self._adapted("before", inputs)))
+        outputs = self._adapted("after", self.file(self._before(inputs)))
         if not self._decode:
             return outputs
         samples = [dict(zip(outputs, values, strict=True)) for values in zip(*outputs.values(), strict=True)]
@@ -129,7 +135,17 @@ class ExportedModel:
 
     def fed(self, inputs: Mapping[str, Any]) -> Batch:
         """What the file itself takes for these inputs."""
-        return self.file.filled(self._adapted("before", inputs))
+        return self.file.filled(self._before(inputs))
+
+    @property
+    def takes_frames(self) -> bool:
+        """Whether its images may have any size."""
+        return self.metadata["preprocess"].get("resized_in_graph", False)
+
+    def _before(self, inputs: Mapping[str, Any]) -> Batch:
+        if self.takes_frames:
+            return as_frames(inputs, self.metadata["preprocess"]["channels"])
+        return self._adapted("before", inputs)
 
     def _adapted(self, side: str, arrays: Mapping[str, Any]) -> Batch:
         if adapter := self._adapters.get(side):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import as_input, open_rgb
 from models.data.windows import Window, windows
 from models.tasks.detection.boxes import areas, intersection, paired_ious
 
@@ -116,6 +116,6 @@ def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[st
     image = open_rgb(path, meta["preprocess"])
     preprocess = meta["preprocess"]
     parts = windows(*image.size, preprocess)
-    outputs = [run(images=stretch(image.crop(part), preprocess["height"], preprocess["width"])) for part in parts]
+    outputs = [run(images=as_input(image, preprocess, part)) for part in parts]
     found = merged(parts, outputs, image.size, meta["spec"]["model"]["max_detections"])
     return {"width": image.width, "height": image.height, "detections": list_detections(found, meta)}

@@ -76,5 +76,6 @@ PIPELINES = (
             further=("miou_small", "miou_medium", "miou_large"),
             titles={"miou": "mIoU", "iou": "IoU"},
         ),
+        export=ExportLimits(instead_of_frames="a crop around each box"),
     ),
 )

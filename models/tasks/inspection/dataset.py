@@ -17,6 +17,7 @@ from models.data.dataset import Arrays, Dataset
 from models.data.manifest import File, Sample
 from models.data.views import ImageDataset, image_preprocess, whole_picture
 from models.tasks.inspection.formats import PASS, SIDES, role
+from models.tasks.inspection.postprocess import one_above_another
 from models.tasks.retrieval.sampling import ShuffledCycle
 
 INPUTS = dict(zip(SIDES, ("images", "golden"), strict=True))
@@ -41,13 +42,14 @@ def lights_of(config: ModelConfig, dataset: Dataset) -> list[str]:
 
 class PairDataset(ImageDataset):
     def inputs(self, sample: Sample, view: View) -> Arrays:
-        size = self.config.spec.data.image_size
-        return {
-            name: np.concatenate(
-                [self.stretch(self.dataset.image(file), *size) for file in self._files(sample, side)], axis=1
-            )
-            for side, name in INPUTS.items()
-        }
+        size, inputs = self.config.spec.data.image_size, {}
+        for side, name in INPUTS.items():
+            lights = [self.stretch(self.dataset.image(file), *size) for file in self._files(sample, side)]
+            try:
+                inputs[name] = one_above_another(lights)
+            except ValueError as error:
+                raise JobError("lights_differ", f"{sample.key}: {error}. Export it without frames.") from None
+        return inputs
 
     def source(self, pane: Pane) -> Parts:
         files = [file for side in SIDES for file in self._files(pane.sample, side)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import as_input, open_rgb
 
 EVEN_THRESHOLD = 0.5
 """For a model whose val split had no defect to choose a threshold by."""
@@ -35,7 +35,13 @@ def predict(
 
 def _stacked(path: Path, preprocess: dict[str, Any]) -> np.ndarray:
     images = [open_rgb(file, preprocess) for file in _under_each_light(path, preprocess["lights"])]
-    return np.concatenate([stretch(image, preprocess["height"], preprocess["width"]) for image in images], axis=1)
+    return one_above_another([as_input(image, preprocess) for image in images])
+
+
+def one_above_another(lights: list[np.ndarray]) -> np.ndarray:
+    if len({pixels.shape for pixels in lights}) > 1:
+        raise ValueError("its images under the lights differ in size, and a model that takes frames needs one size")
+    return np.concatenate(lights, axis=1)
 
 
 def _under_each_light(path: Path, lights: list[str]) -> list[Path]:

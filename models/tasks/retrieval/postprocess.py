@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from models.data.pixels import IMAGE_SUFFIXES, open_rgb, stretch
+from models.data.pixels import IMAGE_SUFFIXES, as_input, open_rgb
 from models.tasks.retrieval.search import Search, nearest
 
 Run = Callable[..., dict[str, np.ndarray]]
@@ -56,7 +56,7 @@ def predict(
 
 def _embed(path: Path, run: Run, meta: dict[str, Any]) -> np.ndarray:
     image = open_rgb(path, meta["preprocess"])
-    return run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["embedding"]
+    return run(images=as_input(image, meta["preprocess"]))["embedding"]
 
 
 def _from_model(meta: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import as_input, open_rgb
 from models.data.windows import Window, windows
 
 
@@ -54,7 +54,7 @@ def mask_image(mask: np.ndarray, meta: dict[str, Any]) -> Image.Image:
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
     image, preprocess = open_rgb(path, meta["preprocess"]), meta["preprocess"]
     parts = windows(*image.size, preprocess)
-    inputs = (stretch(image.crop(part), preprocess["height"], preprocess["width"]) for part in parts)
+    inputs = (as_input(image, preprocess, part) for part in parts)
     mask = stitched(parts, [run(images=pixels)["mask"].astype(np.uint16) for pixels in inputs])
     mask = mask[: image.height, : image.width]
     return summary(mask, meta["classes"]) | {"mask": mask_image(mask, meta)}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from models.data.pixels import open_rgb, stretch
+from models.data.pixels import as_input, open_rgb
 from models.tasks.text_detection.shapes import blobs, fitted_rectangle, grown_outline, measures
 
 LEAST_CORE_PIXELS = 4
@@ -64,6 +64,6 @@ def detections(found: dict[str, np.ndarray], threshold: float) -> list[dict[str,
 
 def predict(path: Path, run: Callable[..., dict[str, np.ndarray]], meta: dict[str, Any]) -> dict[str, Any]:
     image = open_rgb(path, meta["preprocess"])
-    text_map = run(images=stretch(image, meta["preprocess"]["height"], meta["preprocess"]["width"]))["text_map"][0]
+    text_map = run(images=as_input(image, meta["preprocess"]))["text_map"][0]
     found = find_text(text_map, image.size, meta["spec"]["model"])
     return {"detections": detections(found, meta["thresholds"]["text"])}

@@ -41,6 +41,7 @@ PIPELINES = (
         summary="The text of a cropped word or line.",
         metrics=METRICS,
         export=_OcrnetLimits(
+            instead_of_frames="the crop of one word or line",
             grid_sample_with="rectifier",
             tao_layout=True,
             opencv_lacks="logical operators",

@@ -19,7 +19,10 @@ PIPELINES = (
         summary="One label for each video.",
         metrics=METRICS,
         export=ExportLimits(
-            tao_layout=True, opencv_lacks="residual block of 3D convolutions", opencv_lacks_with=("temporal", "3d")
+            instead_of_frames="clips",
+            tao_layout=True,
+            opencv_lacks="residual block of 3D convolutions",
+            opencv_lacks_with=("temporal", "3d"),
         ),
     ),
 )

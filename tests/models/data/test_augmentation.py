@@ -15,6 +15,7 @@ from models.core.resolution import complete_spec
 from models.data.augmentation.colours import restyled
 from models.data.augmentation.draws import Augmented, Look, Pane, Recipe, View, draw
 from models.data.augmentation.pictures import Picture, PictureCache
+from models.data.dataset import Dataset
 from models.data.manifest import File, Sample
 from models.data.pixels import stretch
 from models.engine.batches import Feed
@@ -254,6 +255,23 @@ def test_every_image_preset_that_augments_has_aliasing(name):
         complete_spec(PIPELINES[name], "train", {"preset": preset}).spec for preset in ("auto", "accurate", "edge")
     ]
     assert all(spec["data"]["augment"]["aliasing"] > 0 for spec in specs)
+
+
+@pytest.mark.parametrize("name", ["mal", "optical_inspection", "action_recognition", "ocrnet"])
+def test_tasks_with_their_own_pictures_alias_them_as_opencv_does(tiny, name):
+    entry, dataset = PIPELINES[name], Dataset(tiny(name).yard.dataset)
+    spec = complete_spec(entry, "train", {"preset": "tiny", "data": {"augment": {"aliasing": 1}}}).spec
+    pipeline = load_pipeline(entry)
+    config = pipeline.resolve(ModelConfig(entry, entry.spec.model_validate(spec), dataset.manifest.classes), dataset)
+    task_dataset = pipeline.task_dataset(config.with_settings(data={"image_size": (6, 6), "cached_views": 1}), dataset)
+    sample = dataset.split("train")[0]
+    view = Plan(task_dataset.config.spec, task_dataset, [sample]).cached_views(sample)[0]
+    key, seen = next(iter(trained_on(task_dataset, sample, view)[0].items()))
+    errors = []
+    for task_dataset.stretch in (by_opencv, stretch):
+        wanted = task_dataset.inputs(sample, view.panes[0].view)[key]
+        errors.append(np.abs(np.tensordot([0.299, 0.587, 0.114], seen.numpy() - wanted, 1)).mean())
+    assert errors[0] < 1.5 and errors[0] < errors[1] / 2
 
 
 def test_a_cached_picture_is_decoded_once_and_again_after_damage(tmp_path):
