@@ -13,7 +13,7 @@ export function proof(report, source) {
     { name: "Check", cell: ([name]) => name },
     { name: "Found", cell: ([, found]) => found },
   ];
-  const { batch_sizes: batches, edge_cases: edges, score_on_other_inputs: other } = report.parity;
+  const { batch_sizes: batches, edge_cases: edges, frame_sizes: frames, score_on_other_inputs: other } = report.parity;
   return card(
     "The export's proof",
     source,
@@ -22,6 +22,7 @@ export function proof(report, source) {
       ["Verified on", anything(report.verified_on)],
       budget(report),
       ["Batch sizes tried", anything(batches)],
+      frames && ["Frame sizes tried", frames.map((size) => size.join("×")).join(", ")],
       edges?.length > 0 && ["Edge cases tried", anything(edges)],
       other && ["On other inputs", `${title(other.metric)} ${score(report.metrics[other.metric])}; trained ${score(other.trained)}`],
       ["Resized by OpenCV", opencv(report)],
