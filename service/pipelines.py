@@ -34,6 +34,10 @@ class Pipeline(Record):
     actions: list[str]
     presets: dict[str, Json]
     """Each preset's whole `train` spec."""
+    preset_bytes: dict[str, int]
+    """About how large each preset's float32 ONNX file is, with few classes."""
+    bytes_per_class: int
+    """About what each class adds to that."""
     schemas: dict[str, Json]
     """The JSON Schema of each action's spec."""
     dataset_options: Json
@@ -68,6 +72,8 @@ def _described(name: str) -> Pipeline:
         titles=dict(entry.metrics.titles),
         actions=list(entry.actions),
         presets={preset: complete_spec(entry, "train", {"preset": preset}).spec for preset in entry.presets},
+        preset_bytes=entry.preset_bytes,
+        bytes_per_class=entry.bytes_per_class,
         schemas={action: spec.model_json_schema() for action, spec in entry.specs.items()},
         dataset_options=entry.task.options.model_json_schema(),
     )

@@ -180,6 +180,8 @@ class Pipeline(Record):
     metrics: list[str]
     actions: list[str]
     presets: dict[str, Json]
+    preset_bytes: dict[str, int]
+    bytes_per_class: int
     schemas: dict[str, Json]
     dataset_options: Json
 

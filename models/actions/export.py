@@ -187,7 +187,7 @@ class _Export:
     def _choose_precision(self, writer: Writer, graph: Graph, body: Json) -> str:
         """Leave the file in the precision that the spec names or its budget needs, and add the figures to `body`."""
         spec, name = self._spec, self._config.primary_metric
-        budget = Budget(spec, self._config, self._row())
+        budget = Budget(spec, self._config, self._row(), fine_tuned=bool(self._model.ranges))
         rows = body["comparison"] = budget.rows
 
         def measure(precision: str) -> Json:

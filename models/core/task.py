@@ -152,16 +152,18 @@ class PipelineInfo:
 
     task: Task
     settings: ModuleType
-    """Its spec.py, with `Spec`, `PRESETS` and `ON_GPU`. The name of that file's folder is the pipeline's."""
+    """Its spec.py, with `Spec`, `PRESETS`, `ON_GPU` and `MEGABYTES`. That file's folder gives the pipeline's name."""
     summary: str
     metrics: MetricSet
+    bytes_per_class: int = 0
+    """What each class adds to the edge preset's file, where that is over 2 kB."""
     export: ExportLimits = field(default_factory=ExportLimits)
     can_prune: bool = False
     can_distill: bool = False
 
     def __post_init__(self) -> None:
         _require(self.package, "pipeline")
-        lacking = [name for name in ("Spec", "PRESETS", "ON_GPU") if not hasattr(self.settings, name)]
+        lacking = [name for name in ("Spec", "PRESETS", "ON_GPU", "MEGABYTES") if not hasattr(self.settings, name)]
         if lacking := lacking or [f"the preset {name}" for name in _PRESETS if name not in self.settings.PRESETS]:
             raise ImportError(f"{self.settings.__name__} lacks {lacking[0]}.")
 
@@ -183,6 +185,12 @@ class PipelineInfo:
         presets = {"auto": self.settings.PRESETS["fast"], **self.settings.PRESETS}
         common = _IN_EVERY_IMAGE_PRESET if self.export.takes_images else {}
         return {name: merged(common, preset) for name, preset in presets.items()}
+
+    @property
+    def preset_bytes(self) -> dict[str, int]:
+        """About how large each preset's float32 ONNX file is, with few classes."""
+        sizes = {name: round(self.settings.MEGABYTES[name] * 1e6) for name in _PRESETS}
+        return {"auto": sizes["fast"], **sizes}
 
     @property
     def on_gpu(self) -> Json:

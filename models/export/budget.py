@@ -8,14 +8,15 @@ from models.core.job_specs import ExportSpec
 
 _BYTES_OF_A_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 """The precisions that `auto` tries, most exact first. fp8 is no smaller than int8, and slow on a CPU."""
+_FINE_TUNE = "fine-tune this model for int8, with a train job that sets train.quantisation_aware"
 
 
 class Budget:
     """A `row` is one precision's entry in the report's `comparison`."""
 
-    def __init__(self, spec: ExportSpec, config: ModelConfig, exact: Json) -> None:
-        """`exact` is the row of fp32."""
-        self._spec, self._config = spec, config
+    def __init__(self, spec: ExportSpec, config: ModelConfig, exact: Json, fine_tuned: bool = False) -> None:
+        """`exact` is the row of fp32. `fine_tuned` says that the model had quantisation-aware training already."""
+        self._spec, self._config, self._fine_tuned = spec, config, fine_tuned
         self.rows = {"fp32": exact}
         self.precisions = [spec.precision] if spec.precision != "auto" else [*filter(self._allows, _BYTES_OF_A_WEIGHT)]
 
@@ -30,7 +31,8 @@ class Budget:
                 self.rows[precision] = measure(precision)
             return self.rows[precision]
 
-        for precision in filter(self._may_fit, self.precisions) if self._spec.precision == "auto" else self.precisions:
+        worth_trying = filter(self._may_fit, self.precisions) if self._spec.precision == "auto" else self.precisions
+        for precision in worth_trying:
             if self._fits(row(precision)) and self._keeps_score(row(precision)):
                 return precision
         # For the message, find the lowest precision that keeps the score.
@@ -62,8 +64,10 @@ class Budget:
         if lower_is_untried and self._allows("int8") and self._may_fit("int8"):
             return "leave out precision, so that int8 is tried"
         int8 = self.rows.get("int8")
-        if int8 and (self._fits(int8) or (int8["float_layers"] and self._may_fit("int8") and not self._too_slow(int8))):
-            return "train on from this model with quantisation-aware fine-tuning, and export that"
+        if int8 and self._fits(int8):
+            return "allow a larger max_metric_drop" if self._fine_tuned else _FINE_TUNE
+        if int8 and int8["float_layers"] and self._may_fit("int8") and not self._too_slow(int8):
+            return _FINE_TUNE
         if self._config.spec.preset != "edge":
             return "distil this model into the edge preset" if pipeline.can_distill else "train the edge preset"
         smaller = "a smaller data.image_size" if self._too_slow(self.rows["fp32"]) else "a smaller model.backbone"

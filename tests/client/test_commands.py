@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from store.handle import Store
 from store.settings import Settings
 from tests.support import records
 from tests.support.api import serving
-from tests.support.servers import free_port
+from tests.support.servers import free_port, until
 from tuneyard.cli import main
 
 
@@ -132,6 +133,38 @@ def test_train_finds_a_faulty_spec_before_it_uploads(cli, http, tmp_path):
     )
     assert "Can't write to" in cli("train", "a.zip", "-o", "a.zip/out", code=1).err
     assert http.get("/v1/datasets").json()["items"] == []
+
+
+def test_a_size_that_nothing_meets_is_refused_before_the_upload(cli, http, tmp_path):
+    (tmp_path / "a.zip").write_bytes(b"PK")
+    ran = cli("train", "a.zip", "--task", "classification", "--max-size", "1 MB", code=1)
+    assert "and --max-size is 1.0 MB" in ran.err
+    assert "not both" in cli("train", "a.zip", "--max-size", "9MB", "--export", "max_bytes=5", code=1).err
+    assert http.get("/v1/datasets").json()["items"] == []
+
+
+def test_train_goes_on_from_a_model_whose_file_is_over_the_size(cli, http, tmp_path):
+    row = {"size": 9_990_000, "latency_ms": 1.5, "batch": 1, "threads": 1}
+    report = {"precision": "fp32", "verified_on": "onnxruntime", "comparison": {"fp32": row}}
+
+    def work():
+        checked = {"task": "classification", "format": "folders", "classes": ["a", "b"], "splits": {"train": 8}}
+        until(lambda: records.claim(http.store, "light"), "the check").finish_check([], **checked)
+        for written in (b"teacher", None, b"student", json.dumps(report).encode()):
+            attempt = until(lambda: records.claim(http.store), "a job")
+            records.stage(attempt, {"report.json": written or b"{}"})
+            attempt.succeed({"top1": 0.9}) if written else attempt.fail("over_budget", "Too large.", {"top1": 0.9})
+
+    (tmp_path / "a.zip").write_bytes(b"PK")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(work)
+        ran = cli("train", "a.zip", "--max-size", "25MB", "--export", "opset=17", "-o", "out", "--json")
+    teacher, missed, student, export = ran.json["jobs"]
+    assert (missed["status"], student["action"], student["parent_id"]) == ("failed", "distill", teacher["id"])
+    assert (export["spec"]["max_bytes"], export["spec"]["opset"]) == (25_000_000, 17)
+    assert (tmp_path / "out/train-report.json").read_bytes() == b"student"
+    assert "It is 10.0 MB in fp32, and a batch of 1 takes 1.5 ms" in ran.err
+    assert "error" not in ran.err
 
 
 def test_an_s3_address_reaches_the_service_as_it_is_typed(cli, http):

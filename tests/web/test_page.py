@@ -434,6 +434,17 @@ def test_a_proof_gives_the_score_of_the_file_that_is_offered(page, client, segme
     assert found["Final predictions"].startswith("The fp32 graph")
 
 
+def test_an_export_over_its_budget_shows_its_figures_and_offers_no_model(page, client, model):
+    page.open(f"/jobs/new?action=export&parent={model.id}")
+    page.type("spec.max_bytes", "1000")
+    page.press("Start")
+    job = ended(client, page.arrives_at("jobs"), "failed")
+    assert [artifact.name for artifact in client.artifacts(job.id)] == ["report.json"]
+    assert page.sees("The nearest is") and page.sees("1 kB", card("Over budget"))
+    assert [row[0] for row in page.rows("Precisions")][:2] == ["fp32", "int8"]
+    client.delete_job(job.id)
+
+
 def test_losses_are_called_losses(page, segmenter):
     page.open(f"/jobs/{segmenter.id}")
     captions = page.texts(f"{card('Curves')}//figcaption/span")

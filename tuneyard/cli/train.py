@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
+from rich.filesize import decimal
 
 from tuneyard.cli.connect import connected
 from tuneyard.cli.datasets import Format, Options, Task
 from tuneyard.cli.display import AsJson, byte_bar, metrics_line, note, plain, print_json
 from tuneyard.cli.follow import fetch, follow_chain, follow_check, leave, note_failures
 from tuneyard.cli.jobs import Device, PipelineName, Preset
+from tuneyard.cli.sizing import chains_within, described, parse_size
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
-from tuneyard.client import Client, JobFields, is_url
+from tuneyard.client import Client, is_url
 from tuneyard.download import check_writable
 from tuneyard.errors import ApiError, TuneyardError, Unreachable
 from tuneyard.records import Dataset, ImportedSpec, Job, Json
@@ -54,6 +56,12 @@ def train(
         list[str] | None,
         typer.Option("--export", metavar="KEY=VALUE", help="An export setting, such as precision=int8."),
     ] = None,
+    max_size: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SIZE", parser=parse_size, help="Of the ONNX file, such as 10MB. Chooses the jobs that get there."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Upload a dataset, train on it, export the model to ONNX and download it."""
@@ -61,22 +69,29 @@ def train(
         raise TuneyardError("Give --spec or --tao-spec, not both. --set changes single settings of either.")
     spec = build_spec(spec_file, overrides, preset)
     dataset_options, export = assigned({}, options), assigned({}, exporting)
+    if max_size and export.setdefault("max_bytes", max_size) != max_size:
+        raise TuneyardError("Give --max-size or --export max_bytes, not both.")
     results = [output or _DEFAULT_OUTPUT]  # an earlier run's results may lie inside the dataset's folder
     with connected(worker=True) as client:
 
-        def plan(pipeline: str) -> tuple[JobFields, Json]:
-            """The job's checked request, and the dataset's options."""
+        def plan(pipeline: str) -> tuple[Json, Json, Json]:
+            """The specs of the training and the export, and the dataset's options."""
             settings, data, exported = spec, dataset_options, export
             if tao_spec:
                 imported = _imported(client, tao_spec, pipeline)
                 settings = build_spec(None, overrides, preset, imported.spec)
                 data = imported.dataset_options | data
                 exported = imported.other_specs.get("export", {}) | exported
-            then = [{"action": "export", "spec": exported}]
-            request = JobFields(pipeline=pipeline, spec=settings, device=device, then=then)
-            for warning in client.dry_run("train", **request).warnings:
-                note(warning, "warning")
-            return request, data
+            return settings, exported, data
+
+        def requests(pipeline: str, settings: Json, exported: Json, classes: int) -> list[Json]:
+            """The chain to submit, and those to fall back on if its file is over the budget."""
+            common, last = {"pipeline": pipeline, "device": device}, {"action": "export", "spec": exported}
+            chains = [[{"action": "train", "spec": settings}]]
+            if max_size:
+                checked = client.dry_run("train", pipeline=pipeline, spec=settings, then=[last])
+                chains = chains_within(client.pipeline(pipeline), settings, checked.spec, checked.then[0].spec, classes)
+            return [common | first | {"then": [*rest, last]} for first, *rest in chains]
 
         def upload(task: str | None, options: Json) -> Dataset:
             if is_url(source):
@@ -101,7 +116,10 @@ def train(
             if not (task := dataset.task):
                 _report(dataset, [], [], as_json)
         task, pipeline = _choose(client, defaults, task, pipeline)
-        request, needed = plan(pipeline)
+        settings, exported, needed = plan(pipeline)
+        checked = client.dry_run(**requests(pipeline, settings, exported, classes=0)[0])
+        for warning in dict.fromkeys(checked.warnings):
+            note(warning, "warning")
         if dataset and needed != dataset_options:
             note(f"{tao_spec} has settings for the dataset, so it is uploaded again with them. --task avoids that.")
             client.delete_dataset(dataset.id)
@@ -109,21 +127,41 @@ def train(
         dataset = dataset or upload(task, needed)
         steps, files = list[Job](), list[Path]()
         if dataset.status == "ready":
-            request.update(JobFields(dataset_id=dataset.id, name=dataset.name))
-            job = client.submit("train", **request)
-            note(f"Job {job.id} ({job.pipeline}, {job.spec.get('preset')})")
-            steps, files = _follow_and_download(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name)
+            source_fields = {"dataset_id": dataset.id, "name": dataset.name}
+            for request in requests(pipeline, settings, exported, len(dataset.classes)):
+                if steps:
+                    note(f"The file is over the budget. {steps[-1].error and steps[-1].error.message}", "warning")
+                if max_size:
+                    note(f"For at most {decimal(max_size)}: {described(request)}.")
+                job = client.submit(**{"parent_id": steps[-1].parent_id if steps else None} | request | source_fields)
+                note(f"Job {job.id} ({job.pipeline}, {job.spec.get('preset')})")
+                chain, files = _follow_and_download(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name)
+                steps += chain
+                if not _is_over_budget(chain[-1]):
+                    break
     _report(dataset, steps, files, as_json)
 
 
+def _is_over_budget(job: Job) -> bool:
+    return bool(job.error and job.error.code == "over_budget")
+
+
 def _report(dataset: Dataset, steps: list[Job], files: list[Path], as_json: bool) -> NoReturn:
-    note_failures(steps)
+    note_failures([step for step in steps if step is steps[-1] or not _is_over_budget(step)])
+    if files:
+        note(f"The ONNX file matches the trained model, and scores {metrics_line(steps[-1])}.")
+        note(_size_and_latency(json.loads(files[0].with_name("report.json").read_bytes())))
     if as_json:
         print_json({"dataset": dataset.raw, "jobs": [step.raw for step in steps], "files": files})
     elif files:
-        note(f"The ONNX file matches the trained model, and scores {metrics_line(steps[-1])}.")
         print(*map(plain, files), sep="\n")
     raise typer.Exit(not files)
+
+
+def _size_and_latency(report: Json) -> str:
+    row = report["comparison"][report["precision"]]
+    timed = f"a batch of {row['batch']} takes {row['latency_ms']:.3g} ms on {row['threads']} of the worker's threads"
+    return f"It is {decimal(row['size'])} in {report['precision']}, and {timed} ({report['verified_on']})."
 
 
 def _check_for_any(client: Client, pipelines: Iterable[str], spec: Json, export: Json) -> None:
@@ -170,7 +208,7 @@ def _follow_and_download(client: Client, job: Job, folder: Path) -> tuple[list[J
         # Only the service reads trained_on.txt, in later evaluations.
         names = [artifact.name for artifact in client.artifacts(export_id) if artifact.name != "trained_on.txt"]
         files = fetch(client, export_id, folder, names)
-        return steps, [*files, client.download(job.id, "report.json", folder / "train-report.json")]
+        return steps, [*files, client.download(steps[-2].id, "report.json", folder / "train-report.json")]
     except (KeyboardInterrupt, Unreachable):
         note(f"{leave(client, job.id)}\nAfterwards, get the model with: tuneyard jobs download {export_id}")
         raise

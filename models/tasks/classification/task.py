@@ -33,6 +33,7 @@ PIPELINES = (
         settings=classification,
         summary="One label for each image.",
         metrics=METRICS,
+        bytes_per_class=5100,
         export=ExportLimits(tao_layout=True),
         can_prune=True,
         can_distill=True,

@@ -29,6 +29,7 @@ PIPELINES = (
         settings=pointpillars,
         summary="3D boxes in a point cloud.",
         metrics=METRICS,
+        bytes_per_class=3900,
         export=ExportLimits(
             opset=(18, "pooling points by their maximum"),
             takes_images=False,

@@ -18,6 +18,7 @@ PIPELINES = (
         settings=action_recognition,
         summary="One label for each video.",
         metrics=METRICS,
+        bytes_per_class=27_000,
         export=ExportLimits(
             instead_of_frames="clips",
             tao_layout=True,

@@ -45,11 +45,11 @@ def test_the_highest_precision_that_fits_is_chosen_and_no_hopeless_one_is_tried(
     ("rows", "spec", "told"),
     [
         (ROWS, {"max_bytes": 900}, ["nearest is int8, with 1200 bytes", "distil this model into the edge preset"]),
-        (ROWS, {"max_bytes": 1100}, ["nearest is int8", "quantisation-aware"]),
+        (ROWS, {"max_bytes": 1100}, ["nearest is int8", "quantisation_aware"]),
         (ROWS, {"max_bytes": 3000, "precision": "fp32"}, ["nearest is fp32", "leave out precision"]),
         (ROWS, {"max_latency_ms": 3, "preset": "edge"}, ["1200 bytes and 4 ms", "smaller data.image_size"]),
-        (LOSSY, {"max_bytes": 1500}, ["nearest is fp16, with 2100", "top1 falls by 0.0500", "quantisation-aware"]),
-        (LOSSY, {"max_latency_ms": 5}, ["nearest is fp32", "quantisation-aware"]),
+        (LOSSY, {"max_bytes": 1500}, ["nearest is fp16, with 2100", "top1 falls by 0.0500", "quantisation_aware"]),
+        (LOSSY, {"max_latency_ms": 5}, ["nearest is fp32", "quantisation_aware"]),
     ],
 )
 def test_a_missed_budget_names_the_nearest_file_and_the_next_step(rows, spec, told):

@@ -55,3 +55,5 @@ ON_GPU: Json = {
     "data": {"batch_size": 64, "image_size": 224, "augment": {"min_area": 0.4, "stretch": 4 / 3, "mixup": 0.1}},
     "train": {"epochs": 20, "min_steps": 180, "clip_norm": 1.0},
 }
+
+MEGABYTES = {"fast": 86, "accurate": 87, "edge": 10, "tiny": 1.5}

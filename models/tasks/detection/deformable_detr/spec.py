@@ -10,3 +10,5 @@ _ACCURATE = {
 PRESETS = merged(shared.PRESETS, {"accurate": _ACCURATE})
 
 ON_GPU = shared.ON_GPU
+
+MEGABYTES = {"fast": 90, "accurate": 163, "edge": 8.8, "tiny": 1.7}

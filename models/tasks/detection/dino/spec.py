@@ -31,3 +31,5 @@ _CHANGES: Json = {
 PRESETS = merged(shared.PRESETS, _CHANGES)
 
 ON_GPU = shared.ON_GPU
+
+MEGABYTES = {"fast": 90, "accurate": 188, "edge": 8.9, "tiny": 1.7}

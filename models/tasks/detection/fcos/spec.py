@@ -70,3 +70,5 @@ ON_GPU: Json = {
     "data": {"batch_size": 32, "size_range": [224, 784], "augment": {"scale": 0.2, "mosaic": 0.5}},
     "train": {"epochs": 40, "min_steps": 400},
 }
+
+MEGABYTES = {"fast": 87, "accurate": 112, "edge": 5.8, "tiny": 1.6}

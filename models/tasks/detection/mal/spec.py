@@ -91,3 +91,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 64}, "train": {"epochs": 10, "min_steps": 200, "clip_norm": 1.0}}
+
+MEGABYTES = {"fast": 87, "accurate": 355, "edge": 5.2, "tiny": 1.5}

@@ -58,3 +58,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 128}, "train": {"epochs": 30, "min_steps": 400}}
+
+MEGABYTES = {"fast": 2.9, "accurate": 6.9, "edge": 0.24, "tiny": 0.27}

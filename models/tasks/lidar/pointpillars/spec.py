@@ -119,3 +119,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 16}, "train": {"epochs": 40, "min_steps": 1800}}
+
+MEGABYTES = {"fast": 1.6, "accurate": 19, "edge": 0.27, "tiny": 0.039}

@@ -66,3 +66,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 128, "size_range": [64, 181]}, "train": {"epochs": 60, "min_steps": 1500}}
+
+MEGABYTES = {"fast": 45, "accurate": 96, "edge": 5.6, "tiny": 1.5}

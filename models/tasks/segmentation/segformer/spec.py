@@ -93,3 +93,5 @@ ON_GPU: Json = {
     "data": {"batch_size": 32, "size_range": [224, 518]},
     "train": {"epochs": 50, "min_steps": 600, "clip_norm": 1.0},
 }
+
+MEGABYTES = {"fast": 87, "accurate": 89, "edge": 5.4, "tiny": 1.5}

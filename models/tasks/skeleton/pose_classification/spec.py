@@ -96,3 +96,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 128}, "train": {"epochs": 80, "min_steps": 1000}}
+
+MEGABYTES = {"fast": 0.74, "accurate": 12, "edge": 0.34, "tiny": 0.0084}

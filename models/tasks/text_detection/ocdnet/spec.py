@@ -97,3 +97,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 16}, "train": {"epochs": 60, "min_steps": 800}}
+
+MEGABYTES = {"fast": 45, "accurate": 104, "edge": 5.2, "tiny": 1.6}

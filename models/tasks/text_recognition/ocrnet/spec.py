@@ -85,3 +85,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"data": {"batch_size": 256}, "train": {"epochs": 60, "min_steps": 3000}}
+
+MEGABYTES = {"fast": 1.1, "accurate": 193, "edge": 1.4, "tiny": 0.2}

@@ -82,3 +82,5 @@ PRESETS: dict[str, Json] = {
 }
 
 ON_GPU: Json = {"train": {"epochs": 30, "min_steps": 300, "clip_norm": 1.0}}
+
+MEGABYTES = {"fast": 86, "accurate": 133, "edge": 5.1, "tiny": 4.1}

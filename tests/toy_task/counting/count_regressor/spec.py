@@ -19,3 +19,5 @@ PRESETS: dict[str, Json] = {
     },
 }
 ON_GPU: Json = {"data": {"batch_size": 64}, "train": {"epochs": 20, "min_steps": 200}}
+
+MEGABYTES = {"fast": 86, "accurate": 86, "edge": 45, "tiny": 1.5}
