@@ -72,12 +72,9 @@ class ExportLimits:
     def _opencv_faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
         setting, value = self.opencv_lacks_with or ("", None)
         if self.opencv_lacks and model.get(setting) == value:
-            fix = (
-                f"Train with another model.{setting}, or choose another target."
-                if setting
-                else "Choose another target."
-            )
-            yield "target", f"OpenCV 4 has no {self.opencv_lacks}, which this {pipeline} model needs. {fix}"
+            fix = f"Train with another model.{setting}, or choose" if setting else "Choose"
+            fault = f"OpenCV 4 has no {self.opencv_lacks}, which this {pipeline} model needs."
+            yield "target", f"{fault} {fix} another target."
         if self.grid_sample_with and model.get(self.grid_sample_with):
             fix = f"Train without model.{self.grid_sample_with}, or choose another target."
             yield "target", f"OpenCV 4 has no GridSample, which this {pipeline} model needs. {fix}"

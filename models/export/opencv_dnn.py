@@ -34,11 +34,8 @@ _Step = tuple[str, list[Any], Json]
 def rewritten(graph: Graph, example: Arrays) -> Graph:
     """From a graph whose inputs have fixed shapes. `example` is a batch of any size."""
     graph = graph.pruned()
-    asking = [node for node in graph.nodes if node.op_type in ("Shape", "Cast")]
-    names = {node.output[0] if node.op_type == "Shape" else node.input[0] for node in asking}
-    session = Session(graph.giving(names | {graph.outputs[0].name}), threads=1)
-    seen = dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
-    shapes = {node.output[0]: seen[node.output[0]] for node in asking if node.op_type == "Shape"}
+    seen = _examples(graph, example)
+    shapes = {node.output[0]: seen[node.output[0]] for node in graph.nodes if node.op_type == "Shape"}
     nodes = [node for node in graph.nodes if node.op_type != "Shape"]
     graph = with_constants_computed(replace(graph, nodes=nodes, constants=graph.constants | shapes), _STAYING)
     rewriter = _Rewriter(dict(graph.constants), seen)
@@ -50,12 +47,25 @@ def rewritten(graph: Graph, example: Arrays) -> Graph:
     return graph
 
 
+def _examples(graph: Graph, example: Arrays) -> Arrays:
+    """From one run: what each Shape gives, what each Cast is given, and the shape of each convolution's input."""
+    names, added = {graph.outputs[0].name}, []
+    for node in graph.nodes:
+        if node.op_type == "Conv":
+            added.append(helper.make_node("Shape", node.input[:1], [_input_shape(node)]))
+            names.add(_input_shape(node))
+        elif node.op_type in ("Shape", "Cast"):
+            names.add(node.output[0] if node.op_type == "Shape" else node.input[0])
+    session = Session(replace(graph, nodes=graph.nodes + added).giving(names), threads=1)
+    return dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
+
+
 @dataclass(frozen=True)
 class _Rewriter:
     constants: Arrays
     """The graph's, to which those of new nodes are added."""
     seen: Arrays
-    """An example of each tensor that is cast."""
+    """As `_examples` gives them."""
 
     def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
         """Nodes that do the same as this one."""
@@ -81,11 +91,15 @@ class _Rewriter:
                 (kind, [], {"axes": [axis]}) if given[1] is None else (kind, [[axis]], {}) for axis in axes
             ]
             yield from self._chain(node, *steps, *[] if setting(node, "keepdims", 1) else [("Squeeze", [axes], {})])
-        elif kind == "AveragePool" and setting(node, "count_include_pad") and any(pads := _pads(node)):
-            # OpenCV 4 never counts the padding.
-            others = {name: setting(node, name) for name in ("kernel_shape", "strides", "ceil_mode")}
-            widths = np.pad(np.reshape(pads, (2, -1)), [(0, 0), (2, 0)]).ravel()
-            yield from self._chain(node, ("Pad", [widths], {}), (kind, [], others))
+        elif kind == "AveragePool" and setting(node, "count_include_pad") and any(_pads(node)):
+            yield from self._padded_apart(node)  # OpenCV 4 never counts the padding.
+        elif (
+            kind == "Conv"
+            and setting(node, "group", 1) != 1
+            and 1 in self.seen[_input_shape(node)][2:]
+            and any(_pads(node))
+        ):
+            yield from self._padded_apart(node)  # On a map of one row or column, OpenCV 4 reads beyond the edge.
         else:
             yield node
 
@@ -103,6 +117,14 @@ class _Rewriter:
         if to_integer and node.input[0] in self.seen and self.seen[node.input[0]].dtype.kind == "f":
             yield "a Cast that drops a fraction"
 
+    def _padded_apart(self, node: NodeProto) -> Iterator[NodeProto]:
+        """The node without its padding, after a Pad that adds the zeros."""
+        padded, widths = f"{node.output[0]}/padded", f"{node.output[0]}/widths"
+        self.constants[widths] = np.pad(np.reshape(_pads(node), (2, -1)), [(0, 0), (2, 0)]).ravel()
+        yield helper.make_node("Pad", [node.input[0], widths], [padded])
+        settings = {each.name: setting(node, each.name) for each in node.attribute if each.name != "pads"}
+        yield helper.make_node(node.op_type, [padded, *node.input[1:]], node.output, **cast(Json, settings))
+
     def _chain(self, node: NodeProto, *steps: _Step) -> Iterator[NodeProto]:
         """Nodes that lead from this one's first input to its output."""
         source = node.input[0]
@@ -112,6 +134,10 @@ class _Rewriter:
             self.constants.update(named)
             yield helper.make_node(kind, [source, *named], [result], **settings)
             source = result
+
+
+def _input_shape(node: NodeProto) -> str:
+    return f"{node.output[0]}/input_shape"
 
 
 def _pads(node: NodeProto) -> list[int]:

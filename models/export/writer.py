@@ -95,9 +95,8 @@ class Writer:
         path.write_bytes(content)
         report |= {"model": {"sha256": hashlib.sha256(content).hexdigest(), "size": len(content)}}
         del content
-        report |= proof.check_file(path, self._spec.written_opset) | {
-            side: metadata[side] for side in ("inputs", "outputs")
-        }
+        report |= proof.check_file(path, self._spec.written_opset)
+        report |= {side: metadata[side] for side in ("inputs", "outputs")}
         with proof.failures_as_mismatch(f"{runtime.name} could not run the file"):
             exported = runtime.open(path)
             got = [exported(batch) for batch in self._batches]
@@ -137,9 +136,9 @@ class Writer:
         inputs = {ADAPTED + name: tensor for name, tensor in example.items()}
         module = tracing.Traced(self._model.network, renamed, inputs)
         graph = tracing.trace(module, inputs, max(self._spec.written_opset, USUAL_OPSET))
-        return (
-            (self._for_target(graph, inputs) if self._spec.target == "opencv" else graph).to_proto().SerializeToString()
-        )
+        if self._spec.target == "opencv":
+            graph = self._for_target(graph, inputs)
+        return graph.to_proto().SerializeToString()
 
 
 def _fixed(value: onnx.ValueInfoProto, batch: int) -> onnx.ValueInfoProto:

@@ -137,6 +137,14 @@ def test_an_average_that_counts_its_padding():
     np.testing.assert_allclose(in_opencv([node], {}, x, x)[0, 0], [[4, 6, 4]] * 2, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(1, 8, 3, 1), (1, 8, 1, 3)])
+def test_a_depthwise_convolution_of_one_row_or_column(shape):
+    node = helper.make_node("Conv", ["x", "weight"], ["y"], group=8, kernel_shape=[3, 3], pads=[1] * 4)
+    x = np.tile(np.float32([1, 2, 4]), 8).reshape(shape)
+    got = in_opencv([node], {"weight": np.ones((8, 1, 3, 3), np.float32)}, x, x)
+    np.testing.assert_array_equal(got.reshape(8, 3), [[3, 7, 6]] * 8)
+
+
 def test_a_division_of_indices():
     nodes = [helper.make_node("ArgMax", ["x"], ["best"], axis=1), helper.make_node("Div", ["best", "by"], ["rows"])]
     nodes.append(helper.make_node("Mul", ["rows", "by"], ["y"]))
