@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 _KEEP_A_SCALE = ("relu", "move", "resize", "add", "pool")
 _LEAST_REACH = 0.5
-"""Of the average channel's. One that was quiet in these few samples may not be so in others."""
+"""Of the median channel's. One that was quiet in these few samples may not be so in others."""
 
 
 @torch.no_grad()
@@ -95,4 +95,5 @@ def _rescale(flow: Recording, group: set[str], stored: set[str]) -> None:
 
 
 def _relative(values: Tensor) -> Tensor:
-    return values / values.mean().clamp(min=1e-9)
+    """As multiples of the median, which gets a floor since most channels may be dead."""
+    return values / (values.median() + 1e-3 * values.max() + 1e-9)

@@ -58,7 +58,18 @@ def test_the_one_layer_that_int8_would_ruin_stays_in_float():
     samples = RNG.uniform(-1, 1, (16, 16))
     graph, report = reduce(graph_of(nodes, constants), samples, precision="int8")
     assert (report["layers"], report["float_layers"]) == (3, ["b"])
+    assert graph.constants["middle/fp16"].dtype == np.float16 and "middle" not in graph.constants
     np.testing.assert_allclose(Session(graph, 1)({"x": samples.astype(np.float32)})["probe/y"], samples, atol=0.03)
+
+
+def test_the_bias_takes_back_what_rounding_the_weights_adds_on_average():
+    """Beside a weight of 63, fifteen of 0.4 round to nothing. With inputs of about 10, that would lose 60."""
+    weight = np.full((16, 16), 0.4) + np.eye(16) * 62.6
+    graph = graph_of([("Gemm", ["x", "w"], "probe/y")], {"w": weight})
+    graph.nodes[0].attribute.append(helper.make_attribute("transB", 1))
+    samples = RNG.uniform(9.5, 10.5, (16, 16))
+    got = Session(reduce(graph, samples, all_int8=True)[0], 1)({"x": samples.astype(np.float32)})["probe/y"]
+    np.testing.assert_allclose(got, samples @ weight, atol=4)
 
 
 def test_what_would_overflow_fp16_stays_in_float():
@@ -105,12 +116,12 @@ def test_the_report_sets_int8_beside_fp32(yard, trained):
 
 def test_a_file_that_loses_too_much_is_not_published(yard, trained, monkeypatch):
     monkeypatch.setattr(qdq, "UNSIGNED", qdq.Scheme("no bits", np.dtype(np.uint8), np.dtype(np.int8), 1, 0.4))
-    monkeypatch.setattr(precision, "_sensitive", lambda *_: ([], 0.0))  # Float layers would save it.
     with pytest.raises(JobError, match=r"falls from 1\.0000 to 0\.3333, and max_metric_drop is 0\.02") as failure:
-        yard.run("export", {"precision": "int8"}, parent=trained)
+        yard.run("export", {"all_int8": True}, parent=trained)
+    assert "train.quantisation_aware" in str(failure.value)
     assert failure.value.code == "export_mismatch"
     assert not list(yard.last_output.iterdir())
-    assert yard.run("export", {"precision": "int8", "max_metric_drop": 0.7}, parent=trained).metrics["top1"] == 1 / 3
+    assert yard.run("export", {"all_int8": True, "max_metric_drop": 0.7}, parent=trained).metrics["top1"] == 1 / 3
 
 
 def test_fp8_covers_attention_and_takes_opset_19(yard):
