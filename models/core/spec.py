@@ -191,7 +191,7 @@ class TrainSpec(Section):
     precision: Literal["auto", "mixed", "fp32", "bf16", "fp16", "fp8"] = "auto"
     """Auto is fp32 on a CPU; on CUDA, bf16 where the GPU has it and otherwise fp16. Mixed is the same, but
     takes bf16 on a CPU that has AVX-512's instructions for it. fp8 needs Hopper or later."""
-    quantisation_aware: bool = False
+    quantisation_aware: bool = Field(False, strict=True)
     """Fine-tune the parent while rounding what its int8 export will. It brings its own short and gentle schedule."""
     compile: bool | None = None
     """Fuse kernels with torch.compile. Null does so on a GPU, if timing a step shows that it pays."""

@@ -104,7 +104,7 @@ class Dataflow(TorchFunctionMode):
         if source and kind in ("standardise", "relu", "clip", "move", "resize"):
             return Step(kind, (source,), f"{source}#{kind}", layer)
         if kind in _MIXING:
-            inputs = names[: {"add": 2, "pool": 1}.get(kind) or len(arguments[0])]
+            inputs = names[: {"add": 2, "pool": 1, "concat": sum(isinstance(each, Tensor) for each in given)}[kind]]
             if all(inputs):
                 return Step(kind, tuple(inputs), mixed(kind, (grid_of(name) for name in inputs if name)))
         return Step("other", tuple(filter(None, names)), None)

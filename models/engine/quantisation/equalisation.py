@@ -15,6 +15,8 @@ from models.engine.quantisation.dataflow import LAYERS, Recording, Run, Step, by
 log = logging.getLogger(__name__)
 
 _KEEP_A_SCALE = ("relu", "move", "resize", "add", "pool")
+_TOLERANCE = 0.02
+"""Of an output's largest magnitude. A GPU convolves in TF32, so this allows for more than float32's rounding."""
 _LEAST_REACH = 0.5
 """Of the median channel's. One that was quiet in these few samples may not be so in others."""
 
@@ -35,7 +37,7 @@ def equalise(network: nn.Module, runs: list[Run]) -> None:
         if group & stored and len({seen.shape for name in group for seen in flow.seen[name]}) == 1:
             _rescale(flow, group, stored)
     pairs = zip(first.outputs, runs[0](), strict=True)
-    if any((after - before).abs().max() > 1e-3 * before.abs().max() + 1e-6 for before, after in pairs):
+    if any((after - before).abs().max() > _TOLERANCE * before.abs().max() + 1e-6 for before, after in pairs):
         log.warning("Equalising changed the network's outputs, so its channels stay as they were")
         network.load_state_dict(original)
 

@@ -30,6 +30,7 @@ from tests.support.jobs import Recorder
 from tests.support.operators import Operators
 
 BRIEFLY = {"train": {"quantisation_aware": True, "epochs": 2}}
+TRANSFORMERS = ("dino", "deformable_detr", "mal")
 
 
 class Sampler(Network):
@@ -195,6 +196,16 @@ def test_a_fine_tuned_model_resumes_exactly_and_stays_an_ordinary_one(colours, c
 def test_two_ranks_fine_tune_together(colours, classifier):
     tuned = colours.run("train", {"train": BRIEFLY["train"] | {"devices": 2}}, parent=classifier, threads=2)
     assert tuned.metrics == tuned.report["quantisation"]["int8_metrics"] == {"top1": 1.0}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in PIPELINES if name not in TRANSFORMERS])
+def test_every_convolutional_pipeline_keeps_its_score_with_all_layers_in_int8(tiny, name):
+    made = tiny(name)
+    tuned = made.yard.run("train", {"train": BRIEFLY["train"] | {"epochs": 1}}, parent=made.trained)
+    spec = {"precision": "int8", "max_metric_drop": 0.2, "calibration_samples": 4, "opencv_score": False}
+    exported = made.yard.run("export", spec, parent=tuned)
+    assert made.has_learnt(exported) and exported.report["reduction"]["float_layers"] == []
 
 
 @pytest.mark.slow
