@@ -1,4 +1,4 @@
-"""Rewrites a graph so that OpenCV 4 reads it as OpenCV 5 does, and refuses what it doesn't read.
+"""Rewrites a graph so that OpenCV 4 and 5 both run it rightly, and refuses what version 4 doesn't read.
 
 OpenCV 4 works out every shape as it loads a file, and holds every tensor as float32.
 """
@@ -38,7 +38,9 @@ def rewritten(graph: Graph, example: Arrays) -> Graph:
     shapes = {node.output[0]: seen[node.output[0]] for node in graph.nodes if node.op_type == "Shape"}
     nodes = [node for node in graph.nodes if node.op_type != "Shape"]
     graph = with_constants_computed(replace(graph, nodes=nodes, constants=graph.constants | shapes), _STAYING)
-    rewriter = _Rewriter(dict(graph.constants), seen)
+    rounded = {node.output[0] for node in graph.nodes if node.op_type == "DequantizeLinear"}
+    sums = {node.output[0] for node in graph.nodes if node.op_type == "Add" and rounded.issuperset(node.input)}
+    rewriter = _Rewriter(dict(graph.constants), seen, sums)
     nodes = [new for node in graph.nodes for new in rewriter.plainer(node)]
     graph = with_constants_computed(replace(graph, nodes=nodes, constants=rewriter.constants), _STAYING).pruned()
     if faults := sorted({fault for node in graph.nodes for fault in rewriter.faults(node)}):
@@ -66,6 +68,7 @@ class _Rewriter:
     """The graph's, to which those of new nodes are added."""
     seen: Arrays
     """As `_examples` gives them."""
+    int8_sums: set[str]
 
     def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
         """Nodes that do the same as this one."""
@@ -91,6 +94,8 @@ class _Rewriter:
                 (kind, [], {"axes": [axis]}) if given[1] is None else (kind, [[axis]], {}) for axis in axes
             ]
             yield from self._chain(node, *steps, *[] if setting(node, "keepdims", 1) else [("Squeeze", [axes], {})])
+        elif kind == "Relu" and node.input[0] in self.int8_sums:
+            yield from self._chain(node, ("Max", [np.float32(0)], {}))  # OpenCV 5.1 fuses the two, and then fails.
         elif kind == "AveragePool" and setting(node, "count_include_pad") and any(_pads(node)):
             yield from self._padded_apart(node)  # OpenCV 4 never counts the padding.
         elif (

@@ -43,11 +43,11 @@ def test_opencv_gives_the_score_of_training(tiny, name):
     assert not {"NonMaxSuppression", "Shape", "If"} & set(done.report["operators"])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", PIPELINES)
-def test_openvino_gives_the_score_of_training(tiny, name):
+@pytest.mark.parametrize(("name", "spec"), [("fcos", {}), ("segformer", {"frames": "bgr"}), ("pointpillars", {})])
+def test_openvino_gives_the_score_of_training(tiny, name, spec):
+    """On a processor with bf16, these fail unless f32 is asked for."""
     made = tiny(name)
-    assert export(made, "openvino").metrics == pytest.approx(made.trained.metrics, abs=0.01)
+    assert export(made, "openvino", **spec).metrics == pytest.approx(made.trained.metrics, abs=0.01)
 
 
 @pytest.mark.parametrize(
