@@ -6,6 +6,7 @@ PyTorch's own `linear` packs the weights at every call, and on AMD's processors 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -38,8 +39,8 @@ class Int8Product:
     def __call__(self, tokens: Tensor) -> Tensor:
         rows = tokens.flatten(0, -2)
         steps = _largest_in_rows(rows) / 127
-        # Two plain operators are quicker than addcdiv or addcmul, which aren't vectorised when they broadcast.
-        levels = (rows * steps.reciprocal()).add_(128.5).to(torch.uint8)
+        # PyTorch's addcdiv, addcmul and cast to uint8 each take several times as long as what stands in for them here.
+        levels = torch.from_numpy((rows * steps.reciprocal()).add_(128.5).numpy().astype(np.uint8))
         weights = self._packed, self._scales, self._zeros
         sums = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 128, *weights, None, 1.0, 0, torch.float32, "none", [], ""

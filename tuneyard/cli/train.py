@@ -127,13 +127,14 @@ def train(
         dataset = dataset or upload(task, needed)
         steps, files = list[Job](), list[Path]()
         if dataset.status == "ready":
-            source_fields = {"dataset_id": dataset.id, "name": dataset.name}
+            fields: Json = {"dataset_id": dataset.id, "name": dataset.name}
             for request in requests(pipeline, settings, exported, len(dataset.classes)):
                 if steps:
                     note(f"The file is over the budget. {steps[-1].error and steps[-1].error.message}", "warning")
+                    fields["parent_id"] = steps[-1].parent_id
                 if max_size:
                     note(f"For at most {decimal(max_size)}: {described(request)}.")
-                job = client.submit(**{"parent_id": steps[-1].parent_id if steps else None} | request | source_fields)
+                job = client.submit(**fields | request)
                 note(f"Job {job.id} ({job.pipeline}, {job.spec.get('preset')})")
                 chain, files = _follow_and_download(client, job, output or _DEFAULT_OUTPUT / Path(job.id).name)
                 steps += chain
