@@ -71,7 +71,7 @@ class Budget:
         if self._config.spec.preset != "edge":
             return "distil this model into the edge preset" if pipeline.can_distill else "train the edge preset"
         smaller = "a smaller data.image_size" if self._too_slow(self.rows["fp32"]) else "a smaller model.backbone"
-        return f"{'prune the model or ' if pipeline.can_prune else ''}train with {smaller}"
+        return f"train with {smaller}{', or prune the model' if pipeline.can_prune else ''}"
 
     def _allows(self, precision: str) -> bool:
         """Whether the request's other settings, such as its opset, go with this precision."""

@@ -1,7 +1,6 @@
 """The runtime in which an export is proven, scored and timed."""
 
 import pkgutil
-import statistics
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,14 +31,14 @@ class Session(OnnxruntimeSession):
 
 class OnnxModel(session.ExportedModel):
     def latency_ms(self, inputs: Mapping[str, Tensor | np.ndarray]) -> float:
-        """The median time of the file's own run, after one to warm up."""
+        """The shortest time of the file's own run. On a busy worker a median would mostly measure the other jobs."""
         arrays, seconds = self.fed(inputs), list[float]()
         self.file.run(arrays)
         while len(seconds) < 3 or (len(seconds) < _TIMED_RUNS and sum(seconds) < _TIMED_SECONDS):
             started = time.perf_counter()
             self.file.run(arrays)
             seconds.append(time.perf_counter() - started)
-        return round(1000 * statistics.median(seconds), 3)
+        return round(1000 * min(seconds), 3)
 
 
 @dataclass(frozen=True)
