@@ -19,7 +19,7 @@ from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.fcos.assign import assign, inside
 from models.tasks.detection.fcos.nms import nms
-from models.tasks.detection.fcos.one_to_one import best_detections, chosen, selector
+from models.tasks.detection.fcos.one_to_one import best_detections, chosen, peaks, selector
 from models.tasks.detection.fcos.overlap import distance_iou_loss
 from models.tasks.detection.fcos.pan import PathAggregation, light_block
 from models.tasks.detection.fcos.pyramid import Pyramid, Size, block
@@ -71,7 +71,9 @@ class Fcos(Network):
 
     def head(self, features: Tensors) -> Tensors:
         logits, boxes, selection = self._predictions(features)
-        return {"logits": logits if selection is None else logits + selection, "boxes": boxes}
+        if selection:
+            logits = peaks([level + selected for level, selected in zip(logits, selection, strict=True)])
+        return {"logits": _by_cell(logits), "boxes": boxes}
 
     def decode(self, raw: Tensors) -> Tensors:
         boxes, scores, count = raw["boxes"].clamp(0.0, 1.0), raw["logits"].sigmoid(), self.settings.max_detections
@@ -80,7 +82,8 @@ class Fcos(Network):
         return best_detections(boxes, scores, count)
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        (logits, boxes, selection), valid = self._predictions(features), targets["valid"]
+        maps, boxes, selection = self._predictions(features)
+        logits, valid = _by_cell(maps), targets["valid"]
         true_boxes, labels = targets["boxes"] * valid[..., None], targets["labels"] * valid
         cells, quality = assign(self.cells, logits, boxes, true_boxes, labels, valid)
         places = (cells * logits.shape[2] + labels[..., None]).flatten(1)
@@ -93,22 +96,23 @@ class Fcos(Network):
             "class": self._class_loss(logits, places, quality, ignored),
             "box": BOX_WEIGHT * (misplaced * weight).sum() / weight.sum().clamp(min=1e-6),
         }
-        if selection is not None:
-            selected = logits.detach() + selection
-            single = chosen(selected.flatten(1).gather(1, places).view_as(quality), quality)
+        if selection:
+            selected = logits.detach() + _by_cell(selection)
+            own = selected.flatten(1).gather(1, places).view_as(quality)
+            single = chosen(self.cells[cells], own, quality, true_boxes)
             losses["one_to_one"] = self._class_loss(selected, places, single, ignored)
         return losses
 
-    def _predictions(self, features: Tensors) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Each cell's class logits, its box, and what the selector adds to the logits, if there is one."""
+    def _predictions(self, features: Tensors) -> tuple[list[Tensor], Tensor, list[Tensor]]:
+        """Each level's class logits, each cell's box, and what each level's selector adds to the logits, if any."""
         levels = self.pyramid(self.standardise(features), features.get("pixels"))
         levels = self.pan(levels) if self.pan else [self.tower(level) for level in levels]
-        logits, offsets = (_by_cell(map(layer, levels)) for layer in (self.classify, self.locate))
+        logits, offsets = [self.classify(level) for level in levels], _by_cell(map(self.locate, levels))
         # A centre and a size, unlike distances to four sides, can describe a box that lies between cell centres.
         centres = self.cells[:, :2] + offsets[..., :2] * self.cells[:, 2:]
         half = offsets[..., 2:].clamp(max=6.0).exp() * (self.cells[:, 2:] * START_SIDE / 2)
-        selections = [select(level) for select, level in zip(self.selectors, levels, strict=False)]
-        return logits, torch.cat([centres - half, centres + half], 2), _by_cell(selections) if selections else None
+        selection = [select(level) for select, level in zip(self.selectors, levels, strict=False)]
+        return logits, torch.cat([centres - half, centres + half], 2), selection
 
     def _class_loss(self, logits: Tensor, places: Tensor, quality: Tensor, ignored: Tensor) -> Tensor:
         """Quality focal loss (Li et al. 2020): cross-entropy that fades as a score nears its target.

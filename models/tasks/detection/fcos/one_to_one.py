@@ -2,19 +2,24 @@
 
 The usual head still learns from many cells of each object, which trains the network far sooner (Wang et al. 2024,
 YOLOv10). The selector adds one number to all of a cell's class logits, and so only has to learn which of an object's
-cells to silence (Zhou et al. 2021).
+cells is its centre (Zhou et al. 2021). A centre near the border of two cells takes a long training to decide, so max
+pooling settles it (Wang et al. 2021, DeFCN).
 """
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
 from models.core.tensors import Tensors
+from models.tasks.detection.fcos.pan import resized
 from models.tasks.detection.outputs import gather_rows, pad_detections, top_k
 
 SELECTOR_WIDTH = 32
-LOYALTY = 2
-"""The power of a cell's own score in the choice. It keeps the choice from wandering among equally good neighbours."""
+_STEEPNESS, _SILENCE = 50.0, 10.0
+"""A logit loses this many times its lag behind a neighbour, but no more than it takes to silence it."""
 
 
 def selector(width: int) -> nn.Sequential:
@@ -26,10 +31,30 @@ def selector(width: int) -> nn.Sequential:
 
 
 @torch.no_grad()
-def chosen(logits: Tensor, quality: Tensor, power: float = LOYALTY) -> Tensor:
-    """Of each object's K cells [N,M,K], one keeps a target score, which is the best of them all. The others get 0."""
-    best = (quality.log() + power * nn.functional.logsigmoid(logits)).argmax(2, keepdim=True)
-    return torch.zeros_like(quality).scatter_(2, best, quality.amax(2, keepdim=True))
+def chosen(cells: Tensor, logits: Tensor, quality: Tensor, boxes: Tensor) -> Tensor:
+    """The target scores [N,M,K] of each object's K cells: its best `quality` for one of them, and 0 for the others.
+
+    `cells` [N,M,K,4] holds their centres and sides, and `boxes` [N,M,4] the objects.
+    """
+    centres, sides = ((boxes[..., :2] + boxes[..., 2:]) / 2)[:, :, None], (boxes[..., 2:] - boxes[..., :2])[:, :, None]
+    distance = ((centres - cells[..., :2]) / cells[..., 2:]).square().sum(3)
+    # In cells of more than half its side, an object could be the neighbour of one beside it, and `peaks` would keep one.
+    coarseness = (2 * cells[..., 2:] / sides.clamp(min=1e-6)).amax(3).log().relu()
+    # A cell's own score counts too, which keeps the choice from wandering between levels.
+    merit = F.logsigmoid(logits) + quality.log() / 4 - 3 * distance - 10 * coarseness
+    return torch.zeros_like(quality).scatter_(2, merit.argmax(2, keepdim=True), quality.amax(2, keepdim=True))
+
+
+def peaks(levels: list[Tensor]) -> list[Tensor]:
+    """Lower each logit [N,C,h,w] that a neighbour of its class beats, on its own level or on the next up or down."""
+    around = [F.max_pool2d(level, 3, 1, 1) for level in levels]
+    rivals = list(around)
+    for fine, coarse in pairwise(range(len(levels))):
+        above = F.max_pool2d(resized(levels[coarse], levels[fine]), 3, 1, 1)
+        below = resized(F.max_pool2d(around[fine], 2, ceil_mode=True), levels[coarse])
+        rivals[fine], rivals[coarse] = rivals[fine].maximum(above), rivals[coarse].maximum(below)
+    lags = (rival - level for rival, level in zip(rivals, levels, strict=True))
+    return [level - (_STEEPNESS * lag).clamp(max=_SILENCE) for level, lag in zip(levels, lags, strict=True)]
 
 
 def best_detections(boxes: Tensor, scores: Tensor, count: int) -> Tensors:

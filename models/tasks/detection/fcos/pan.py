@@ -12,6 +12,12 @@ def light_block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return separable(inputs, outputs, KERNEL, stride)
 
 
+def resized(maps: Tensor, like: Tensor) -> Tensor:
+    """Halving alone may miss the next level's size: some backbones round an odd side down, and some skip a stride."""
+    size = [int(side) for side in like.shape[2:]]
+    return maps if [int(side) for side in maps.shape[2:]] == size else F.interpolate(maps, size)
+
+
 class PathAggregation(nn.Module):
     """Each level ends in `depth` blocks of its own, since levels can't share a batch norm's statistics."""
 
@@ -26,9 +32,5 @@ class PathAggregation(nn.Module):
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
         mixed = [self.mix[0](levels[0])]
         for level, down, mix in zip(levels[1:], self.down, list(self.mix)[1:], strict=True):
-            finer = down(mixed[-1])
-            # Some backbones round an odd side down, and a transformer's levels may lie more than a halving apart.
-            if finer.shape[2:] != level.shape[2:]:
-                finer = F.interpolate(finer, level.shape[2:])
-            mixed.append(mix(level + finer))
+            mixed.append(mix(level + resized(down(mixed[-1]), level)))
         return [tower(level) for tower, level in zip(self.towers, mixed, strict=True)]

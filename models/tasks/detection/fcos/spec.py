@@ -57,7 +57,8 @@ PRESETS: dict[str, Json] = {
             "size_range": [256, 640],
             "augment": {"margin": 0.1, "min_area": 0.45, "stretch": 1.2, "colour": 0.1},
         },
-        "train": _FINE_TUNING | {"epochs": 25, "min_steps": 900, "lr": 4e-3, "precision": "mixed", "validate_every": 5},
+        "train": _FINE_TUNING
+        | {"epochs": 30, "min_steps": 1000, "lr": 4e-3, "precision": "mixed", "validate_every": 5},
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "width": 32, "depth": 1, "levels": 2},

@@ -74,8 +74,8 @@ def losses_of(targets, box):
     """With one class on a 2x2 grid, where every cell gives a score of a half and the same box."""
     network = Fcos(config_of("fcos", ["thing"]), None)
     network.cells = grid(2)
-    raw = {"logits": torch.zeros(len(targets), 4, 1), "boxes": torch.tensor(box).repeat(len(targets), 4, 1)}
-    network.head = lambda features: raw
+    logits, boxes = torch.zeros(len(targets), 1, 2, 2), torch.tensor(box).repeat(len(targets), 4, 1)
+    network._predictions = lambda features: ([logits], boxes, [])
     return {name: loss.item() for name, loss in network.losses({}, batched(targets)).items()}
 
 
