@@ -72,7 +72,7 @@ class Fcos(Network):
     def head(self, features: Tensors) -> Tensors:
         logits, boxes, selection = self._predictions(features)
         if selection:
-            logits = peaks([level + selected for level, selected in zip(logits, selection, strict=True)])
+            logits = peaks([level.float() + selected for level, selected in zip(logits, selection, strict=True)])
         return {"logits": _by_cell(logits), "boxes": boxes}
 
     def decode(self, raw: Tensors) -> Tensors:
