@@ -142,7 +142,7 @@ def _uses_no_gpu(db: sa.Connection, job: Row) -> bool:
     runs: Sequence[Row] = [job]
     if job.action in ("evaluate", "infer"):
         models = jobs.c.id.in_([id for id in (job.parent_id, job.baseline_id) if id])
-        runs = db.execute(sa.select(jobs.c.action, jobs.c.spec).where(models)).all()
+        runs = db.execute(sa.select(jobs).where(models)).all()
     if {each.action for each in runs} == {"export"}:
         return job.device == CPU or all(each.spec.get("target") != "tensorrt" for each in runs)
     return job.action == "convert"

@@ -53,7 +53,7 @@ class ExportSpec(Section):
     max_bytes: int | None = Field(None, ge=1, le=2**53)
     """A budget for the size of model.onnx. A job that can't meet a budget fails as `over_budget`, with a report."""
     max_latency_ms: float | None = Field(None, gt=0)
-    """A budget for one run of the file on one sample, on one thread of the worker's CPU."""
+    """A budget for one run of the file on one sample: on one thread of the worker's CPU, or in TensorRT on its GPU."""
     max_metric_drop: Fraction = 0.02
     """How much of the primary metric a reduced precision may lose on the val split."""
     all_int8: bool | None = None

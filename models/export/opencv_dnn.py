@@ -4,7 +4,7 @@ OpenCV 4 works out every shape as it loads a file, and holds every tensor as flo
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -19,11 +19,12 @@ from models.export.runtime import Session
 
 # Each of these has given onnxruntime's answer in OpenCV 4.14.
 _OPERATORS = frozenset(
-    """Abs Add ArgMax AveragePool BatchNormalization Cast Clip Concat Conv ConvTranspose CumSum DepthToSpace
-    DequantizeLinear Div Equal Erf Exp Expand Flatten Floor Gather GatherElements Gelu Gemm GlobalAveragePool Greater
-    HardSigmoid HardSwish Identity InstanceNormalization LayerNormalization LeakyRelu Less Log LSTM MatMul Max MaxPool
-    Min Mul Neg Pad Pow QuantizeLinear Reciprocal ReduceL2 ReduceMax ReduceMean ReduceSum Relu Reshape Resize Sigmoid
-    Slice Softmax Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    """Abs Add ArgMax AveragePool BatchNormalization Cast Clip Concat Conv ConvTranspose Cos CumSum DepthToSpace
+    DequantizeLinear Div Elu Equal Erf Exp Expand Flatten Floor Gather GatherElements Gelu Gemm GlobalAveragePool
+    Greater HardSigmoid HardSwish Identity InstanceNormalization LayerNormalization LeakyRelu Less Log LogSoftmax LSTM
+    MatMul Max MaxPool Min Mish Mul Neg Pad Pow PRelu QuantizeLinear Reciprocal ReduceL2 ReduceMax ReduceMean
+    ReduceMin ReduceSum Relu Reshape Resize Sigmoid Sin Slice Softmax Softplus Split Sqrt Squeeze Sub Tanh Tile TopK
+    Transpose Unsqueeze Where""".split()  # noqa: SIM905
 )
 _STAYING = ("DequantizeLinear", "If")
 """These are not computed in advance: the first would undo int8, and the second gives way to one of its branches."""
@@ -38,9 +39,7 @@ def rewritten(graph: Graph, example: Arrays) -> Graph:
     shapes = {node.output[0]: seen[node.output[0]] for node in graph.nodes if node.op_type == "Shape"}
     nodes = [node for node in graph.nodes if node.op_type != "Shape"]
     graph = with_constants_computed(replace(graph, nodes=nodes, constants=graph.constants | shapes), _STAYING)
-    rounded = {node.output[0] for node in graph.nodes if node.op_type == "DequantizeLinear"}
-    sums = {node.output[0] for node in graph.nodes if node.op_type == "Add" and rounded.issuperset(node.input)}
-    rewriter = _Rewriter(dict(graph.constants), seen, sums)
+    rewriter = _Rewriter(graph, seen)
     nodes = [new for node in graph.nodes for new in rewriter.plainer(node)]
     graph = with_constants_computed(replace(graph, nodes=nodes, constants=rewriter.constants), _STAYING).pruned()
     if faults := sorted({fault for node in graph.nodes for fault in rewriter.faults(node)}):
@@ -62,13 +61,15 @@ def _examples(graph: Graph, example: Arrays) -> Arrays:
     return dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
 
 
-@dataclass(frozen=True)
 class _Rewriter:
-    constants: Arrays
-    """The graph's, to which those of new nodes are added."""
-    seen: Arrays
-    """As `_examples` gives them."""
-    int8_sums: set[str]
+    def __init__(self, graph: Graph, seen: Arrays) -> None:
+        """`seen` is as `_examples` gives it."""
+        self.constants = dict(graph.constants)
+        """Those of new nodes are added to these."""
+        self._seen, nodes = seen, graph.nodes
+        rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        self._int8_sums = {node.output[0] for node in nodes if node.op_type == "Add" and rounded >= set(node.input)}
+        self._linear_biases = {name for node in nodes if node.op_type == "Gemm" for name in node.input[2:]}
 
     def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
         """Nodes that do the same as this one."""
@@ -94,14 +95,18 @@ class _Rewriter:
                 (kind, [], {"axes": [axis]}) if given[1] is None else (kind, [[axis]], {}) for axis in axes
             ]
             yield from self._chain(node, *steps, *[] if setting(node, "keepdims", 1) else [("Squeeze", [axes], {})])
-        elif kind == "Relu" and node.input[0] in self.int8_sums:
+        elif kind == "DequantizeLinear" and node.output[0] in self._linear_biases:
+            # OpenCV 4 adds a computed bias to the first sample only, and gives the others what follows it in memory.
+            levels, scale, zero = (self.constants[name] for name in node.input)
+            self.constants[node.output[0]] = ((levels - zero) * scale).astype(np.float32)
+        elif kind == "Relu" and node.input[0] in self._int8_sums:
             yield from self._chain(node, ("Max", [np.float32(0)], {}))  # OpenCV 5.1 fuses the two, and then fails.
         elif kind == "AveragePool" and setting(node, "count_include_pad") and any(_pads(node)):
             yield from self._padded_apart(node)  # OpenCV 4 never counts the padding.
         elif (
             kind == "Conv"
             and setting(node, "group", 1) != 1
-            and 1 in self.seen[_input_shape(node)][2:]
+            and 1 in self._seen[_input_shape(node)][2:]
             and any(_pads(node))
         ):
             yield from self._padded_apart(node)  # On a map of one row or column, OpenCV 4 reads beyond the edge.
@@ -114,12 +119,14 @@ class _Rewriter:
             yield f"the operator {kind}"
         if kind == "Conv" and len(cast(list[int], setting(node, "kernel_shape", []))) > 2:
             yield "3D convolutions"
+        if any(self.constants[name].dtype == bool for name in node.input if name in self.constants):
+            yield "a boolean constant"
         if kind == "Resize" and (setting(node, "mode") == b"cubic" or setting(node, "antialias")):
             yield "cubic or antialiased Resize"
         if kind == "Slice" and node.input[4:] and (self.constants.get(node.input[4], np.ones(1)) < 0).any():
             yield "a Slice that runs backwards"
         to_integer = kind == "Cast" and setting(node, "to") in (TensorProto.INT32, TensorProto.INT64)
-        if to_integer and node.input[0] in self.seen and self.seen[node.input[0]].dtype.kind == "f":
+        if to_integer and node.input[0] in self._seen and self._seen[node.input[0]].dtype.kind == "f":
             yield "a Cast that drops a fraction"
 
     def _padded_apart(self, node: NodeProto) -> Iterator[NodeProto]:

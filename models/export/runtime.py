@@ -14,8 +14,9 @@ from models.core.contract import JobRequest, Reporter
 from models.core.errors import JobError
 from models.core.targets import TARGETS
 from models.export.graph import Graph
-from models.export.sessions import session
 from models.export.sessions.onnxruntime import OnnxruntimeSession
+from models.export.sessions.session import Decode, ExportedModel
+from models.export.sessions.session import Session as AnySession
 from models.pipeline import Signature
 
 LARGEST_BATCH = 8
@@ -29,7 +30,7 @@ class Session(OnnxruntimeSession):
         super().__init__(graph.to_proto().SerializeToString(), threads)
 
 
-class OnnxModel(session.ExportedModel):
+class OnnxModel(ExportedModel):
     def latency_ms(self, inputs: Mapping[str, Tensor | np.ndarray]) -> float:
         """The shortest time of the file's own run. On a busy worker a median would mostly measure the other jobs."""
         arrays, seconds = self.fed(inputs), list[float]()
@@ -44,10 +45,10 @@ class OnnxModel(session.ExportedModel):
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    session: type[session.Session]
-    adapter: type[session.Session]
+    session: type[AnySession]
+    adapter: type[AnySession]
     """Runs the small graphs before and after the file."""
-    decode: session.Decode | None
+    decode: Decode | None
     """What follows the file in NumPy, if this runtime can't load the network's own decoding."""
     threads: int
 

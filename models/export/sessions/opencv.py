@@ -23,4 +23,4 @@ class OpencvSession(Session):
             self._net.setInput(cv2.Mat(values, wrap_channels=False), name)
         # OpenCV 4 gives every tensor as float32, and with at least two axes.
         outputs = zip(self._net.forward(list(self.outputs)), self.outputs.values(), strict=True)
-        return [np.array(values, port.dtype).reshape(port.shape) for values, port in outputs]
+        return [np.array(values, port.dtype).reshape([size or -1 for size in port.shape]) for values, port in outputs]

@@ -145,6 +145,12 @@ def test_a_depthwise_convolution_of_one_row_or_column(shape):
     np.testing.assert_array_equal(got.reshape(8, 3), [[3, 7, 6]] * 8)
 
 
+def test_a_choice_by_a_comparison():
+    nodes = [helper.make_node("Less", ["x", "one"], ["low"]), helper.make_node("Where", ["low", "one", "x"], ["y"])]
+    x = np.float32([[0, 3, -2]])
+    np.testing.assert_array_equal(in_opencv(nodes, {"one": np.ones((1, 1), np.float32)}, x, x), [[1, 3, 1]])
+
+
 def test_a_division_of_indices():
     nodes = [helper.make_node("ArgMax", ["x"], ["best"], axis=1), helper.make_node("Div", ["best", "by"], ["rows"])]
     nodes.append(helper.make_node("Mul", ["rows", "by"], ["y"]))
@@ -157,11 +163,13 @@ def test_a_division_of_indices():
     [
         (helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.INT64), "a Cast that drops a fraction"),
         (helper.make_node("NonZero", ["x"], ["y"]), "the operator NonZero"),
+        (helper.make_node("Where", ["flags", "x", "x"], ["y"]), "a boolean constant"),
     ],
 )
 def test_a_graph_that_only_opencv_5_would_run_is_refused(node, fault):
+    result = np.ones((2, 2), np.float32 if node.op_type == "Where" else np.int64)
     with pytest.raises(JobError, match=fault):
-        in_opencv([node], {}, np.ones((2, 1), np.float32), np.ones((2, 2), np.int64))
+        in_opencv([node], {"flags": np.ones(2, bool)}, np.ones((2, 1), np.float32), result)
 
 
 def test_a_files_interface_is_read_as_onnx_wrote_it(tiny):
