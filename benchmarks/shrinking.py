@@ -1,44 +1,26 @@
-"""What a smaller model costs and saves: python -m benchmarks.shrinking DATA [--precisions]
+"""What distillation gains, and what int8 costs: python -m benchmarks.shrinking DATA [--precisions]
 
-One chained request trains the `fast` classifier, distils it, prunes the student, retrains it and exports it in int8.
-Beside it, the same student is trained on the labels alone, for as many epochs as the chain's two trainings together.
+The `fast` classifier teaches an `edge` student with the default `distill` spec, once for each seed. Beside each, `edge`
+is trained on the labels alone. For the first seed, it is also trained alone with the student's length and augmentation,
+and the student is fine-tuned for int8. Every score is that of an ONNX file.
 """
 
 import argparse
 import json
-import statistics
-import tempfile
-import time
 from pathlib import Path
-
-import numpy as np
-import onnxruntime
+from statistics import mean
 
 from benchmarks.datasets import is_dataset, trial_of
 from benchmarks.harness import FAST, Json, embedded_service, report_of, succeeded
-from benchmarks.targets import Verdicts, above, at_least, at_most
+from benchmarks.targets import Verdicts, at_least, at_most, left_at_defaults
 from tuneyard import Client, Job
 
-STUDENT = {"data": {"image_size": 128, "batch_size": 22}, "train": {"epochs": 12, "lr": 1e-3, "validate_every": 2}}
-RETRAINING = {"epochs": 2, "lr": 1e-4, "validate_every": 1}
 
-
-def latencies(files: dict[str, Path]) -> dict[str, float]:
-    """Milliseconds for one image, as the median of 60 runs. The files take turns, so that they share the noise."""
-    sessions = {name: onnxruntime.InferenceSession(path) for name, path in files.items()}
-    seconds: dict[str, list[float]] = {name: [] for name in files}
-    for _ in range(3):
-        for name, session in sessions.items():
-            images = np.random.default_rng(0).uniform(0, 255, [1, *session.get_inputs()[0].shape[1:]]).astype("float32")
-            for _ in range(20):
-                started = time.perf_counter()
-                session.run(None, {"images": images})
-                seconds[name].append(time.perf_counter() - started)
-    return {name: 1000 * statistics.median(times) for name, times in seconds.items()}
-
-
-def steps_of(client: Client, job: Job) -> list[Job]:
-    return [succeeded(client, id) for id in (job.id, *job.chain)]
+def exported(client: Client, job: Job, precision: str = "fp32") -> Json:
+    spec = {"precision": precision, "opencv_score": False}
+    export = succeeded(client, client.submit("export", parent_id=job.id, spec=spec).id)
+    size = next(artifact.size for artifact in client.artifacts(export.id) if artifact.name == "model.onnx")
+    return {"top1": export.metrics["top1"], "megabytes": size / 1e6}
 
 
 def in_each_precision(client: Client, dataset_id: str, verdicts: Verdicts) -> Json:
@@ -56,36 +38,25 @@ def in_each_precision(client: Client, dataset_id: str, verdicts: Verdicts) -> Js
     return found
 
 
-def chain(client: Client, dataset_id: str, scratch: Path, verdicts: Verdicts) -> Json:
-    then = [
-        {"action": "export"},
-        {"action": "distill", "spec": STUDENT | {"distill": {"temperature": 4, "weight": 0.9}}},
-        {"action": "prune", "spec": {"mode": "global", "amount": 0.05}},
-        {"action": "train", "spec": {"train": RETRAINING}},
-        {"action": "export", "spec": {"precision": "int8"}},
-    ]
-    started = time.perf_counter()
-    steps = steps_of(client, client.submit("train", dataset_id=dataset_id, spec=FAST, then=then))
-    seconds = time.perf_counter() - started
-    print(
-        json.dumps({step.action + str(number): step.metrics["top1"] for number, step in enumerate(steps)}), flush=True
-    )
-    exports = {"fast": steps[1], "small": steps[-1]}
-    files = {name: client.download(job.id, "model.onnx", scratch / f"{name}.onnx") for name, job in exports.items()}
-    times, sizes = latencies(files), {name: path.stat().st_size for name, path in files.items()}
-    found = {
-        name: {"top1": job.metrics["top1"], "bytes": sizes[name], "ms": times[name]} for name, job in exports.items()
-    }
-    ratios = {"smaller": sizes["fast"] / sizes["small"], "faster": times["fast"] / times["small"], "seconds": seconds}
-    print(json.dumps(found | ratios), flush=True)
-    epochs = STUDENT["train"]["epochs"] + RETRAINING["epochs"]
-    alone = STUDENT | {"preset": "edge", "train": STUDENT["train"] | {"epochs": epochs}}
-    scores = succeeded(client, client.submit("train", dataset_id=dataset_id, spec=alone).id).metrics
-    verdicts.check("times smaller", ratios["smaller"], at_least(8))
-    verdicts.check("times faster", ratios["faster"], at_least(3))
-    verdicts.check("top-1", found["small"]["top1"], at_least(0.85))
-    verdicts.check("top-1, against the student alone", found["small"]["top1"], above(scores["top1"]))
-    return {"student_alone": scores}
+def distilled(client: Client, dataset_id: str, preset: str, seeds: int, verdicts: Verdicts) -> Json:
+    def trained(action: str, spec: Json, parent: Job | None = None) -> Job:
+        job = client.submit(action, dataset_id=dataset_id, parent_id=parent.id if parent else None, spec=spec)
+        return succeeded(client, job.id)
+
+    teacher = trained("train", FAST if preset == "edge" else {"preset": preset})
+    specs = [{"preset": preset, "seed": seed} for seed in range(seeds)]
+    students = [trained("distill", spec, teacher) for spec in specs]
+    taught = [exported(client, student) for student in students]
+    alone = [exported(client, trained("train", spec)) for spec in specs]
+    as_long = exported(client, trained("train", report_of(client, students[0])["spec"]))
+    int8 = exported(client, trained("train", {"train": {"quantisation_aware": True}}, students[0]), "int8")
+
+    top1, top1_alone = (mean(each["top1"] for each in files) for files in (taught, alone))
+    verdicts.check("MB in fp32", taught[0]["megabytes"], at_most(10.4))
+    verdicts.check("MB in int8", int8["megabytes"], at_most(3))
+    verdicts.check("mean top-1", round(top1, 9), at_least(0.9))
+    verdicts.check("mean top-1 above the student alone", round(top1 - top1_alone, 9), at_least(0.03))
+    return {"teacher": teacher.metrics, "distilled": taught, "alone": alone, "alone_as_long": as_long, "int8": int8}
 
 
 def main() -> None:
@@ -93,14 +64,17 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds the dataset's archive")
     parser.add_argument("--archive", default="flowers.tar.gz")
     parser.add_argument("--precisions", action="store_true", help="instead, export the fast classifier in each")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--preset", choices=("edge", "tiny"), default="edge", help="tiny rehearses the benchmark")
     arguments = parser.parse_args()
-    verdicts = Verdicts(is_dataset(Path(arguments.archive), trial_of("classification").dataset))
-    with embedded_service() as client, tempfile.TemporaryDirectory() as scratch:
+    on_flowers = is_dataset(Path(arguments.archive), trial_of("classification").dataset)
+    verdicts = Verdicts(on_flowers and left_at_defaults(parser, arguments, "seeds", "preset"))
+    with embedded_service() as client:
         dataset = client.upload_dataset(arguments.data / arguments.archive, "classification")
         if arguments.precisions:
             found = in_each_precision(client, dataset.id, verdicts)
         else:
-            found = chain(client, dataset.id, Path(scratch), verdicts)
+            found = distilled(client, dataset.id, arguments.preset, arguments.seeds, verdicts)
     print(json.dumps(found, indent=2))
     verdicts.conclude()
 

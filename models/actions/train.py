@@ -73,6 +73,7 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
     simulation = _simulate_int8(context) if config.spec.train.quantisation_aware else None
     trainer = Trainer(context, objective, checkpoints, resumed, fresh=parent is None)
     scored, ranges, spec = trainer.train(), {}, config.spec.model_dump(mode="json")
+    objective.finish()
     if simulation and parent:
         origin["quantisation"] = {"layers": len(simulation.layers), "int8_metrics": scored.scores.metrics}
         ranges = simulation.finish()

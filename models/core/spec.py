@@ -6,7 +6,7 @@ Upper bounds are far above real use; they keep one request from exhausting a wor
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from models.core.cipher import NVIDIA_CIPHER, is_nvidia_model
 
@@ -31,6 +31,15 @@ def _square(value: Any) -> Any:
 
 
 Size = Annotated[tuple[Side, Side], BeforeValidator(_square, json_schema_input_type=Side | tuple[Side, Side])]
+
+
+def _ordered(sides: tuple[int, int]) -> tuple[int, int]:
+    if sides[0] > sides[1]:
+        raise ValueError("Give the smaller side first")
+    return sides
+
+
+SizeRange = Annotated[tuple[Side, Side], AfterValidator(_ordered)]
 
 
 class Section(BaseModel):
@@ -114,7 +123,7 @@ class DenseAugmentSpec(AugmentSpec):
 class DenseDataSpec(ImageDataSpec):
     """For tasks that say where things are, whose sizes and views depend on the data."""
 
-    size_range: tuple[Side, Side] = (224, 512)
+    size_range: SizeRange = (224, 512)
     """The least and the most that a null image_size may come to, each as the side of a square of the same area."""
     cached_views: int | None = Field(None, ge=1, le=MOST_VIEWS)  # type: ignore[assignment]
     """With a frozen backbone, how many versions of each image are cached. Null takes as many as view_budget allows."""
@@ -122,13 +131,6 @@ class DenseDataSpec(ImageDataSpec):
     """The views that a null cached_views may come to over all training images. Each image has at least one."""
     augment: DenseAugmentSpec | None = Field(default_factory=DenseAugmentSpec)
     """Null switches all augmentation off."""
-
-    @field_validator("size_range")
-    @classmethod
-    def _ordered(cls, sides: tuple[int, int]) -> tuple[int, int]:
-        if sides[0] > sides[1]:
-            raise ValueError("Give the smaller side first")
-        return sides
 
 
 class Tile(Section):
@@ -160,6 +162,8 @@ class TrainSpec(Section):
     """The peak learning rate."""
     backbone_lr_scale: float = Field(1.0, gt=0, le=10)
     """The backbone's learning rate as a multiple of `lr`."""
+    frozen_layers: float = Field(0.0, ge=0, lt=1)
+    """The share of the backbone's layers, counted from the input, whose weights don't train."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """SGD has Nesterov momentum of 0.9."""
     weight_decay: float = Field(0.05, ge=0, le=100)

@@ -160,6 +160,8 @@ class PipelineInfo:
     export: ExportLimits = field(default_factory=ExportLimits)
     can_prune: bool = False
     can_distill: bool = False
+    distilling: Mapping[str, Json] = field(default_factory=dict)
+    """By preset, what a `distill` job changes in it."""
 
     def __post_init__(self) -> None:
         _require(self.package, "pipeline")

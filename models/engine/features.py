@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from functools import cached_property
 from itertools import groupby, takewhile
 from pathlib import Path
@@ -104,6 +104,11 @@ class FeatureCache:
                 entries.update(zip(map(id, group), computed, strict=True))
         return [entries[id(item)] for item in items]
 
+    def packed_layers(self, int8: bool) -> AbstractContextManager[None]:
+        """Within it, a frozen transformer runs faster on a CPU. `int8` applies only if `in_int8`."""
+        layers = self._int8 if int8 and self._int8 else self._float32
+        return layers.applied() if layers else nullcontext()
+
     def _grouped(self, items: list[Item]) -> list[list[list[Item]]]:
         """For each `_kind`, its items in batches."""
         kinds = groupby(sorted(items, key=self._kind), self._kind)
@@ -117,8 +122,7 @@ class FeatureCache:
             """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on the rest of its batch."""
             return group + group[-1:] * (self._batch_size - len(group))
 
-        layers = self._int8 if self._uses_int8(groups[0][0]) else self._float32
-        with layers.applied() if layers else nullcontext():
+        with self.packed_layers(self._uses_int8(groups[0][0])):
             if self._device.is_cuda:
                 with closing(self._feed if with_loaders else Feed(self._feed.task_dataset, self._device)) as feed:
                     yield from map(self._store, groups, feed.batches(map(padded, groups)))

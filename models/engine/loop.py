@@ -44,6 +44,12 @@ def _other_weights() -> JobError:
     )
 
 
+def _freeze_first_layers(backbone: nn.Module, share: float) -> None:
+    layers = [own for layer in backbone.modules() if (own := list(layer.parameters(recurse=False)))]
+    for parameter in chain.from_iterable(layers[: int(share * len(layers))]):
+        parameter.requires_grad_(False)
+
+
 class Trainer:
     def __init__(
         self,
@@ -68,6 +74,7 @@ class Trainer:
         self._losses = LossMonitor(
             context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0
         )
+        _freeze_first_layers(context.network.backbone, spec.train.frozen_layers)
         self._trainable = [parameter for parameter in context.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
             self._frozen_weights = context.cache.weights if spec.model.frozen else None

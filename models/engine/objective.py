@@ -13,10 +13,14 @@ from models.data.copies import without_copies
 from models.data.manifest import SCORED, Sample
 from models.engine.batches import Batch, Feed, as_augmented
 from models.engine.context import TrainContext
+from models.engine.feature_matching import FeatureMatching, last_map
 from models.engine.meter import Meter
 from models.engine.plan import Item, Phase, Plan, Turn
+from models.nets.backbones import Backbone
 
 _FROM_TEACHER = "teacher/"
+_TEACHERS_MAP = "teachers_map"
+_MATCHING = "feature_matching"
 
 
 class TrainingBatches:
@@ -61,6 +65,9 @@ class Objective:
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
         return self._context.network.losses(features, targets)
 
+    def finish(self) -> None:
+        """Called after training, to remove from the network what only the objective needed."""
+
 
 class Distillation(Objective):
     """The teacher sees every view that the student does, at its own input size."""
@@ -75,6 +82,11 @@ class Distillation(Objective):
         teacher.network.eval().requires_grad_(False)
         teacher.task_dataset.recipe = context.task_dataset.recipe
         teacher.room = context.room
+        self._feature_weight = 0.0 if context.config.spec.model.frozen else settings.features
+        if self._feature_weight:
+            self._matching = FeatureMatching(_expose_last_map(context), _expose_last_map(teacher))
+            # As a part of the network, it is optimised, checkpointed and shared between ranks with all the rest.
+            context.network.add_module(_MATCHING, self._matching.to(context.device.torch))
 
     def samples(self) -> list[Sample]:
         return super().samples() + self._unlabelled
@@ -93,15 +105,32 @@ class Distillation(Objective):
             name.removeprefix(_FROM_TEACHER): value for name, value in targets.items() if name.startswith(_FROM_TEACHER)
         }
         own = {name: value for name, value in targets.items() if not name.startswith(_FROM_TEACHER)}
-        return self._distiller.losses(self._context.network, features, teacher_targets, own)
+        losses = self._distiller.losses(self._context.network, features, teacher_targets, own)
+        if self._feature_weight:
+            losses["features"] = self._feature_weight * self._matching(last_map(features), targets[_TEACHERS_MAP])
+        return losses
+
+    def finish(self) -> None:
+        if self._feature_weight:
+            delattr(self._context.network, _MATCHING)
 
     def _teacher_targets(self, cached: bool, given: Tensors) -> Tensors:
         network = self._teacher.network
         with self._teacher.stopwatch("teacher"), torch.no_grad(), self._context.device.autocast():
-            teacher_targets = self._distiller.teacher_targets(
-                network, network.head(given if cached else network.encode(given))
-            )
-        return {_FROM_TEACHER + name: value for name, value in teacher_targets.items()}
+            with self._teacher.cache.packed_layers(int8=True):
+                features = given if cached else network.encode(given)
+            teacher_targets = self._distiller.teacher_targets(network, network.head(features))
+        targets = {_FROM_TEACHER + name: value for name, value in teacher_targets.items()}
+        return targets | {_TEACHERS_MAP: last_map(features)}
+
+
+def _expose_last_map(context: TrainContext) -> int:
+    """Make the network's features include its backbone's last map, and return that map's channels."""
+    assert isinstance(context.network.backbone, Backbone)
+    context.network.backbone.give_last_map()
+    inputs, _ = context.feed(cached=False).load(context.items(context.dataset.split("train")[:1])[:1])
+    with torch.no_grad():
+        return last_map(context.network.eval().encode(inputs)).shape[1]
 
 
 class _DistillationBatches(TrainingBatches):

@@ -9,6 +9,7 @@ from models.core.validation import merged, suggestion, validated, value_at
 _GEOMETRY = ("resize", "tile")
 _OF_THE_RECIPE = ("batch_size", "augment", "cached_views", "int8_features")
 _MOST_IN_A_WHOLE_BATCH = 32
+_FOR_EVERY_STUDENT = {"distill": {"features": 2.0}}
 _FOR_INT8 = {
     "epochs": 2,
     "min_steps": 200,
@@ -16,6 +17,7 @@ _FOR_INT8 = {
     "optimizer": "adamw",
     "lr": 2e-5,
     "backbone_lr_scale": 1.0,
+    "frozen_layers": 0.0,
     "weight_decay": 0.0,
     "schedule": "cosine",
     "warmup": 0.1,
@@ -27,7 +29,8 @@ _FOR_INT8 = {
 
 def defaults_for(info: PipelineInfo, request: Json, teacher: Json | None, distilling: bool) -> Json:
     preset = _preset(info, request, "edge" if distilling else "auto")
-    defaults = merged(info.presets[preset], {"preset": preset, **exact_epochs(request)})
+    for_student = merged(_FOR_EVERY_STUDENT, info.distilling.get(preset, {})) if distilling else {}
+    defaults = merged(merged(info.presets[preset], for_student), {"preset": preset, **exact_epochs(request)})
     return merged(defaults, geometry_of(teacher))
 
 
@@ -66,7 +69,7 @@ def way_of_training(info: PipelineInfo, preset: Json) -> Json:
 def after_pruning(spec: Json) -> Json:
     """What changes in a spec once its model is pruned: a backbone that has lost channels must learn again, gently."""
     if not spec["model"]["frozen"]:
-        return {"train": {"head_epochs": 0}}
+        return {"train": {"head_epochs": 0, "frozen_layers": 0.0}}
     return {
         "model": {"frozen": False},
         "data": {"batch_size": min(spec["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)},

@@ -14,6 +14,17 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
+class Pooling(nn.Module):
+    """A backbone's body that can give a vector."""
+
+    with_map = False
+    """Whether the vector is followed by the map that it was pooled from."""
+
+    def extra_repr(self) -> str:
+        """The key of cached features covers this text."""
+        return "with_map" if self.with_map else ""
+
+
 class Backbone(nn.Module):
     """From RGB in 0-255 to a list: one vector [N,C], or maps [N,C,h,w], finest first and none finer than stride 4.
 
@@ -39,6 +50,17 @@ class Backbone(nn.Module):
         self.channels = [tensor.shape[1] for tensor in outputs]
         self.sizes = [tuple(tensor.shape[2:]) for tensor in outputs]
         return self.train()
+
+    def give_last_map(self) -> None:
+        """From now on, a vector is followed by the map that it was pooled from, where there is one."""
+        if isinstance(self.body, Pooling):
+            self.body.with_map = True
+
+    def keep_norm_statistics(self) -> None:
+        """Until the next `train()`, batch norms use their stored statistics, and leave them unchanged."""
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
 
     def extra_repr(self) -> str:
         """The key of cached features covers this text, and the same layers may give a vector or maps."""

@@ -9,7 +9,7 @@ import torch
 from timm.models import MobileNetV3Features
 from torch import Tensor, nn
 
-from models.nets.backbones.base import Backbone, Family, Request
+from models.nets.backbones.base import Backbone, Family, Pooling, Request
 
 # Listing them takes a tenth of a second, and a job looks names up several times.
 _ARCHITECTURES, _PRETRAINED = timm.list_models(), timm.list_pretrained()
@@ -17,13 +17,18 @@ _ARCHITECTURES, _PRETRAINED = timm.list_models(), timm.list_pretrained()
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
-class Pooled(nn.Module):
-    def __init__(self, net: nn.Module) -> None:
+class Pooled(Pooling):
+    def __init__(self, net: Any) -> None:
         super().__init__()
         self.net = net
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        return [self.net(images)]
+        if not self.with_map:
+            return [self.net(images)]
+        last = self.net.forward_features(images)
+        if not isinstance(last, Tensor) or last.dim() != 4:  # Some transformers end in tokens that have no layout.
+            return [self.net.forward_head(last)]
+        return [self.net.forward_head(last), last.permute(0, 3, 1, 2) if _is_channels_last(self.net) else last]
 
 
 class Skipped(nn.Sequential):
@@ -41,7 +46,7 @@ class Stages(nn.Module):
         self.net = net
         last = {stride: index for index, stride in enumerate(net.feature_info.reduction()) if 4 <= stride <= 32}
         self.kept = [(index, net.feature_info.channels()[index]) for index in last.values()]
-        self.channels_last = str(getattr(net, "output_fmt", "NCHW")).endswith("NHWC")
+        self.channels_last = _is_channels_last(net)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = self.net(images)
@@ -60,7 +65,7 @@ class Stages(nn.Module):
                 self.net.blocks[stage] = Skipped(*self.net.blocks[stage].children())
 
 
-class Tokens(nn.Module):
+class Tokens(Pooling):
     """A plain vision transformer's last tokens: as one map, or as the class token beside the mean patch token."""
 
     def __init__(self, net: Any, request: Request) -> None:
@@ -78,10 +83,16 @@ class Tokens(nn.Module):
         tokens = self.net.forward_features(images)
         patches = tokens[:, self.net.num_prefix_tokens :]
         if self.output == "maps":
-            return [patches.transpose(1, 2).reshape(-1, self.net.embed_dim, *self.net.patch_embed.grid_size)]
-        if self.net.num_prefix_tokens == 0:
-            return [patches.mean(1)]
-        return [torch.cat([tokens[:, 0], patches.mean(1)], dim=1)]
+            return [self._as_map(patches)]
+        vector = torch.cat([tokens[:, 0], patches.mean(1)], dim=1) if self.net.num_prefix_tokens else patches.mean(1)
+        return [vector, self._as_map(patches)] if self.with_map else [vector]
+
+    def _as_map(self, patches: Tensor) -> Tensor:
+        return patches.transpose(1, 2).reshape(-1, self.net.embed_dim, *self.net.patch_embed.grid_size)
+
+
+def _is_channels_last(net: nn.Module) -> bool:
+    return str(getattr(net, "output_fmt", "NCHW")).endswith("NHWC")
 
 
 def _default_weights(name: str) -> str | None:

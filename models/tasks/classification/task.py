@@ -37,5 +37,6 @@ PIPELINES = (
         export=ExportLimits(tao_layout=True),
         can_prune=True,
         can_distill=True,
+        distilling=classification.DISTILLING,
     ),
 )

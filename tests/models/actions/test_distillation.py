@@ -3,9 +3,15 @@ import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from models.core.errors import Stopped
 from models.core.job_specs import Distilling
+from models.core.resolution import complete_spec
+from models.core.spec import ModelSpec
+from models.engine.feature_matching import FeatureMatching, last_map
+from models.nets.backbones import build_backbone
+from models.tasks import PIPELINES
 from models.tasks.classification.distiller import divergence
 from models.tasks.detection.distiller import BoxDistiller
 from tests.support.boxes import config_of, scene
@@ -21,6 +27,54 @@ def test_the_divergence_is_softened_and_ignores_new_classes():
     student, teacher = torch.tensor([[0.0, 0.0, 9.0]]), torch.tensor([[2 * math.log(3), 0.0]])
     expected = 4 * (0.75 * math.log(0.75 / 0.5) + 0.25 * math.log(0.25 / 0.5))
     assert divergence(student, teacher, 2.0).item() == pytest.approx(expected)
+
+
+def test_maps_of_different_sizes_are_matched_cell_by_cell():
+    matching = FeatureMatching(2, 2)
+    own = torch.tensor([[[[5.0, 0.0]], [[1.0, 3.0]]]])  # Normalised, its two cells are (1, -1) and (-1, 1).
+    teachers = 10 * own.repeat_interleave(2, 2).repeat_interleave(3, 3)
+    assert matching(own, teachers).item() == pytest.approx(1, abs=1e-4)
+    torch.nn.init.eye_(matching.projection.weight)
+    assert matching(own, teachers).item() == pytest.approx(0, abs=1e-4)
+    assert matching(own, teachers.flip(3)).item() == pytest.approx(4, abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "shape"), [("test_resnet", (96, 2, 2)), ("test_vit", (64, 4, 4))])
+def test_a_classifiers_backbone_also_gives_its_last_map(name, shape):
+    backbone = build_backbone(ModelSpec(backbone=name, weights=None), (64, 64), "vector", None).eval()
+    images = 255 * torch.rand(1, 3, 64, 64)
+    (alone,), cache_key = backbone(images), repr(backbone)
+    backbone.give_last_map()
+    vector, last = backbone(images)
+    assert torch.equal(vector, alone)
+    assert last_map({"0": vector, "1": last, "pixels": images}).shape[1:] == shape
+    assert repr(backbone) != cache_key
+
+
+def test_a_students_defaults_lie_between_its_preset_and_the_request():
+    def completed(action, request):
+        return complete_spec(PIPELINES["classification"], action, request).spec
+
+    alone, student = completed("train", {"preset": "edge"}), completed("distill", {})
+    assert student["model"] == alone["model"]
+    assert student["train"]["min_steps"] > alone["train"]["min_steps"]
+    assert student["data"]["augment"]["mixup"] > alone["data"]["augment"]["mixup"]
+    asked = completed("distill", {"train": {"epochs": 3}, "data": {"augment": None}, "distill": {"features": 0}})
+    assert (asked["train"]["min_steps"], asked["data"]["augment"], asked["distill"]["features"]) == (0, None, 0)
+
+
+def test_the_projection_learns_resumes_exactly_and_is_not_published(colours, classifier):
+    spec = TINY | {"seed": 1, "data": {"image_size": 48}, "train": {"epochs": 8, "lr": 1e-2, "head_epochs": 1}}
+    unbroken = colours.run("distill", spec, parent=classifier)
+    assert min(unbroken.heard.curves["features"].values()) < 0.8 * unbroken.report["teacher"]["features"]
+    files = [done.output / "model.safetensors" for done in (unbroken, classifier)]
+    assert load_file(files[0]).keys() == load_file(files[1]).keys()
+
+    checkpoints = colours.folder("checkpoints")
+    with pytest.raises(Stopped):
+        colours.run("distill", spec, parent=classifier, heard=Recorder(stop_at_step=9), checkpoints=checkpoints)
+    resumed = colours.run("distill", spec, parent=classifier, checkpoints=checkpoints)
+    assert (resumed.output / "model.safetensors").read_bytes() == files[0].read_bytes()
 
 
 @pytest.mark.slow
@@ -39,12 +93,6 @@ def test_a_student_learns_a_colour_from_unlabelled_pictures_alone(classifier, tm
     assert [done.report["teacher"]["unlabelled_samples"] for done in (taught, without)] == [8, 0]
     # The teacher's 24, and the 8 more. The student's 16 labelled pictures are among the teacher's.
     assert len((taught.output / "trained_on.txt").read_text().split()) == 32
-
-    checkpoints = yard.folder("checkpoints")
-    with pytest.raises(Stopped):
-        yard.run("distill", spec, parent=teacher, heard=Recorder(stop_at_step=20), checkpoints=checkpoints)
-    resumed = yard.run("distill", spec, parent=teacher, checkpoints=checkpoints)
-    assert (resumed.output / "model.safetensors").read_bytes() == (taught.output / "model.safetensors").read_bytes()
 
 
 def test_a_segmenter_learns_from_its_teacher_alone(tiny, tmp_path):

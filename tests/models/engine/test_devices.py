@@ -67,6 +67,13 @@ def test_two_ranks_train_as_one_fail_together_and_resume(colours, quick_ranks):
     torch.testing.assert_close(weights(resumed), weights(unbroken), rtol=0, atol=0)
 
 
+@pytest.mark.slow
+def test_two_ranks_distil_as_one(colours, classifier, quick_ranks):
+    """The ranks must also share the gradients of the projection onto the teacher's features."""
+    alone, together = (colours.run("distill", spec, parent=classifier) for spec in (ALONE, TOGETHER))
+    torch.testing.assert_close(weights(together), weights(alone), atol=1e-5, rtol=1e-4)
+
+
 def test_ranks_train_a_network_whose_last_stage_is_never_read(tmp_path, quick_ranks):
     """DistributedDataParallel would wait for that stage's gradients. The ranks also start loaders of their own."""
     yard = Yard(tmp_path / "yard", generated("mal", tmp_path / "data"), "detection")

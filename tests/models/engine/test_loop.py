@@ -5,8 +5,10 @@ from safetensors.torch import load_file
 from models.core.errors import JobError, Stopped
 from models.core.validation import merged
 from models.engine.losses import LossMonitor
+from models.engine.model_file import load_model
 from models.nets.backbones import Backbone
 from models.pipeline import Scores
+from models.tasks import PIPELINES
 from models.tasks.classification.classification.network import Classifier
 from models.tasks.classification.evaluator import Accuracy
 from tests.support.jobs import Recorder
@@ -155,3 +157,20 @@ def test_a_long_jobs_loss_curve_starts_dense_and_stays_small():
     curve = heard.curves["loss"]
     assert list(curve)[:17] == [*range(1, 17), 18] and len(curve) < 300
     assert (curve[18], curve[20_000]) == (17.5, 19_950.5)
+
+
+def test_frozen_layers_stay_as_they_were(colours, classifier):
+    before = load_file(classifier.output / "model.safetensors")
+    child = colours.run("train", {"train": {"epochs": 1, "frozen_layers": 0.5}}, parent=classifier)
+    after = load_file(child.output / "model.safetensors")
+    kept = {name.removeprefix("backbone.body.net.") for name in before if torch.equal(before[name], after[name])}
+    assert {"conv1.0.weight", "bn1.weight", "layer1.0.conv1.weight"} <= kept
+    assert not {"layer4.0.conv1.weight", "linear.weight"} & kept
+
+
+@pytest.mark.parametrize(("weights", "kept"), [("default", True), (None, False)])
+def test_only_a_pretrained_backbones_norms_are_frozen(classifier, weights, kept):
+    config = load_model(classifier.output / "model.safetensors", PIPELINES).config
+    network = Classifier(config.with_settings(model={"weights": weights}, train={"frozen_norms": True}), None)
+    network.train().encode({"images": 255 * torch.rand(2, 3, 32, 32)})
+    assert bool(network.backbone.body.net.bn1.running_mean.any()) != kept

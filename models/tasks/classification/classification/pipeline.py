@@ -10,13 +10,12 @@ from models.tasks.classification.evaluator import Accuracy
 from models.tasks.classification.network import PROBS_OUTPUT
 from models.tasks.classification.visualizer import ClassVisualizer
 
-SMALLEST_SIDE, LARGEST_SIDE = 112, 224
-
 
 def resolve(config: ModelConfig, dataset: Dataset) -> ModelConfig:
     need_two_classes(dataset)
-    # Enlarging small images adds cost and no detail, but pretrained backbones do badly below about 112 pixels.
-    side = min(max(min(typical_size(dataset)), SMALLEST_SIDE), LARGEST_SIDE)
+    # Enlarging small images adds cost and no detail, but pretrained backbones do badly on small inputs.
+    least, most = config.spec.data.size_range
+    side = max(min(*typical_size(dataset), most), least)
     requested = config.spec.data.image_size
     size = fit_size(config.spec.model.backbone, requested or (side, side), bool(requested))
     return config.with_settings(data={"image_size": size})

@@ -2,7 +2,7 @@ from pydantic import Field
 
 from models.core import spec
 from models.core.contract import Json
-from models.tasks.classification.spec import TrainSpec
+from models.tasks.classification import spec as classification
 
 
 class AugmentSpec(spec.AugmentSpec):
@@ -11,8 +11,15 @@ class AugmentSpec(spec.AugmentSpec):
 
 
 class DataSpec(spec.ImageDataSpec):
+    size_range: spec.SizeRange = (112, 224)
+    """The least and the most that a null image_size may come to. Between them, it is the images' usual shorter side."""
     augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
     """Null switches all augmentation off."""
+
+
+class TrainSpec(classification.TrainSpec):
+    frozen_norms: bool = False
+    """A pretrained backbone's batch norms keep their statistics, which small batches and datasets would spoil."""
 
 
 class Spec(spec.Spec):
@@ -41,14 +48,38 @@ PRESETS: dict[str, Json] = {
     },
     "edge": {
         "model": {"backbone": spec.MOBILE_BACKBONE},
-        "data": {"batch_size": 16, "augment": {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.1}},
-        "train": {"epochs": 10, "min_steps": 300, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1},
+        "data": {
+            "batch_size": 16,
+            "size_range": [160, 224],
+            "augment": {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.1},
+        },
+        "train": {
+            "epochs": 5,
+            "min_steps": 150,
+            "head_epochs": 10,
+            "lr": 5e-4,
+            "backbone_lr_scale": 0.1,
+            "warmup": 0.1,
+            "ema": 0.99,
+            # The MobileNet's pretrained features are easily spoilt, so its layers down to stride 8 stay as they are.
+            "frozen_layers": 0.11,
+            "frozen_norms": True,
+        },
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None},
         "data": {"image_size": 32, "batch_size": 16},
         "train": {"epochs": 4, "min_steps": 60, "lr": 3e-3},
     },
+}
+
+DISTILLING: dict[str, Json] = {
+    # A teacher says what is really in a blend of two images, which their labels only guess.
+    "edge": {
+        "data": {"augment": {"mixup": 0.2}},
+        "train": {"epochs": 8, "min_steps": 250, "validate_every": 2},
+        "distill": {"features": 10.0, "weight": 0.9, "temperature": 4.0},
+    }
 }
 
 ON_GPU: Json = {

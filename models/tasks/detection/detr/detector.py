@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from typing import Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from models.core.config import ModelConfig
 from models.core.tensors import Tensors
 from models.data.dataset import Dataset
-from models.nets.backbones import build_backbone
+from models.nets.backbones import Backbone, build_backbone
 from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.detr.levels import Levels
@@ -30,6 +30,8 @@ def resolve_queries(config: ModelConfig, dataset: Dataset) -> ModelConfig:
 class DeformableDetector(Network):
     """A subclass's `head` gives `logits` [N,Q,classes] and `centred_boxes` [N,Q,4]."""
 
+    backbone: Backbone
+
     def __init__(self, config: ModelConfig, weights: WeightSource | None, temperature: float) -> None:
         super().__init__()
         self.spec, self.classes = config.spec, len(config.classes)
@@ -43,9 +45,7 @@ class DeformableDetector(Network):
         super().train(mode)
         # Freeze a pretrained backbone's batch norm, whose statistics small batches would spoil.
         if self.spec.model.weights:
-            for module in self.backbone.modules():
-                if isinstance(module, nn.BatchNorm2d):
-                    module.eval()
+            self.backbone.keep_norm_statistics()
         return self
 
     def calibrate(self, features: Iterable[Tensors]) -> None:
