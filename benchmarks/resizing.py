@@ -1,6 +1,6 @@
 """Scores exported models on images that OpenCV resized, after training with and without `data.augment.aliasing`.
 
-python -m benchmarks.resizing DATA [--presets fast edge] [--datasets NAME...] [--seeds N]
+python -m benchmarks.resizing DATA [--presets fast edge] [--datasets NAME...] [--seeds N] [--epochs N]
 
 DATA holds flowers, bccd-coco and camvid. Each input is about a quarter of the images' own side, so all pixels are real:
 an enlarged image would have nothing to alias. The jobs run in this process.
@@ -8,13 +8,12 @@ an enlarged image would have nothing to alias. The jobs run in this process.
 
 import argparse
 import shutil
+from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Any
-
-from PIL import Image
 
 from benchmarks.datasets import unpacked
 from benchmarks.harness import weight_policy
@@ -27,28 +26,25 @@ TRIALS = {
     "flowers": ("classification", "top1", {"fast": [28, 42], "edge": [28, 40]}),
 }
 """By dataset: its task, the metric, and the input size for each preset. DINOv2 takes multiples of 14."""
-SHIFTS = 4
 
 
-def with_shifted_val(source: Path, target: Path) -> Path:
-    """Class folders in which each val image comes once for each shift by a pixel, so that OpenCV reads other pixels.
+def halves(source: Path, scratch: Path) -> Iterator[Path]:
+    """Two datasets of class folders, in which each image is once trained on and once scored.
 
-    One image is worth 0.005 on flowers, and chance alone would decide whether a gap is under 0.01.
+    On the 200 val images of flowers, a gap has a standard error of 0.02. On all 750 it has about half that.
     """
-    shutil.copytree(source / "train", target / "train")
-    for path in (source / "val").glob("*/*"):
-        image, folder = Image.open(path), target / "val" / path.parent.name
-        folder.mkdir(parents=True, exist_ok=True)
-        for shift in range(SHIFTS):
-            window = shift, shift, image.width - SHIFTS + shift, image.height - SHIFTS + shift
-            image.crop(window).save(folder / f"{path.stem}_{shift}.png", compress_level=1)
-    return target
+    for fold in range(2):
+        for number, path in enumerate(sorted(source.glob("*/*/*"))):
+            folder = scratch / f"fold{fold}" / ("val" if number % 2 == fold else "train") / path.parent.name
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / f"{number}{path.suffix}")
+        yield scratch / f"fold{fold}"
 
 
-def scores(training: Yard, scoring: Yard, spec: dict[str, Any], metric: str) -> tuple[float, float]:
+def scores(yard: Yard, spec: dict[str, Any], metric: str) -> tuple[float, float]:
     """The export's reported score, and that with OpenCV's resize."""
-    trained = training.run("train", spec, weights=weight_policy())
-    report = scoring.run("export", {"opencv_score": True}, parent=trained).report
+    trained = yard.run("train", spec, weights=weight_policy())
+    report = yard.run("export", {"opencv_score": True}, parent=trained).report
     return report["metrics"][metric], report["opencv_resize"]["metrics"][metric]
 
 
@@ -58,18 +54,21 @@ def main() -> None:
     parser.add_argument("--presets", nargs="+", choices=["fast", "edge"], default=["fast", "edge"])
     parser.add_argument("--datasets", nargs="+", choices=list(TRIALS), default=list(TRIALS))
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--epochs", type=int, help="in place of the presets' own length")
     arguments, verdicts = parser.parse_args(), Verdicts()
+    length = {"train": {"epochs": arguments.epochs}} if arguments.epochs else {}
     print("| Trial | Aliasing | Reported | With OpenCV | Gap |\n|---|---|---|---|---|")
     for name in arguments.datasets:
         task, metric, sizes = TRIALS[name]
         with TemporaryDirectory() as folder:
             source = unpacked(arguments.data, name, scratch := Path(folder))
-            training = scoring = Yard(scratch / "training", source, task)
-            if task == "classification":
-                scoring = Yard(scratch / "scoring", with_shifted_val(source, scratch / "shifted"), task)
+            folds = halves(source, scratch) if task == "classification" else [source]
+            yards = [Yard(scratch / str(at), fold, task, cache=scratch / "cache") for at, fold in enumerate(folds)]
             for preset, augment in product(arguments.presets, ({"aliasing": 0}, {})):
-                spec = {"preset": preset, "data": {"image_size": sizes[preset], "augment": augment}}
-                runs = [scores(training, scoring, spec | {"seed": seed}, metric) for seed in range(arguments.seeds)]
+                spec = {"preset": preset, "data": {"image_size": sizes[preset], "augment": augment}} | length
+                runs = [
+                    scores(yard, spec | {"seed": seed}, metric) for yard in yards for seed in range(arguments.seeds)
+                ]
                 reported, by_opencv = map(mean, zip(*runs, strict=True))
                 trial, gap = f"{preset} on {name}, {metric}", reported - by_opencv
                 figures = f"{reported:.4f} | {by_opencv:.4f} | {gap:.4f}"
