@@ -100,10 +100,14 @@ class Warp:
         return self.atlas.take(at.start + (at.y + 0.5).long() * at.stride + (at.x + 0.5).long())
 
     def _aliased(self, images: Tensor, at: _Points) -> Tensor:
-        """Aliased views [N*L,H,W,3] take the nearest pixel's aliased luma. Interpolating it would smooth it again."""
-        wanted, aliased = self._nearest(at)[..., None].view(torch.uint8)[..., 3], self.geometry["aliased"]
+        """Adds to the aliased views among images [N*L,H,W,3] what aliasing changes in the nearest pixel's luma.
+
+        Interpolating that change would smooth it away. The nearest luma itself would move edges off their labels.
+        """
+        nearest, aliased = self._nearest(at)[..., None].view(torch.uint8), self.geometry["aliased"]
+        wanted = nearest[..., 3]
         applies = _for_each(aliased[:, None], len(images) // len(aliased))[..., None] & (wanted != NO_ALIASED_LUMA)
-        change = (wanted - luma(images.permute(0, 3, 1, 2))[:, 0]) * applies
+        change = (wanted - luma(nearest[..., :3].permute(0, 3, 1, 2))[:, 0]) * applies
         return (images + change[..., None]).clamp_(0, 255)
 
     def _points(self, name: str) -> _Points:

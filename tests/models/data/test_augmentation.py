@@ -222,6 +222,12 @@ def test_a_random_crop_keeps_the_contrast_that_opencv_gives_fine_grain():
     assert stretch(image, 24, 32).std() < contrast.min() / 3
 
 
+def test_aliasing_moves_nothing_in_a_smooth_image():
+    ramp = Image.linear_gradient("L").resize((131, 97)).convert("RGB")
+    smooth, aliased = (batch_of(*planned(ramp, augment={"aliasing": share, "min_area": 0.5}))[0] for share in (0, 1))
+    assert (aliased["images"] - smooth["images"])[:, :, 2:-2].abs().max() < 1.5
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize(
     ("size", "asked", "without"),
