@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +95,11 @@ def predict_script(signature: Signature, runtime: Runtime, has_adapters: bool) -
         libraries.update(ast.unparse(node).split()[1].partition(".")[0] for node in filter(_is_import, statements))
         bodies[module] = "\n".join(source.splitlines()[[docstring, *head][-1].end_lineno :]).strip()
 
-    parts = [runtime.session, runtime.adapter if has_adapters else runtime.session, *filter(None, [runtime.decode])]
+    parts: list[Any] = [
+        runtime.session,
+        runtime.adapter if has_adapters else runtime.session,
+        *filter(None, [runtime.decode]),
+    ]
     for module in (signature.postprocess, *(part.__module__ for part in parts), "models.export.script_main"):
         include(module)
     packages = sorted(_PACKAGES.get(name, name) for name in libraries - {"models", *sys.stdlib_module_names})
