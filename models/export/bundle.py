@@ -95,11 +95,8 @@ def predict_script(signature: Signature, runtime: Runtime, has_adapters: bool) -
         libraries.update(ast.unparse(node).split()[1].partition(".")[0] for node in filter(_is_import, statements))
         bodies[module] = "\n".join(source.splitlines()[[docstring, *head][-1].end_lineno :]).strip()
 
-    parts: list[Any] = [
-        runtime.session,
-        runtime.adapter if has_adapters else runtime.session,
-        *filter(None, [runtime.decode]),
-    ]
+    adapter = runtime.adapter if has_adapters else runtime.session
+    parts: list[Any] = [runtime.session, adapter, *filter(None, [runtime.decode])]
     for module in (signature.postprocess, *(part.__module__ for part in parts), "models.export.script_main"):
         include(module)
     packages = sorted(_PACKAGES.get(name, name) for name in libraries - {"models", *sys.stdlib_module_names})

@@ -49,12 +49,13 @@ def rewritten(graph: Graph, example: Arrays) -> Graph:
 
 
 def _examples(graph: Graph, example: Arrays) -> Arrays:
-    """From one run: what each Shape gives, what each Cast is given, and the shape of each convolution's input."""
+    """From one run: each Shape's output, each Cast's input, and the shapes that enter a Conv or leave a MaxPool."""
     names, added = {graph.outputs[0].name}, []
     for node in graph.nodes:
-        if node.op_type == "Conv":
-            added.append(helper.make_node("Shape", node.input[:1], [_input_shape(node)]))
-            names.add(_input_shape(node))
+        if node.op_type in ("Conv", "MaxPool"):
+            tensor = node.input[0] if node.op_type == "Conv" else node.output[0]
+            added.append(helper.make_node("Shape", [tensor], [_shape_of(node)]))
+            names.add(_shape_of(node))
         elif node.op_type in ("Shape", "Cast"):
             names.add(node.output[0] if node.op_type == "Shape" else node.input[0])
     session = Session(replace(graph, nodes=graph.nodes + added).giving(names), threads=1)
@@ -68,6 +69,7 @@ class _Rewriter:
         """Those of new nodes are added to these."""
         self._seen, nodes = seen, graph.nodes
         rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        self._has_int8 = bool(rounded)
         self._int8_sums = {node.output[0] for node in nodes if node.op_type == "Add" and rounded >= set(node.input)}
         self._linear_biases = {name for node in nodes if node.op_type == "Gemm" for name in node.input[2:]}
 
@@ -101,12 +103,14 @@ class _Rewriter:
             self.constants[node.output[0]] = ((levels - zero) * scale).astype(np.float32)
         elif kind == "Relu" and node.input[0] in self._int8_sums:
             yield from self._chain(node, ("Max", [np.float32(0)], {}))  # OpenCV 5.1 fuses the two, and then fails.
+        elif kind == "MaxPool" and self._has_int8:
+            yield from self._pooled_by_slices(node)  # OpenCV 5.1 would pool a float tensor as int8, and fail.
         elif kind == "AveragePool" and setting(node, "count_include_pad") and any(_pads(node)):
             yield from self._padded_apart(node)  # OpenCV 4 never counts the padding.
         elif (
             kind == "Conv"
             and setting(node, "group", 1) != 1
-            and 1 in self._seen[_input_shape(node)][2:]
+            and 1 in self._seen[_shape_of(node)][2:]
             and any(_pads(node))
         ):
             yield from self._padded_apart(node)  # On a map of one row or column, OpenCV 4 reads beyond the edge.
@@ -134,8 +138,21 @@ class _Rewriter:
         padded, widths = f"{node.output[0]}/padded", f"{node.output[0]}/widths"
         self.constants[widths] = np.pad(np.reshape(_pads(node), (2, -1)), [(0, 0), (2, 0)]).ravel()
         yield helper.make_node("Pad", [node.input[0], widths], [padded])
-        settings = {each.name: setting(node, each.name) for each in node.attribute if each.name != "pads"}
-        yield helper.make_node(node.op_type, [padded, *node.input[1:]], node.output, **cast(Json, settings))
+        yield helper.make_node(node.op_type, [padded, *node.input[1:]], node.output, **_settings(node) | {"pads": None})
+
+    def _pooled_by_slices(self, node: NodeProto) -> Iterator[NodeProto]:
+        """A MaxPool, as the maximum of shifted slices along each axis in turn."""
+        kernel, strides = (cast(list[int], setting(node, name, [1, 1])) for name in ("kernel_shape", "strides"))
+        name, sizes = node.output[0], self._seen[_shape_of(node)]
+        source, widths = f"{name}/padded", [0, 0, *(_pads(node) or [0, 0])[:2], 0, 0, *kernel]
+        yield from self._chain(rewired(node, outputs=[source]), ("Pad", [widths, np.finfo(np.float32).min], {}))
+        for axis, count, stride, result in zip((2, 3), kernel, strides, (f"{name}/rows", name), strict=True):
+            parts = [f"{name}/{axis}/{start}" for start in range(count)]
+            for start, part in enumerate(parts):
+                bounds = [[start], [start + (sizes[axis] - 1) * stride + 1], [axis], [stride]]
+                yield from self._chain(rewired(node, [source], [part]), ("Slice", bounds, {}))
+            yield helper.make_node("Max", parts, [result])
+            source = result
 
     def _chain(self, node: NodeProto, *steps: _Step) -> Iterator[NodeProto]:
         """Nodes that lead from this one's first input to its output."""
@@ -148,8 +165,12 @@ class _Rewriter:
             source = result
 
 
-def _input_shape(node: NodeProto) -> str:
-    return f"{node.output[0]}/input_shape"
+def _shape_of(node: NodeProto) -> str:
+    return f"{node.output[0]}/seen_shape"
+
+
+def _settings(node: NodeProto) -> Json:
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
 
 
 def _pads(node: NodeProto) -> list[int]:

@@ -145,6 +145,23 @@ def test_a_depthwise_convolution_of_one_row_or_column(shape):
     np.testing.assert_array_equal(got.reshape(8, 3), [[3, 7, 6]] * 8)
 
 
+def test_pooling_between_int8_and_float():
+    nodes = [
+        helper.make_node("QuantizeLinear", ["x", "scale", "zero"], ["levels"]),
+        helper.make_node("DequantizeLinear", ["levels", "scale", "zero"], ["rounded"]),
+        helper.make_node("MaxPool", ["rounded"], ["best"], kernel_shape=[3, 3], pads=[1] * 4),
+        helper.make_node("Sub", ["best", "rounded"], ["lag"]),
+        helper.make_node("MaxPool", ["lag"], ["y"], kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
+    ]
+    x, grid = (
+        np.float32([[[[0.1, 1.9, 0.6, -1, -2]] * 2]]),
+        {"scale": np.array(0.5, np.float32), "zero": np.array(9, np.uint8)},
+    )
+    # Rounded, a row is 0, 2, 0.5, -1, -2. It lags behind its neighbours by 2, 0, 1.5, 1.5, 1.
+    wanted = np.float32([[[[2, 1.5, 1]]]])
+    np.testing.assert_array_equal(in_opencv(nodes, grid, x, wanted), wanted)
+
+
 def test_a_choice_by_a_comparison():
     nodes = [helper.make_node("Less", ["x", "one"], ["low"]), helper.make_node("Where", ["low", "one", "x"], ["y"])]
     x = np.float32([[0, 3, -2]])
