@@ -59,6 +59,9 @@ class Network(nn.Module, ABC):
     def calibrate(self, features: Iterable[Tensors]) -> None:
         """See batches of training features once, before a head starts training on a frozen backbone."""
 
+    def initialise_head(self, batches: Iterable[tuple[Tensors, Tensors]]) -> None:
+        """Like `calibrate` and after it, but with the targets, and also when the head is a parent's."""
+
     def lr_scale(self, parameter: str) -> float:
         """A parameter's learning rate, as a multiple of that of its part of the network."""
         return 1.0

@@ -49,6 +49,8 @@ class Section(BaseModel):
 class ModelSpec(Section):
     growing: ClassVar[tuple[str, ...]] = ()
     """Settings that, when null, follow from the data, but are never lower than in a parent or a teacher."""
+    fixed: ClassVar[tuple[str, ...]] = ("backbone", "weights")
+    """Settings that a job can't change in its parent's spec, since the backbone's weights would be lost."""
 
     backbone: str = Field("facebook/dinov2-small", pattern=rf"^({_NAME}/)?{_NAME}$")
     """A plain backbone name, such as resnet18 or facebook/dinov2-small; not a path or URL."""

@@ -62,7 +62,7 @@ class Trainer:
         """`fresh` says that the head is untrained, so that it may still be fitted to the features' statistics."""
         self._context = context
         self._objective = objective
-        self._fresh = fresh and not resumed
+        self._fresh = fresh
         self._clock = context.stopwatch
         self.step_report: Json = {}
         """How the last phase's steps were run, and how fast."""
@@ -121,11 +121,13 @@ class Trainer:
             items = self._plan.cached_items()
             context.cache_features(items + context.items(self._val + context.task_dataset.references()), (0.0, share))
             self._objective.prepare(items)
-            if self._fresh:
+            if not self._resumed:
                 feed = context.feed(cached=True)
-                groups = grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._micro_batch_size(first))
+                groups = list(grouped(items[:: -(-len(items) // _CALIBRATION_ITEMS)], self._micro_batch_size(first)))
                 with torch.no_grad():
-                    context.network.calibrate(feed.load(group)[0] for group in groups)
+                    if self._fresh:
+                        context.network.calibrate(feed.load(group)[0] for group in groups)
+                    context.network.initialise_head(feed.load(group, with_targets=True) for group in groups)
         return share
 
     def _load_data(self, phase: Phase, feeds: ExitStack) -> TrainingBatches:

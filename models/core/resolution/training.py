@@ -49,10 +49,11 @@ def inherited(info: PipelineInfo, request: Json, parent: Json) -> Json:
         batch_size = min(merged(parent, changes)["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)
         gentle = {"train": _FOR_INT8} | ({"data": {"batch_size": batch_size}} if parent["model"]["frozen"] else {})
         changes = merged(merged(changes, gentle), FOR_SIMULATING_INT8)
-    model = request.get("model")
-    for key in ("backbone", "weights"):
-        if isinstance(model, dict) and model.get(key, parent["model"][key]) != parent["model"][key]:
-            fault = f"The parent's is {parent['model'][key]}, and its weights are the start."
+    model, usual = request.get("model"), info.spec().model
+    for key in usual.fixed:
+        kept = parent["model"].get(key, getattr(usual, key))
+        if isinstance(model, dict) and model.get(key, kept) != kept:
+            fault = f"The parent's is {kept}, and its weights are the start."
             raise SpecError(
                 [(f"spec.model.{key}", f"{fault} Leave it out, or use distill, or train without a parent.")]
             )

@@ -72,14 +72,17 @@ class Tokens(Pooling):
         super().__init__()
         self.net = net
         self.output, self.layers = request.output, request.layers
+        self.pool: nn.Module | None = None
+        """In place of the mean, what makes a vector of each block's patch tokens, where there is a class token."""
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        if self.layers > 1 and self.net.num_prefix_tokens and hasattr(self.net, "forward_intermediates"):
+        if (self.layers > 1 or self.pool) and self.net.num_prefix_tokens and hasattr(self.net, "forward_intermediates"):
             count = len(self.net.blocks)
             indices = sorted({count - 1 - count * step // self.layers for step in range(self.layers)})
             options = {"norm": True, "return_prefix_tokens": True, "output_fmt": "NLC", "intermediates_only": True}
             found = self.net.forward_intermediates(images, indices, **options)
-            return [torch.cat([part for patches, prefix in found for part in (prefix[:, 0], patches.mean(1))], dim=1)]
+            pool = self.pool or (lambda patches: patches.mean(1))
+            return [torch.cat([part for patches, prefix in found for part in (prefix[:, 0], pool(patches))], dim=1)]
         tokens = self.net.forward_features(images)
         patches = tokens[:, self.net.num_prefix_tokens :]
         if self.output == "maps":

@@ -32,12 +32,17 @@ class DataSpec(spec.DenseDataSpec):
 
 
 class ModelSpec(spec.ModelSpec):
+    fixed = (*spec.ModelSpec.fixed, "all_stages")
+
     embedding_size: int = Field(256, ge=2, le=4096)
     """The length of the embedding."""
     layers: int = Field(1, ge=1, le=8)
     """How many blocks of a plain vision transformer feed it. Earlier ones keep more of the colours."""
     all_stages: bool = False
     """Whether the mean of every stage of any other backbone feeds it, in place of the vector before its classifier."""
+    centre_sigma: float | None = Field(None, ge=0.1, le=100)
+    """With a plain vision transformer or all_stages, places count by a Gaussian around the image's centre, whose sigma
+    is this share of the side. A transformer then also gives its patches' standard deviation. Null takes plain means."""
 
 
 class ReRankingSpec(spec.Section):

@@ -22,6 +22,8 @@ class TrainSpec(spec.TrainSpec):
     """The triplet loss's margin, in Euclidean distance between embeddings."""
     temperature: float = Field(0.1, ge=0.01, le=10)
     """The contrastive loss's temperature."""
+    lda_start: bool = False
+    """Whether the projection starts as the linear discriminant analysis of the cached features, even with a parent."""
 
 
 class Spec(matching.Spec):
@@ -33,11 +35,12 @@ _CROPS = {"min_area": 0.4, "stretch": 4 / 3, "colour": 0.2}
 
 PRESETS: dict[str, Json] = {
     "fast": {
-        "model": {"frozen": True, "dropout": 0.2, "layers": 4},
+        "model": {"frozen": True, "dropout": 0.2, "layers": 6, "centre_sigma": 0.25},
         "data": {"batch_size": 128, "size_range": [168, 224], "view_budget": 1000, "augment": _CROPS | {"flip": 0.0}},
         "train": {
             "epochs": 20,
-            "min_steps": 900,
+            "min_steps": 200,
+            "lda_start": True,
             "lr": 2e-3,
             "validate_every": 5,
             # With a few images a class, a linear head overfits if it trains on hard pairs alone.
@@ -59,9 +62,17 @@ PRESETS: dict[str, Json] = {
         },
     },
     "edge": {
-        "model": {"backbone": spec.MOBILE_BACKBONE, "all_stages": True, "embedding_size": 128},
+        "model": {"backbone": spec.MOBILE_BACKBONE, "all_stages": True, "centre_sigma": 0.25, "embedding_size": 128},
         "data": {"size_range": [112, 160], "augment": _CROPS},
-        "train": {"epochs": 15, "min_steps": 300, "head_epochs": 10, "lr": 5e-4, "warmup": 0.1, "validate_every": 3},
+        "train": {
+            "epochs": 15,
+            "min_steps": 300,
+            "head_epochs": 10,
+            "lr": 1e-3,
+            "warmup": 0.1,
+            "validate_every": 5,
+            "precision": "mixed",
+        },
     },
     "tiny": {
         "model": {"backbone": "test_resnet", "weights": None, "embedding_size": 32},

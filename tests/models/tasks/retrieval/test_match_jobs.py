@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from models.actions.check import check_dataset
-from models.core.errors import JobError
+from models.core.errors import JobError, SpecError
 from tests.support.jobs import Recorder, Yard
 from tests.support.pairs import identity_set, retrieval_set, scatter
 
@@ -78,6 +78,17 @@ def test_re_identification_exports_without_its_neck(tmp_path):
 def test_each_loss_learns_to_retrieve(tmp_path, loss):
     yard = Yard(tmp_path / "yard", retrieval_set(tmp_path / "data"), "retrieval")
     assert yard.run("train", {"preset": "tiny", "train": {"loss": loss}}).metrics["map"] > 0.95
+
+
+def test_a_projection_that_starts_from_lda_needs_no_steps(tmp_path):
+    yard = Yard(tmp_path / "yard", retrieval_set(tmp_path / "data"), "retrieval")
+    model = {"frozen": True, "all_stages": True, "centre_sigma": 0.25, "embedding_size": 2}
+    idle = {"epochs": 1, "lr": 1e-9}
+    random = yard.run("train", {"preset": "tiny", "model": model, "train": idle})
+    solved = yard.run("train", {"train": idle | {"lda_start": True}}, parent=random)
+    assert solved.metrics["map"] > 0.95 > random.metrics["map"]
+    with pytest.raises(SpecError, match="all_stages"):
+        yard.run("train", {"model": {"all_stages": False}}, parent=solved)
 
 
 def test_the_bundle_matches_against_its_own_references_or_a_folder(tiny, tmp_path):
