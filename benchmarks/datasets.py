@@ -53,7 +53,7 @@ TRIALS = (
         "ml_recog",
         "grocery-retrieval",
         {"precision_at_1": at_least(0.80), "gain_over_untrained": above(0)},
-        {"precision_at_1": 0.708},
+        {"precision_at_1": 0.827},
         15,
     ),
     Trial("re_identification", "omniglot-reid", {"rank1": at_least(0.85)}, {"rank1": 0.891}, 15),
