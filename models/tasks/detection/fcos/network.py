@@ -72,7 +72,8 @@ class Fcos(Network):
     def head(self, features: Tensors) -> Tensors:
         logits, boxes, selection = self._predictions(features)
         if selection:
-            logits = peaks([level.float() + selected for level, selected in zip(logits, selection, strict=True)])
+            # The mean of the two heads' logits. The one-to-one head alone doubts objects that lie between two cells.
+            logits = peaks([level.float() + selected / 2 for level, selected in zip(logits, selection, strict=True)])
         return {"logits": _by_cell(logits), "boxes": boxes}
 
     def decode(self, raw: Tensors) -> Tensors:
