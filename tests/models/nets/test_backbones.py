@@ -10,7 +10,7 @@ import torch
 from models.core.contract import WeightPolicy
 from models.core.errors import JobError
 from models.core.job_specs import USUAL_OPSET
-from models.core.spec import ModelSpec
+from models.core.spec import MOBILE_BACKBONE, ModelSpec
 from models.nets.backbones import build_backbone, fit_size
 from models.nets.backbones.base import Request
 from models.nets.backbones.fan import FANS, ChannelAttention
@@ -178,3 +178,15 @@ def test_a_vector_of_several_layers_ends_with_the_plain_one_and_each_kind_has_it
     assert deep.channels == [3 * plain.channels[0]]
     torch.testing.assert_close(deep(images)[0][:, -plain.channels[0] :], plain(images)[0])
     assert len({repr(backbone) for backbone in (plain, deep, built("maps", 1))}) == 3
+
+
+def test_a_mobilenet_that_ends_early_runs_no_later_layer_but_still_loads_their_weights():
+    backbone, images = random_backbone(MOBILE_BACKBONE, (64, 64), "maps"), 255 * torch.rand(2, 3, 64, 64)
+    stored, whole, sides = backbone.state_dict(), backbone(images), []
+    backbone.body.end_at(1)
+    backbone.load_state_dict(stored, strict=True)
+    for layer in backbone.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda _, given, made: sides.append(made.shape[2]))
+    torch.testing.assert_close(backbone(images), whole[:2], rtol=0, atol=0)
+    assert min(sides) == 8

@@ -170,6 +170,12 @@ def test_a_backbone_that_cannot_serve_is_refused(pages, resolved, model):
         TextDetector(resolved(pages, model=model)[0], None)
 
 
+@pytest.mark.slow
+def test_the_separable_neck_learns(pages):
+    trained = pages.run("train", {"preset": "tiny", "model": {"neck": "separable"}})
+    assert pages.run("export", parent=trained).metrics["hmean"] >= 0.75
+
+
 def test_a_deformable_network_learns_and_its_bundle_gives_the_same_polygons(pages, tmp_path, monkeypatch, capsys):
     model = {"deformable": True, "outline": "polygon"}
     trained = pages.run("train", {"preset": "tiny", "model": model})

@@ -162,6 +162,13 @@ def test_the_chosen_width_has_a_step_for_every_character(long_labels, resolved, 
     assert (config.spec.data.image_size, ids.shape) == ((32, 160), (2, 40))
 
 
+def test_a_reader_with_convolutions_for_context_exports_without_loops_or_branches(words):
+    trained = words.run("train", {"preset": "tiny", "model": {"context": "convolution", "depth": 2}})
+    exported = words.run("export", parent=trained)
+    assert exported.metrics["word_accuracy"] >= 0.75
+    assert not {"LSTM", "If", "Resize", "BatchNormalization"} & set(exported.report["operators"])
+
+
 @pytest.mark.parametrize("model", [{}, {"decoder": "attention", "rectifier": True}], ids=["ctc", "rectified attention"])
 def test_the_exported_file_reads_new_words(words, model):
     trained = words.run("train", {"preset": "tiny", "model": model, "data": {"resize": "pad"}})

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from models.core.config import ModelConfig
 from models.core.errors import JobError
 from models.core.spec import ModelSpec
 from models.data.dataset import Dataset
@@ -15,6 +16,8 @@ from models.engine.model_file import load_model
 from models.nets.backbones import build_backbone
 from models.tasks import PIPELINES
 from models.tasks.video_classification.action_recognition.inflate import inflate, widen_input
+from models.tasks.video_classification.action_recognition.network import Stream
+from models.tasks.video_classification.action_recognition.spec import Spec
 from models.tasks.video_classification.dataset import ClipDataset
 from models.tasks.video_classification.postprocess import clip_indices, sliding_windows
 from tests.support.jobs import Yard
@@ -36,7 +39,13 @@ def predicted(exported, folder, *arguments):
 
 @pytest.mark.parametrize(
     ("temporal", "streams", "inputs"),
-    [("2d", "rgb", ["rgb"]), ("2d", "flow", ["flow"]), ("3d", "joint", ["rgb", "flow"]), ("frames", "rgb", ["rgb"])],
+    [
+        ("2d", "rgb", ["rgb"]),
+        ("2d", "flow", ["flow"]),
+        ("3d", "joint", ["rgb", "flow"]),
+        ("frames", "rgb", ["rgb"]),
+        ("triplets", "joint", ["rgb", "flow"]),
+    ],
 )
 @pytest.mark.slow
 def test_each_kind_of_network_learns_which_way_things_move(yard, tmp_path, temporal, streams, inputs):
@@ -92,6 +101,18 @@ def test_a_still_clip_starts_out_as_its_picture(kind):
     inflate(moving) if kind == "3d" else widen_input(moving, 3, 4, False)
     got = moving.eval()(clip if kind == "3d" else clip.flatten(1, 2))[0]
     torch.testing.assert_close(got, flat(picture)[0], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("frames", "triplets"), [(6, [(0, 1, 2), (3, 4, 5)]), (4, [(0, 1, 2), (3, 3, 3)])])
+def test_a_triplet_starts_out_as_a_picture_with_one_colour_from_each_frame(frames, triplets):
+    spec = Spec(model={"backbone": "test_resnet", "weights": None, "temporal": "triplets"}, data={"image_size": 32})
+    torch.manual_seed(0)
+    flat = build_backbone(spec.model, (32, 32), "maps", None).eval()
+    torch.manual_seed(0)
+    stream = Stream(ModelConfig(PIPELINES["action_recognition"], spec, ["a", "b"]), False, frames, None).eval()
+    clips = 255 * torch.rand(2, 3, frames, 32, 32)
+    pictures = torch.stack([clip[[0, 1, 2], list(triplet)] for clip in clips for triplet in triplets])
+    torch.testing.assert_close(stream.net(stream.images(clips))[0], flat(pictures)[0], atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(
