@@ -31,6 +31,11 @@ YOLO11N_BYTES = 10_400_000
 TARGETS: dict[str, dict[str, Target]] = {
     "fcos": {"map50": at_least(0.85), "time_over_resnet18": at_most(0.45), "seconds": at_most(600)},
     "segformer": {"miou": at_least(0.52)},
+    "ocdnet": {"hmean": at_least(0.85)},
+    "ocrnet": {"word_accuracy": at_least(0.80)},
+    "re_identification": {"rank1": at_least(0.80)},
+    "optical_inspection": {"auc": at_least(0.98)},
+    "action_recognition": {"top1": at_least(0.80)},
 }
 RUNTIMES = ("openvino", "opencv")
 NEVER_REFUSED = ("classification", "fcos", "segformer")
