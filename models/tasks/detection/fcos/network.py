@@ -19,7 +19,7 @@ from models.nets.weights import WeightSource
 from models.pipeline import Network
 from models.tasks.detection.fcos.assign import assign, inside
 from models.tasks.detection.fcos.nms import nms
-from models.tasks.detection.fcos.one_to_one import best_detections, chosen, peaks, selector
+from models.tasks.detection.fcos.one_to_one import best_detections, chosen, peaks, selector, without_doubt
 from models.tasks.detection.fcos.overlap import distance_iou_loss
 from models.tasks.detection.fcos.pan import PathAggregation, light_block
 from models.tasks.detection.fcos.pyramid import Pyramid, Size, block
@@ -72,8 +72,9 @@ class Fcos(Network):
     def head(self, features: Tensors) -> Tensors:
         logits, boxes, selection = self._predictions(features)
         if selection:
-            # The mean of the two heads' logits. The one-to-one head alone doubts objects that lie between two cells.
-            logits = peaks([level.float() + selected / 2 for level, selected in zip(logits, selection, strict=True)])
+            logits = peaks(
+                [level.float() + without_doubt(selected) for level, selected in zip(logits, selection, strict=True)]
+            )
         return {"logits": _by_cell(logits), "boxes": boxes}
 
     def decode(self, raw: Tensors) -> Tensors:

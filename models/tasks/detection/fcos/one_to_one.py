@@ -18,8 +18,11 @@ from models.tasks.detection.fcos.pan import resized
 from models.tasks.detection.outputs import gather_rows, pad_detections, top_k
 
 SELECTOR_WIDTH = 32
-_STEEPNESS, _SILENCE = 50.0, 10.0
-"""A logit loses this many times its lag behind a neighbour, but no more than it takes to silence it."""
+_STEEPNESS, _SILENCE = 200.0, 10.0
+"""A logit loses this many times its lag behind a neighbour, but no more than it takes to silence it. A steeper fall
+would leave fewer near ties, but also magnify the rounding in which runtimes differ."""
+_DOUBT = 1.5
+"""A selector takes up to about this much from a logit when it can't tell which of two to four cells is the centre."""
 
 
 def selector(width: int) -> nn.Sequential:
@@ -43,6 +46,11 @@ def chosen(cells: Tensor, logits: Tensor, quality: Tensor, boxes: Tensor) -> Ten
     # A cell's own score counts too, which keeps the choice from wandering between levels.
     merit = F.logsigmoid(logits) + quality.log() / 4 - 3 * distance - 10 * coarseness
     return torch.zeros_like(quality).scatter_(2, merit.argmax(2, keepdim=True), quality.amax(2, keepdim=True))
+
+
+def without_doubt(selected: Tensor) -> Tensor:
+    """What a selector adds to predictions. A doubt counts half, since `peaks` settles it, and a firm no counts more."""
+    return selected / 2 - (-_DOUBT - selected).relu()
 
 
 def peaks(levels: list[Tensor]) -> list[Tensor]:
