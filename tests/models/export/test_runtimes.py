@@ -2,7 +2,9 @@
 
 import json
 import sys
+from importlib.machinery import ModuleSpec
 from importlib.metadata import version
+from importlib.util import module_from_spec
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from onnx import helper
 
 from models.core.errors import JobError, SpecError
 from models.core.resolution import complete_spec
+from models.core.targets import TARGETS
 from models.export import opencv_dnn
 from models.export.graph import Graph
 from models.export.sessions.opencv import OpencvSession
@@ -50,6 +53,18 @@ def test_openvino_gives_the_score_of_training(tiny, name, spec):
     assert export(made, "openvino", **spec).metrics == pytest.approx(made.trained.metrics, abs=0.01)
 
 
+@pytest.mark.slow
+def test_the_detector_without_nms_keeps_its_decoding_in_each_runtime(tiny):
+    """Its levels have odd sides here, where runtimes may pool and resize differently."""
+    yard, model = tiny("fcos").yard, {"neck": "pan", "nms": False, "levels": 3}
+    trained = yard.run("train", {"preset": "tiny", "model": model, "data": {"image_size": [56, 72]}})
+    assert trained.metrics["map50"] > 0.4
+    for target, name in VERIFIED_ON.items():
+        done = yard.run("export", {"target": target, "opencv_score": False}, parent=trained)
+        assert done.report["verified_on"].startswith(name) and done.report["postprocess"]
+        assert done.metrics == pytest.approx(trained.metrics, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("name", "target", "spec"),
     [
@@ -82,6 +97,15 @@ def test_a_worker_that_lacks_the_runtime_gives_the_install_command(tiny, monkeyp
     monkeypatch.setitem(sys.modules, "openvino", None)
     with pytest.raises(JobError, match=r"pip install 'tuneyard\[openvino\]'"):
         export(tiny("classification"), "openvino")
+
+
+@pytest.mark.parametrize("absent", ["cuda", "cuda.bindings"])
+def test_tensorrt_counts_as_missing_without_the_bindings_of_cuda(absent, monkeypatch):
+    for name in ("tensorrt", "cuda", "cuda.bindings"):
+        monkeypatch.setitem(sys.modules, name, module_from_spec(ModuleSpec(name, None)))
+    assert TARGETS["tensorrt"].missing() is None
+    monkeypatch.setitem(sys.modules, absent, None)
+    assert "pip install 'tuneyard[tensorrt]'" in TARGETS["tensorrt"].missing()
 
 
 @pytest.mark.parametrize(
