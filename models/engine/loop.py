@@ -110,6 +110,11 @@ class Trainer:
         except Stopped:
             self._save()
             raise
+        except ValueError as error:
+            if "more than 1 value per channel" not in str(error):  # PyTorch has no exception type for it.
+                raise
+            fault = "A batch norm can't learn from one sample at a time where the network's map is a single cell."
+            raise JobError("batch_too_small", f"{fault} Raise data.batch_size or data.image_size.") from error
         self._load(self._best)
         return scored
 

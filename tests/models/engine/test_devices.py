@@ -1,5 +1,6 @@
 """Several ranks on gloo, and what a device makes of errors."""
 
+import copy
 import multiprocessing
 import os
 import signal
@@ -13,7 +14,7 @@ from safetensors.torch import load_file
 
 from models.core.errors import RankDied, Stopped
 from models.core.validation import merged
-from models.engine.device import is_out_of_memory
+from models.engine.device import Device, is_out_of_memory
 from tests.support.datasets import generated
 from tests.support.jobs import Recorder, Yard
 
@@ -123,3 +124,20 @@ def test_slim_strided_layers_avoid_the_kernel_that_corrupts_the_heap_and_others_
     """In a process of its own, which that kernel would kill on a CPU with AVX-512."""
     done = subprocess.run([sys.executable, "-c", SLIM_SHORTCUTS], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.split()) == (0, ["False", "False", "False", "True"]), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("precision", "has_bf16", "chosen"), [("mixed", True, "bf16"), ("mixed", False, "fp32"), ("auto", True, "fp32")]
+)
+def test_a_cpu_takes_bf16_only_if_it_has_it_and_the_spec_allows_it(precision, has_bf16, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
+    assert Device("cpu", 1, precision).precision == chosen
+
+
+def test_in_bf16_a_cpu_keeps_grouped_convolutions_in_float32_and_a_copy_uses_its_own_weights():
+    device, network = Device("cpu", 1, "bf16"), torch.nn.Conv2d(2, 2, 1, groups=2, bias=False)
+    device.adopt(network)
+    other = copy.deepcopy(network)
+    torch.nn.init.constant_(other.weight, 1 + 2**-12)  # bf16 would round this to 1.
+    with device.autocast():
+        assert other(torch.ones(1, 2, 1, 1)).flatten().tolist() == [1 + 2**-12] * 2

@@ -40,6 +40,11 @@ def test_the_tiny_preset_learns(classifier):
     assert classifier.metrics == {"top1": 1.0}
 
 
+def test_a_batch_norm_that_gets_a_single_value_names_the_fix(colours):
+    with pytest.raises(JobError, match=r"Raise data\.batch_size"):
+        colours.run("train", spec({"data": {"batch_size": 1, "image_size": 16}}))
+
+
 def test_the_seed_decides_the_weights(colours):
     first, second = (weights(colours.run("train", spec({"seed": seed}, epochs=1))) for seed in (1, 2))
     assert not torch.equal(first["linear.weight"], second["linear.weight"])
