@@ -434,6 +434,13 @@ def test_a_proof_gives_the_score_of_the_file_that_is_offered(page, client, segme
     assert found["Final predictions"].startswith("The fp32 graph")
 
 
+def test_the_proof_of_a_file_for_frames_shows_the_score_that_was_held_against_training(page, client, model):
+    job = finished(client, "export", parent_id=model.id, spec={"frames": "bgr"})
+    page.open(f"/jobs/{job.id}")
+    assert page.sees(f"{model.metrics['top1']:.3f} from the file on antialiased images")
+    client.delete_job(job.id)
+
+
 def test_an_export_over_its_budget_shows_its_figures_and_offers_no_model(page, client, model):
     page.open(f"/jobs/new?action=export&parent={model.id}")
     page.type("spec.max_bytes", "1000")

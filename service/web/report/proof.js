@@ -35,7 +35,7 @@ export function proof(report, source) {
 }
 
 /** The report's `parity` is always of the fp32 graph. Its `metrics` are those of the file that is offered. */
-function checks({ parity, reduction, opset, precision, metrics }) {
+function checks({ parity, reduction, frames, opset, precision, metrics }) {
   const graph = reduction ? "The fp32 graph" : "The file";
   const { final, score: scored } = parity;
   const close = Object.entries(parity.continuous ?? {});
@@ -50,7 +50,9 @@ function checks({ parity, reduction, opset, precision, metrics }) {
       title(scored.metric),
       [
         `${score(metrics[scored.metric])} from the file, `,
-        reduction && `${score(scored.exported)} from the fp32 graph, `,
+        // A file that takes frames is scored at the images' own size, but held against training on antialiased ones.
+        (reduction || frames) &&
+          `${score(scored.exported)} from ${graph.toLowerCase()}${frames ? " on antialiased images" : ""}, `,
         `${score(scored.trained)} in training`,
       ],
     ],
