@@ -28,11 +28,11 @@ class ExportLimits:
     tao_layout: bool = False
     """Whether `models.tao.layouts` has the pipeline."""
     instead_of_frames: str | None = None
-    """What it takes, if that is images but not whole frames."""
+    """If its input is not a whole image, what it is, such as "clips". Its file then can't take frames."""
     opencv_lacks: str | None = None
     """What its graph needs, and OpenCV 4 doesn't have."""
     opencv_lacks_with: tuple[str, str] | None = None
-    """The setting of the model, and its value, if only that one brings the need."""
+    """A setting of the model and a value. If given, `opencv_lacks` holds only for a model that has this value."""
 
     def least_opset(self, precision: str, model: Json) -> Opset:
         samples_a_grid = self.grid_sample_with and model.get(self.grid_sample_with)
@@ -70,8 +70,8 @@ class ExportLimits:
         return None
 
     def _opencv_faults(self, pipeline: str, spec: ExportSpec, model: Json) -> Iterator[tuple[str, str]]:
-        setting, value = self.opencv_lacks_with or ("", None)
-        if self.opencv_lacks and model.get(setting) == value:
+        setting, value = self.opencv_lacks_with or ("", "")
+        if self.opencv_lacks and (not setting or model.get(setting) == value):
             fix = f"Train with another model.{setting}, or choose" if setting else "Choose"
             fault = f"OpenCV 4 has no {self.opencv_lacks}, which this {pipeline} model needs."
             yield "target", f"{fault} {fix} another target."

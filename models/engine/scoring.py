@@ -1,4 +1,4 @@
-"""Predictions and their scores, the same way for PyTorch and onnxruntime."""
+"""Predictions and their scores, the same way for PyTorch and for an exported file."""
 
 import heapq
 from collections.abc import Callable, Iterator

@@ -66,7 +66,7 @@ class _Rewriter:
     def __init__(self, graph: Graph, seen: Arrays) -> None:
         """`seen` is as `_examples` gives it."""
         self.constants = dict(graph.constants)
-        """Those of new nodes are added to these."""
+        """The graph's constants, and those that the new nodes need."""
         self._seen, nodes = seen, graph.nodes
         rounded = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
         self._has_int8 = bool(rounded)
@@ -74,7 +74,7 @@ class _Rewriter:
         self._linear_biases = {name for node in nodes if node.op_type == "Gemm" for name in node.input[2:]}
 
     def plainer(self, node: NodeProto) -> Iterator[NodeProto]:
-        """Nodes that do the same as this one."""
+        """Nodes that give this one's result in OpenCV. For most, that is the node itself."""
         kind, given = node.op_type, [self.constants.get(name) for name in (*node.input, "")]
         if kind == "If" and given[0] is not None:
             branch = cast(GraphProto, setting(node, "then_branch" if given[0] else "else_branch"))
@@ -166,6 +166,7 @@ class _Rewriter:
 
 
 def _shape_of(node: NodeProto) -> str:
+    """The name under which `_examples` gives a Conv's input shape, or a MaxPool's output shape."""
     return f"{node.output[0]}/seen_shape"
 
 

@@ -58,7 +58,8 @@ class Runtime:
 
 def choose_runtime(target: str, signature: Signature, request: JobRequest, reporter: Reporter) -> Runtime:
     """The target's own or, where that needs a GPU and can't be run here, onnxruntime."""
-    about, missing, device = TARGETS[target], TARGETS[target].missing(), request.devices[0]
+    about, device = TARGETS[target], request.devices[0]
+    missing = about.missing()
     if about.needs_gpu and (missing or device == "cpu"):
         why = " ".join(filter(None, ["This job has no GPU." if device == "cpu" else None, missing]))
         reporter.event("target_not_run", f"The file is run in onnxruntime, and not in {about.title}. {why}", "warning")
@@ -67,7 +68,7 @@ def choose_runtime(target: str, signature: Signature, request: JobRequest, repor
         raise JobError("missing_extra", missing)
     own = pkgutil.resolve_name(f"models.export.sessions.{target}:{target.title()}Session")
     if about.needs_gpu:
-        torch.cuda.set_device(device)  # The runtime works on the current one.
-    # One reason to cut a graph short is that the GPU's runtime doesn't take the rest.
+        torch.cuda.set_device(device)  # The runtime uses whichever GPU is the current one.
+    # With postprocess false, the adapter holds the decoding, which may be just what the GPU's runtime can't load.
     adapter = OnnxruntimeSession if about.needs_gpu else own
     return Runtime(about.title, own, adapter, signature.numpy_decode if target == "opencv" else None, request.threads)

@@ -12,7 +12,7 @@ class OpencvSession(Session):
     runtime = f"OpenCV DNN {cv2.__version__}, CPU"
 
     def load(self, model: Path | bytes, threads: int) -> None:
-        self._threads = threads or -1
+        self._threads = threads or -1  # To OpenCV, -1 is its default, and 0 is no threading.
         content = model.read_bytes() if isinstance(model, Path) else model
         self._net = cv2.dnn.readNetFromONNX(np.frombuffer(content, np.uint8))
 

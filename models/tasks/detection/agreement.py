@@ -1,4 +1,4 @@
-"""Whether PyTorch and onnxruntime found the same detections."""
+"""Whether PyTorch and an exported file found the same detections."""
 
 import numpy as np
 

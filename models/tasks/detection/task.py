@@ -60,7 +60,7 @@ PIPELINES = (
     _detector(
         settings=fcos,
         summary="Boxes from an anchor-free dense head.",
-        export=ExportLimits(opset=(15, "its NMS")),
+        export=ExportLimits(opset=(15, "decoding its boxes")),
         can_prune=True,
     ),
     _detector(settings=dino, summary="Boxes from a transformer that refines proposals.", export=_DETR_EXPORT),

@@ -41,7 +41,7 @@ def chosen(cells: Tensor, logits: Tensor, quality: Tensor, boxes: Tensor) -> Ten
     """
     centres, sides = ((boxes[..., :2] + boxes[..., 2:]) / 2)[:, :, None], (boxes[..., 2:] - boxes[..., :2])[:, :, None]
     distance = ((centres - cells[..., :2]) / cells[..., 2:]).square().sum(3)
-    # In cells of more than half their side, two objects could be neighbours, and `peaks` would keep only one.
+    # Avoid cells of over half the object's side. Two such objects could get adjacent cells, and `peaks` keeps only one.
     coarseness = (2 * cells[..., 2:] / sides.clamp(min=1e-6)).amax(3).log().relu()
     # A cell's own score counts too, which keeps the choice from wandering between levels.
     merit = F.logsigmoid(logits) + quality.log() / 4 - 3 * distance - 10 * coarseness

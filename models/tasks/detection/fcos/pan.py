@@ -13,7 +13,7 @@ def light_block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 def resized(maps: Tensor, like: Tensor) -> Tensor:
-    """Halving alone may miss the next level's size: some backbones round an odd side down, and some skip a stride."""
+    """The maps at another level's size. Levels need not be exact halves: a backbone may round down or skip a stride."""
     size = [int(side) for side in like.shape[2:]]
     return maps if [int(side) for side in maps.shape[2:]] == size else F.interpolate(maps, size)
 
