@@ -135,7 +135,7 @@ class Distilling(Section):
     temperature: float = Field(2.0, ge=1, le=100)
     """Softens class probabilities, so that the teacher's second guesses count. Detectors don't use it."""
     features: float = Field(0.0, ge=0, le=1000)
-    """The weight of matching the last map of the teacher's backbone. A frozen student leaves it out."""
+    """The weight of matching the features of the teacher's backbone. A frozen student leaves it out."""
     unlabelled: bool = True
     """Whether the dataset's unlabelled images are also learnt from, by the teacher's word alone."""
 

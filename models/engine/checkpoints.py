@@ -6,7 +6,7 @@ from pathlib import Path
 from models.core.config import FORMAT_VERSION
 from models.core.contract import Json, Reporter
 from models.core.errors import JobError
-from models.core.tensors import Tensors
+from models.core.tensors import Tensors, under, within
 from models.engine.tensor_files import read_document, read_tensors, write_tensors
 
 LATEST = "latest.safetensors"
@@ -55,7 +55,7 @@ class Checkpoints:
         if checkpoint.position.best_step != self._stored_best:
             files.append(self._folder / BEST)
             write_tensors(self._folder / BEST, checkpoint.best)
-        tensors = _under("weights", checkpoint.weights) | _under("optimiser", checkpoint.optimiser)
+        tensors = under("weights", checkpoint.weights) | under("optimiser", checkpoint.optimiser)
         document = {
             "format_version": FORMAT_VERSION,
             "card": checkpoint.config,
@@ -80,17 +80,8 @@ class Checkpoints:
             document["card"],
             position,
             document.get("frozen_sha256"),
-            _within("weights", tensors),
-            _within("optimiser", tensors),
+            within("weights", tensors),
+            within("optimiser", tensors),
             document["scaler"],
             {} if position.best_step is None else read_tensors(self._folder / BEST),
         )
-
-
-def _under(section: str, tensors: Tensors) -> Tensors:
-    return {f"{section}/{name}": tensor for name, tensor in tensors.items()}
-
-
-def _within(section: str, tensors: Tensors) -> Tensors:
-    prefix = f"{section}/"
-    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

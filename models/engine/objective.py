@@ -7,19 +7,19 @@ from itertools import tee
 import torch
 
 from models.core.job_specs import Distilling
-from models.core.tensors import Tensors
+from models.core.tensors import Tensors, under, within
 from models.data.augmentation.draws import Pane
 from models.data.copies import without_copies
 from models.data.manifest import SCORED, Sample
 from models.engine.batches import Batch, Feed, as_augmented
 from models.engine.context import TrainContext
-from models.engine.feature_matching import FeatureMatching, last_map
+from models.engine.feature_matching import FeatureMatching, matchable
 from models.engine.meter import Meter
 from models.engine.plan import Item, Phase, Plan, Turn
 from models.nets.backbones import Backbone
 
-_FROM_TEACHER = "teacher/"
-_TEACHERS_MAP = "teachers_map"
+_OUTPUTS, _FEATURES = "teacher_outputs", "teacher_features"
+"""The sections of a batch's targets that come from the teacher."""
 _MATCHING = "feature_matching"
 
 
@@ -84,7 +84,7 @@ class Distillation(Objective):
         teacher.room = context.room
         self._feature_weight = 0.0 if context.config.spec.model.frozen else settings.features
         if self._feature_weight:
-            self._matching = FeatureMatching(_expose_last_map(context), _expose_last_map(teacher))
+            self._matching = FeatureMatching(_expose_features(context), _expose_features(teacher))
             # As a part of the network, it is optimised, checkpointed and shared between ranks with all the rest.
             context.network.add_module(_MATCHING, self._matching.to(context.device.torch))
 
@@ -101,13 +101,10 @@ class Distillation(Objective):
         )
 
     def losses(self, features: Tensors, targets: Tensors) -> Tensors:
-        teacher_targets = {
-            name.removeprefix(_FROM_TEACHER): value for name, value in targets.items() if name.startswith(_FROM_TEACHER)
-        }
-        own = {name: value for name, value in targets.items() if not name.startswith(_FROM_TEACHER)}
-        losses = self._distiller.losses(self._context.network, features, teacher_targets, own)
+        own = {name: value for name, value in targets.items() if not name.startswith((_OUTPUTS, _FEATURES))}
+        losses = self._distiller.losses(self._context.network, features, within(_OUTPUTS, targets), own)
         if self._feature_weight:
-            losses["features"] = self._feature_weight * self._matching(last_map(features), targets[_TEACHERS_MAP])
+            losses["features"] = self._feature_weight * self._matching(matchable(features), within(_FEATURES, targets))
         return losses
 
     def finish(self) -> None:
@@ -120,17 +117,16 @@ class Distillation(Objective):
             with self._teacher.cache.packed_layers(int8=True):
                 features = given if cached else network.encode(given)
             teacher_targets = self._distiller.teacher_targets(network, network.head(features))
-        targets = {_FROM_TEACHER + name: value for name, value in teacher_targets.items()}
-        return targets | {_TEACHERS_MAP: last_map(features)}
+        return under(_OUTPUTS, teacher_targets) | under(_FEATURES, matchable(features))
 
 
-def _expose_last_map(context: TrainContext) -> int:
-    """Make the network's features include its backbone's last map, and return that map's channels."""
+def _expose_features(context: TrainContext) -> Tensors:
+    """Make the network's features include its backbone's last map, and return one sample's."""
     assert isinstance(context.network.backbone, Backbone)
     context.network.backbone.give_last_map()
     inputs, _ = context.feed(cached=False).load(context.items(context.dataset.split("train")[:1])[:1])
     with torch.no_grad():
-        return last_map(context.network.eval().encode(inputs)).shape[1]
+        return matchable(context.network.eval().encode(inputs))
 
 
 class _DistillationBatches(TrainingBatches):

@@ -103,7 +103,7 @@ def test_each_step_takes_its_defaults_from_the_model_before_it(shared):
     plan = shared.post("/v1/jobs?dry_run=true", json=request).json()
     student, _, retrained = (step["spec"] for step in plan["then"])
     assert (plan["spec"]["seed"], plan["spec"]["model"]["frozen"]) == (7, True)
-    assert (student["preset"], student["seed"], student["distill"]["weight"]) == ("edge", 0, 0.9)
+    assert (student["preset"], student["seed"], student["distill"]["weight"]) == ("edge", 0, 0.7)
     assert (retrained["model"]["backbone"], retrained["train"]["lr"], retrained["train"]["head_epochs"]) == (
         "resnet18",
         0.25,

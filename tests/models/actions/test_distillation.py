@@ -9,7 +9,7 @@ from models.core.errors import Stopped
 from models.core.job_specs import Distilling
 from models.core.resolution import complete_spec
 from models.core.spec import ModelSpec
-from models.engine.feature_matching import FeatureMatching, last_map
+from models.engine.feature_matching import FeatureMatching, matchable
 from models.nets.backbones import build_backbone
 from models.tasks import PIPELINES
 from models.tasks.classification.distiller import divergence
@@ -30,13 +30,13 @@ def test_the_divergence_is_softened_and_ignores_new_classes():
 
 
 def test_maps_of_different_sizes_are_matched_cell_by_cell():
-    matching = FeatureMatching(2, 2)
-    own = torch.tensor([[[[5.0, 0.0]], [[1.0, 3.0]]]])  # Normalised, its two cells are (1, -1) and (-1, 1).
-    teachers = 10 * own.repeat_interleave(2, 2).repeat_interleave(3, 3)
+    own = {"map": torch.tensor([[[[5.0, 0.0]], [[1.0, 3.0]]]])}  # Normalised, its two cells are (1, -1) and (-1, 1).
+    teachers = {"map": 10 * own["map"].repeat_interleave(2, 2).repeat_interleave(3, 3)}
+    matching = FeatureMatching(own, teachers)
     assert matching(own, teachers).item() == pytest.approx(1, abs=1e-4)
-    torch.nn.init.eye_(matching.projection.weight)
+    torch.nn.init.eye_(matching.projections["map"].weight)
     assert matching(own, teachers).item() == pytest.approx(0, abs=1e-4)
-    assert matching(own, teachers.flip(3)).item() == pytest.approx(4, abs=1e-3)
+    assert matching(own, {"map": teachers["map"].flip(3)}).item() == pytest.approx(4, abs=1e-3)
 
 
 @pytest.mark.parametrize(("name", "shape"), [("test_resnet", (96, 2, 2)), ("test_vit", (64, 4, 4))])
@@ -47,7 +47,7 @@ def test_a_classifiers_backbone_also_gives_its_last_map(name, shape):
     backbone.give_last_map()
     vector, last = backbone(images)
     assert torch.equal(vector, alone)
-    assert last_map({"0": vector, "1": last, "pixels": images}).shape[1:] == shape
+    assert matchable({"0": vector, "1": last, "pixels": images})["map"].shape[1:] == shape
     assert repr(backbone) != cache_key
 
 

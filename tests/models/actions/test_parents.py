@@ -42,7 +42,7 @@ def test_another_preset_thaws_the_parents_own_network(colours):
         False,
         [32, 32],
     )
-    assert spec["train"]["lr"] == 5e-4
+    assert spec["train"]["lr"] == 2e-4
 
 
 def grown(made):

@@ -57,8 +57,9 @@ PRESETS: dict[str, Json] = {
             "epochs": 5,
             "min_steps": 150,
             "head_epochs": 10,
-            "lr": 5e-4,
-            "backbone_lr_scale": 0.1,
+            "head_lr": 2e-4,
+            "lr": 2e-4,
+            "backbone_lr_scale": 0.25,
             "warmup": 0.1,
             "ema": 0.99,
             # The MobileNet's pretrained features are easily spoilt, so its layers down to stride 8 stay as they are.
@@ -77,8 +78,8 @@ DISTILLING: dict[str, Json] = {
     # A teacher says what is really in a blend of two images, which their labels only guess.
     "edge": {
         "data": {"augment": {"mixup": 0.2}},
-        "train": {"epochs": 8, "min_steps": 250, "validate_every": 2},
-        "distill": {"features": 10.0, "weight": 0.9, "temperature": 4.0},
+        "train": {"epochs": 8, "min_steps": 250, "backbone_lr_scale": 0.5, "validate_every": 2},
+        "distill": {"features": 20.0},
     }
 }
 
