@@ -46,10 +46,13 @@ def fingerprint(module: torch.nn.Module) -> str:
 
 
 class FeatureCache:
-    """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision."""
+    """An entry's name covers the sample's files, its view, the preprocessing, the weights and the precision.
+
+    A CPU computes features in float32 whatever the steps' precision, since scores come from them too.
+    """
 
     def __init__(self, folder: Path, network: Network, feed: Feed, device: Device, halvings: int) -> None:
-        self._can_pack = not device.is_cuda and device.precision == "fp32" and torch.backends.mkldnn.is_available()
+        self._can_pack = not device.is_cuda and torch.backends.mkldnn.is_available()
         wanted = feed.task_dataset.config.spec.data.int8_features and self._can_pack
         self._network = network
         self._feed = feed
@@ -58,7 +61,8 @@ class FeatureCache:
         self.weights = fingerprint(network.backbone)
         # Kernels round differently with the device, and a resumed run must see the same bits.
         code = repr(network.backbone), type(network).encode.__qualname__
-        recipe = (self.weights, *code, device.precision, device.torch.type, self._can_pack)
+        precision = device.precision if device.is_cuda else "fp32"
+        recipe = (self.weights, *code, precision, device.torch.type, self._can_pack)
         self._recipe = repr((*recipe, str(torch.__version__)))
         self._folder = folder / "features"
         self._kept: set[int] = set()
@@ -106,6 +110,10 @@ class FeatureCache:
 
     def packed_layers(self, int8: bool) -> AbstractContextManager[None]:
         """Within it, a frozen transformer runs faster on a CPU. `int8` applies only if `in_int8`."""
+        # The packed kernels take float32, so they can't run under autocast.
+        return self._packed(int8) if self._device.precision == "fp32" else nullcontext()
+
+    def _packed(self, int8: bool) -> AbstractContextManager[None]:
         layers = self._int8 if int8 and self._int8 else self._float32
         return layers.applied() if layers else nullcontext()
 
@@ -122,7 +130,7 @@ class FeatureCache:
             """Kernels are chosen by shape. With a fixed one, an entry's bits don't depend on the rest of its batch."""
             return group + group[-1:] * (self._batch_size - len(group))
 
-        with self.packed_layers(self._uses_int8(groups[0][0])):
+        with self._packed(self._uses_int8(groups[0][0])):
             if self._device.is_cuda:
                 with closing(self._feed if with_loaders else Feed(self._feed.task_dataset, self._device)) as feed:
                     yield from map(self._store, groups, feed.batches(map(padded, groups)))
@@ -178,7 +186,7 @@ class FeatureCache:
         return max(1, size >> self._halvings)
 
     def _store(self, items: list[Item], inputs: Tensors) -> list[Arrays]:
-        with torch.no_grad(), self._device.autocast():
+        with torch.no_grad(), self._device.autocast() if self._device.is_cuda else nullcontext():
             features = {name: _compact(batch[: len(items)]) for name, batch in self._network.encode(inputs).items()}
         for row, item in enumerate(items):
             if hash(self._key(item)) in self._kept:

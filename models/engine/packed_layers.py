@@ -14,7 +14,7 @@ from torch import Tensor, nn
 _LARGEST_WEIGHT = 63
 _SMALLEST_LAYER = 2**16
 _USUAL_TOKENS = 512
-"""In a batch. oneDNN chooses the weights' layout for so many, and takes any number."""
+"""oneDNN lays the weights out for a batch of this many tokens. A batch of any size still works."""
 
 
 class Float32Product:
@@ -39,7 +39,7 @@ class Int8Product:
     def __call__(self, tokens: Tensor) -> Tensor:
         rows = tokens.flatten(0, -2)
         steps = _largest_in_rows(rows) / 127
-        # PyTorch's addcdiv, addcmul and cast to uint8 each take several times as long as what stands in for them here.
+        # Separate operators and NumPy's cast are several times as fast as PyTorch's addcdiv, addcmul and cast.
         levels = torch.from_numpy((rows * steps.reciprocal()).add_(128.5).numpy().astype(np.uint8))
         weights = self._packed, self._scales, self._zeros
         sums = torch.ops.onednn.qlinear_pointwise(
@@ -53,6 +53,8 @@ def _largest_in_rows(rows: Tensor) -> Tensor:
 
 
 class PackedLayers:
+    """Within `applied`, each large linear layer of `module` is computed by its `product`."""
+
     def __init__(self, module: nn.Module, product: Callable[[nn.Linear], Callable[[Tensor], Tensor]]) -> None:
         large = [
             layer for layer in module.modules() if type(layer) is nn.Linear and layer.weight.numel() >= _SMALLEST_LAYER

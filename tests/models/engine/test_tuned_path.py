@@ -85,3 +85,12 @@ def test_scores_never_come_from_int8_features(colours):
     assert rough.report["training"]["features"] == {"computed": 24, "reused": 9}
     wanted, got = (weights(done)["standardise.mean"] for done in (exact, rough))
     assert 0 < (got - wanted).norm() < 0.05 * wanted.norm()
+
+
+def test_a_cpu_caches_float32_features_whatever_the_precision_of_the_steps(colours, tmp_path):
+    def features(precision):
+        colours.cache = tmp_path / precision
+        train = {"epochs": 1, "precision": precision}
+        return weights(colours.run("train", {"preset": "tiny", "model": {"frozen": True}, "train": train}))
+
+    assert features("bf16")["standardise.mean"].equal(features("fp32")["standardise.mean"])
