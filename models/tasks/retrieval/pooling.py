@@ -48,16 +48,21 @@ class CentreWeights(nn.Module):
 
 
 class StageMeans(nn.Module):
-    """The mean of each of a backbone's maps."""
+    """The mean of each of a backbone's maps and then, with a `sigma`, each one's weighted mean.
+
+    A convolution sees only its surroundings, so weighted means alone would miss an object far from the centre. A
+    transformer's central tokens attend to the whole image, and need no plain means beside them.
+    """
 
     def __init__(self, stages: nn.Module, sizes: list[tuple[int, ...]], sigma: float | None) -> None:
         super().__init__()
         self.stages = stages
-        self.centred = nn.ModuleList(CentreWeights(size, sigma) if sigma else nn.Identity() for size in sizes)
+        self.centred = nn.ModuleList(CentreWeights(size, sigma) for size in sizes if sigma)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        means = [centred(maps).mean((2, 3)) for centred, maps in zip(self.centred, self.stages(images), strict=True)]
-        return [torch.cat(means, dim=1)]
+        stages = self.stages(images)
+        weighted = [centred(stages[level]) for level, centred in enumerate(self.centred)]
+        return [torch.cat([maps.mean((2, 3)) for maps in (*stages, *weighted)], dim=1)]
 
 
 class PatchMoments(nn.Module):

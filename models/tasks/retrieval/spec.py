@@ -42,7 +42,8 @@ class ModelSpec(spec.ModelSpec):
     """Whether the mean of every stage of any other backbone feeds it, in place of the vector before its classifier."""
     centre_sigma: float | None = Field(None, ge=0.1, le=100)
     """With a plain vision transformer or all_stages, places count by a Gaussian around the image's centre, whose sigma
-    is this share of the side. A transformer then also gives its patches' standard deviation. Null takes plain means."""
+    is this share of the side. A transformer then also gives its patches' standard deviation, and all_stages also the
+    plain means. Null takes only plain means."""
 
 
 class ReRankingSpec(spec.Section):

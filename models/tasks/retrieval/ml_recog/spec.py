@@ -84,4 +84,4 @@ PRESETS: dict[str, Json] = {
 
 ON_GPU: Json = {"train": {"epochs": 40, "min_steps": 500, "clip_norm": 1.0}}
 
-MEGABYTES = {"fast": 93, "accurate": 87, "edge": 5.6, "tiny": 1.5}
+MEGABYTES = {"fast": 93, "accurate": 87, "edge": 6.2, "tiny": 1.5}

@@ -34,7 +34,9 @@ def test_all_stages_are_pooled(sigma):
     model = ModelSpec(backbone="test_resnet", weights=None, all_stages=True, centre_sigma=sigma)
     body, images = vector_backbone(model, (64, 96), None).body.eval(), torch.randn(1, 3, 64, 96)
     stages = [maps[0].numpy() for maps in body.stages(images)]
-    means = [np.average(maps.reshape(len(maps), -1), 1, sigma and gaussian(*maps.shape[1:], sigma)) for maps in stages]
+    means = [maps.mean((1, 2)) for maps in stages]
+    if sigma:
+        means += [np.average(maps.reshape(len(maps), -1), 1, gaussian(*maps.shape[1:], sigma)) for maps in stages]
     assert len(stages) == 4
     assert body(images)[0][0].numpy() == pytest.approx(np.concatenate(means), abs=1e-4)
 
