@@ -19,6 +19,7 @@ from store.settings import Settings
 from tests.support import records
 from tests.support.api import serving
 from tests.support.servers import free_port, until
+from tuneyard import Client
 from tuneyard.cli import main
 
 
@@ -165,6 +166,24 @@ def test_train_goes_on_from_a_model_whose_file_is_over_the_size(cli, http, tmp_p
     assert (tmp_path / "out/train-report.json").read_bytes() == b"student"
     assert "It is 10.0 MB in fp32, and a batch of 1 takes 1.5 ms" in ran.err
     assert "error" not in ran.err
+
+
+def test_an_interrupted_chain_is_paused_at_the_step_that_it_has_reached(cli, http, monkeypatch):
+    request = {"action": "train", "dataset_id": http.dataset(), "then": [{"action": "distill"}, {"action": "export"}]}
+    head = http.post("/v1/jobs", json=request).json()
+    records.claim(http.store).succeed({"top1": 0.9})
+    student, wait = head["chain"][0], Client.wait
+
+    def interrupted(client, job_id, **options):
+        if job_id == student:
+            raise KeyboardInterrupt
+        return wait(client, job_id, **options)
+
+    monkeypatch.setattr(Client, "wait", interrupted)
+    assert f"jobs cancel {student}" in cli("jobs", "follow", head["id"], code=130).err
+    monkeypatch.setattr("tuneyard.cli.follow.is_remote", lambda: False)
+    assert f"resume {student} && tuneyard jobs follow {head['id']}" in cli("jobs", "follow", head["id"], code=130).err
+    assert http.get(f"/v1/jobs/{student}").json()["status"] == "paused"
 
 
 def test_an_s3_address_reaches_the_service_as_it_is_typed(cli, http):

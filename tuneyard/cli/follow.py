@@ -19,7 +19,7 @@ from tuneyard.cli.display import (
 )
 from tuneyard.client import Client
 from tuneyard.download import file_name
-from tuneyard.errors import ApiError
+from tuneyard.errors import ApiError, Unreachable
 from tuneyard.records import Dataset, Job
 
 
@@ -44,14 +44,24 @@ def follow_check(client: Client, dataset: Dataset) -> Dataset:
     return dataset
 
 
-def follow_chain(client: Client, job_id: str) -> list[Job]:
-    """Show progress and events until every step has ended, and return the steps."""
-    first = client.job(job_id)
-    steps = [first, *map(client.job, first.chain)]
-    with bars(TextColumn("{task.percentage:>3.0f}%"), TextColumn("{task.fields[state]}", markup=False)) as progress:
-        views = [_StepView(client, progress, step) for step in steps]
-        steps = [client.wait(step.id, on_update=view.update) for step, view in zip(steps, views, strict=True)]
-    return steps
+def follow_chain(client: Client, job_id: str, resumable: bool = True) -> list[Job]:
+    """Show progress and events until every step has ended, and return the steps.
+
+    If the command is interrupted, it says how to return to a `resumable` chain.
+    """
+    step_id, ended, state = job_id, [], TextColumn("{task.fields[state]}", markup=False)
+    try:
+        first = client.job(job_id)
+        steps = [first, *map(client.job, first.chain)]
+        with bars(TextColumn("{task.percentage:>3.0f}%"), state) as progress:
+            views = {step.id: _StepView(client, progress, step) for step in steps}
+            for step_id, view in views.items():
+                ended.append(client.wait(step_id, on_update=view.update))
+    except (KeyboardInterrupt, Unreachable):
+        if resumable:
+            note(_leave(client, job_id, step_id))
+        raise
+    return ended
 
 
 def note_failures(steps: list[Job], point_to_log: bool = True) -> None:
@@ -109,12 +119,15 @@ def _state(job: Job) -> str:
     return ", ".join(filter(None, (progress.stage or "starting", epoch, left)))
 
 
-def leave(client: Client, job_id: str) -> str:
-    """For a command that is interrupted while it waits: pause the job if it is local, and say how to go on."""
+def _leave(client: Client, job_id: str, step_id: str) -> str:
+    """For a command that is interrupted at this step of a job's chain: pause it if local, and say how to go on."""
+    follow = f"tuneyard jobs follow {job_id}"
     if is_remote():
-        return f"The job goes on. Watch it: tuneyard jobs follow {job_id}\nEnd it: tuneyard jobs cancel {job_id}"
+        return f"The job goes on. Watch it: {follow}\nEnd it: tuneyard jobs cancel {step_id}"
     # A job left in the queue would run first when the next `tuneyard train` starts a worker.
     with suppress(ApiError):
-        client.pause(job_id)
-        return f"The job is paused. Go on from its checkpoint: tuneyard jobs resume {job_id} --wait"
-    return f"The job is no longer running. Finish its chain: tuneyard jobs follow {job_id}"
+        client.pause(step_id)
+        # Only a chain's first job lists the later steps, so --wait on another would leave those undone.
+        then = "--wait" if step_id == job_id else f"&& {follow}"
+        return f"The job is paused. Go on from its checkpoint: tuneyard jobs resume {step_id} {then}"
+    return f"The job is no longer running. Finish its chain: {follow}"

@@ -11,7 +11,7 @@ import typer
 from tuneyard.cli import display
 from tuneyard.cli.connect import connected, is_remote
 from tuneyard.cli.display import AsJson, Limit, coloured, note, plain, print_json, print_records, status_of
-from tuneyard.cli.follow import fetch, follow_chain, leave, note_failures
+from tuneyard.cli.follow import fetch, follow_chain, note_failures
 from tuneyard.cli.specs import Overrides, SpecFile, build_spec, read_mapping
 from tuneyard.client import Client
 from tuneyard.errors import TuneyardError
@@ -236,11 +236,7 @@ def _after_queueing(client: Client, job: Job, wait: bool, as_json: bool) -> None
 
 
 def _follow(client: Client, job_id: str, as_json: bool) -> None:
-    try:
-        steps = follow_chain(client, job_id)
-    except KeyboardInterrupt:
-        note(leave(client, job_id))
-        raise
+    steps = follow_chain(client, job_id)
     note_failures(steps)
     if as_json:
         print_json(client.job(job_id).raw)

@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from tuneyard.cli.connect import connected
 from tuneyard.cli.datasets import Format, Options, Task
 from tuneyard.cli.display import AsJson, byte_bar, metrics_line, note, plain, print_json
-from tuneyard.cli.follow import fetch, follow_chain, follow_check, leave, note_failures
+from tuneyard.cli.follow import fetch, follow_chain, follow_check, note_failures
 from tuneyard.cli.jobs import Device, PipelineName, Preset
 from tuneyard.cli.sizing import chains_within, described, parse_size
 from tuneyard.cli.specs import Overrides, SpecFile, assigned, build_spec
@@ -59,7 +59,7 @@ def train(
     max_size: Annotated[
         int | None,
         typer.Option(
-            metavar="SIZE", parser=parse_size, help="Of the ONNX file, such as 10MB. Chooses the jobs that get there."
+            metavar="SIZE", parser=parse_size, help="The largest ONNX file, such as 10MB. Chooses the jobs to meet it."
         ),
     ] = None,
     as_json: AsJson = False,
@@ -129,8 +129,8 @@ def train(
         if dataset.status == "ready":
             fields: Json = {"dataset_id": dataset.id, "name": dataset.name}
             for request in requests(pipeline, settings, exported, len(dataset.classes)):
-                if steps:
-                    note(f"The file is over the budget. {steps[-1].error and steps[-1].error.message}", "warning")
+                if steps and (missed := steps[-1].error):
+                    note(f"The file is over the budget. {missed.message}", "warning")
                     fields["parent_id"] = steps[-1].parent_id
                 if max_size:
                     note(f"For at most {decimal(max_size)}: {described(request)}.")
@@ -211,5 +211,5 @@ def _follow_and_download(client: Client, job: Job, folder: Path) -> tuple[list[J
         files = fetch(client, export_id, folder, names)
         return steps, [*files, client.download(steps[-2].id, "report.json", folder / "train-report.json")]
     except (KeyboardInterrupt, Unreachable):
-        note(f"{leave(client, job.id)}\nAfterwards, get the model with: tuneyard jobs download {export_id}")
+        note(f"Afterwards, get the model with: tuneyard jobs download {export_id}")
         raise

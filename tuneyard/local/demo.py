@@ -56,7 +56,7 @@ def demo(
 
 def _train(client: Client, dataset_id: str, preset: str) -> list[Job]:
     job = client.submit("train", dataset_id=dataset_id, spec={"preset": preset}, then=[{"action": "export"}])
-    return follow_chain(client, job.id)
+    return follow_chain(client, job.id, resumable=False)
 
 
 def _draw(part: str, seed: int) -> Image.Image:
