@@ -1,13 +1,17 @@
 """Chooses the precision that meets an export's `max_bytes` and `max_latency_ms`, or says what would."""
 
+import json
 from collections.abc import Callable
 
 from models.core.config import ModelConfig
 from models.core.contract import Json
 from models.core.job_specs import ExportSpec
+from models.nets.backbones import patch_size
 
 _BYTES_OF_A_WEIGHT = {"fp32": 4, "fp16": 2, "int8": 1}
 """The precisions that `auto` tries, most exact first. fp8 is no smaller than int8, and slow on a CPU."""
+_NOTABLE_SHARE = 0.1
+"""Of `max_bytes`."""
 _FINE_TUNE = "fine-tune this model for int8, with a train job that sets train.quantisation_aware"
 
 
@@ -56,6 +60,10 @@ class Budget:
             if precision not in kept:
                 lost = f"its {metric} falls by {row['drop']:.4f}, and max_metric_drop is {spec.max_metric_drop}"
                 told.append(f"{precision} has {_figures(row)}, but {lost}.")
+        # A model's details are in its file's metadata, and may hold thousands of embeddings.
+        for key, value in self._config.details.items():
+            if spec.max_bytes and (size := len(json.dumps(value))) > _NOTABLE_SHARE * spec.max_bytes:
+                told.append(f"The {key} that the model stores take {size} bytes in any precision.")
         return " ".join([*told, f"Raise the limit, or {self._next_step()}."])
 
     def _next_step(self) -> str:
@@ -64,9 +72,11 @@ class Budget:
         if lower_is_untried and self._allows("int8") and self._may_fit("int8"):
             return "leave out precision, so that int8 is tried"
         int8 = self.rows.get("int8")
+        # Fine-tuning for int8 refuses a vision transformer.
+        can_fine_tune = not self._fine_tuned and not patch_size(self._config.spec.model.backbone)
         if int8 and self._fits(int8):
-            return "allow a larger max_metric_drop" if self._fine_tuned else _FINE_TUNE
-        if int8 and int8["float_layers"] and self._may_fit("int8") and not self._too_slow(int8):
+            return _FINE_TUNE if can_fine_tune else "allow a larger max_metric_drop"
+        if can_fine_tune and int8 and int8["float_layers"] and self._may_fit("int8") and not self._too_slow(int8):
             return _FINE_TUNE
         if self._config.spec.preset != "edge":
             return "distil this model into the edge preset" if pipeline.can_distill else "train the edge preset"

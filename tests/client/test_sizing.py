@@ -35,6 +35,7 @@ def chains(megabytes, spec=None, name="classification", precision="auto", classe
         ({"megabytes": 6, "spec": {"preset": "edge"}}, [[EDGE], [TUNE]]),
         ({"megabytes": 25, "name": "ocdnet"}, [[TRAIN], [EDGE], [TUNE]]),
         ({"megabytes": 3, "name": "ocdnet"}, [[EDGE, TUNE]]),
+        ({"megabytes": 30, "name": "ml_recog", "spec": {"preset": "accurate"}}, [["train accurate"]]),
         ({"megabytes": 1, "spec": {"model": {"backbone": "test_resnet"}}}, [[TRAIN]]),
     ],
 )
@@ -50,6 +51,7 @@ def test_the_most_accurate_model_that_may_fit_comes_first(request_, wanted):
         ({"megabytes": 3, "classes": 1000}, "about 4.[01] MB"),
         ({"megabytes": 6, "precision": "fp32"}, "leave out the export's precision"),
         ({"megabytes": 6, "name": "ocdnet", "spec": {"preset": "fast"}}, "leave out --preset"),
+        ({"megabytes": 6, "name": "ml_recog", "spec": {"model": {"layers": 6}}}, "leave out the model settings"),
     ],
 )
 def test_a_size_that_nothing_meets_is_refused_with_the_least_there_is(request_, told):

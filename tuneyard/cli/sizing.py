@@ -27,8 +27,8 @@ def parse_size(text: str) -> int:
 def chains_within(pipeline: Pipeline, spec: Json, completed: Json, export: Json, classes: int) -> list[list[Json]]:
     """The chains of training jobs that may meet the export's `max_bytes`, the most accurate first.
 
-    The first is expected to. Each other goes on from the model of the one before, if that one's export didn't fit.
-    `completed` is the `spec` with its defaults.
+    The first should fit. Each later one is a fallback for when the export before it doesn't. It has that export's
+    model as its parent, unless it sets `parent_id` to None. `completed` is the `spec` with its defaults.
     """
     preset, sizes = completed["preset"], pipeline.preset_bytes
     if not sizes:
@@ -41,13 +41,16 @@ def chains_within(pipeline: Pipeline, spec: Json, completed: Json, export: Json,
         if "distill" in pipeline.actions:
             student = {key: changes[key] for key in ("seed", "data") if key in changes} | {"preset": "edge"}
             models.append(({"action": "distill", "spec": student}, sizes["edge"]))
-        elif preset == "auto" and not is_reshaped:
+        # The spec's model settings would override edge's network, even those that equal the default.
+        elif preset == "auto" and spec.get("model", {}).keys() <= {"frozen"}:
             models.append(({"action": "train", "spec": spec | {"preset": "edge"}, "parent_id": None}, sizes["edge"]))
 
     precision = export["precision"]
     shares = [_SHARES.get(precision, _SHARES["int8"])] * len(models)
-    # Small networks lose most in int8. A frozen backbone is large, and would take hours to fine-tune.
-    if precision in ("auto", "int8") and (len(models) > 1 or not completed["model"]["frozen"]):
+    # Small networks lose most in int8, so they are fine-tuned for it, and without that are only counted on in fp16.
+    # Larger presets are mostly vision transformers, which that fine-tuning refuses.
+    is_small = not completed["model"]["frozen"] if len(models) == 1 and is_reshaped else models[-1][1] <= sizes["edge"]
+    if precision in ("auto", "int8") and is_small:
         models.append((_FINE_TUNING, models[-1][1]))
         shares.append(shares[-1])
         shares[-2] = _SHARES["fp16"] if precision == "auto" else shares[-2]
@@ -60,7 +63,11 @@ def chains_within(pipeline: Pipeline, spec: Json, completed: Json, export: Json,
             chains.append(steps)
             steps = []
     if not chains:
-        fixed = ["--preset"] * (models[-1][1] > sizes["edge"]) + ["the export's precision"] * (share > _SHARES["int8"])
+        fixed = []
+        if models[-1][1] > sizes["edge"]:
+            fixed.append("the model settings" if preset == "auto" else "--preset")
+        if share > _SHARES["int8"]:
+            fixed.append("the export's precision")
         advice = f"leave out {' and '.join(fixed)}" if fixed else "choose a smaller model.backbone"
         fault = f"The smallest {pipeline.name} file with these settings takes about {decimal(round(least))}"
         raise TuneyardError(f"{fault}, and --max-size is {decimal(export['max_bytes'])}. Raise that, or {advice}.")
@@ -68,6 +75,8 @@ def chains_within(pipeline: Pipeline, spec: Json, completed: Json, export: Json,
 
 
 def described(request: Json) -> str:
+    """A request's steps in words, such as "train auto, distil into edge, export"."""
+
     def one(step: Json) -> str:
         if step["spec"] == _FINE_TUNING["spec"]:
             return "fine-tune for int8"
@@ -77,6 +86,7 @@ def described(request: Json) -> str:
 
 
 def _changes(values: Json, defaults: Json) -> Json:
+    """The values, at any depth, that differ from their defaults."""
     return {
         key: _changes(value, default) if isinstance(value, dict) and isinstance(default, dict) else value
         for key, value in values.items()

@@ -1,6 +1,7 @@
 """The choice of a precision for a budget: on figures that are given, and on a trained classifier."""
 
 import json
+from dataclasses import replace
 
 import onnx
 import pytest
@@ -45,17 +46,25 @@ def test_the_highest_precision_that_fits_is_chosen_and_no_hopeless_one_is_tried(
     ("rows", "spec", "told"),
     [
         (ROWS, {"max_bytes": 900}, ["nearest is int8, with 1200 bytes", "distil this model into the edge preset"]),
-        (ROWS, {"max_bytes": 1100}, ["nearest is int8", "quantisation_aware"]),
+        (ROWS, {"max_bytes": 1100, "preset": "edge"}, ["nearest is int8", "quantisation_aware"]),
+        (ROWS, {"max_bytes": 1100}, ["nearest is int8", "distil this model into the edge preset"]),
         (ROWS, {"max_bytes": 3000, "precision": "fp32"}, ["nearest is fp32", "leave out precision"]),
         (ROWS, {"max_latency_ms": 3, "preset": "edge"}, ["1200 bytes and 4 ms", "smaller data.image_size"]),
-        (LOSSY, {"max_bytes": 1500}, ["nearest is fp16, with 2100", "top1 falls by 0.0500", "quantisation_aware"]),
-        (LOSSY, {"max_latency_ms": 5}, ["nearest is fp32", "quantisation_aware"]),
+        (LOSSY, {"max_bytes": 1500}, ["nearest is fp16, with 2100", "top1 falls by 0.0500", "a larger max_metric"]),
+        (LOSSY, {"max_latency_ms": 5, "preset": "edge"}, ["nearest is fp32", "quantisation_aware"]),
     ],
 )
 def test_a_missed_budget_names_the_nearest_file_and_the_next_step(rows, spec, told):
     chosen, _, budget = choose(rows, **spec)
     assert chosen is None
     assert [part for part in told if part not in budget.shortfall()] == []
+
+
+def test_a_missed_budget_names_stored_references_that_fill_it():
+    config = replace(tiny_config("ml_recog"), details={"references": "x" * 798, "small": 1})
+    budget = Budget(ExportSpec(max_bytes=900), config, ROWS["fp32"])
+    budget.choose(ROWS.get)
+    assert "ms. The references that the model stores take 800 bytes in any precision. Raise" in budget.shortfall()
 
 
 def test_the_size_that_a_failure_names_is_met_by_the_next_export(tiny):
