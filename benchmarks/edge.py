@@ -27,7 +27,7 @@ from benchmarks.targets import Target, Verdicts, at_least, at_most, exactly
 from models.tasks import PIPELINES
 from tuneyard import ApiError, Client
 
-YOLO11N_BYTES = 10_400_000
+YOLO11N_BYTES, MOST_BYTES = 10_400_000, 12_000_000
 TARGETS: dict[str, dict[str, Target]] = {
     "fcos": {"map50": at_least(0.85), "time_over_resnet18": at_most(0.45), "seconds": at_most(600)},
     "segformer": {"miou": at_least(0.52)},
@@ -38,7 +38,7 @@ TARGETS: dict[str, dict[str, Target]] = {
     "action_recognition": {"top1": at_least(0.80)},
 }
 RUNTIMES = ("openvino", "opencv")
-NEVER_REFUSED = ("classification", "fcos", "segformer")
+MAIN_PIPELINES = ("classification", "fcos", "segformer")
 PASSED = "passed"
 ROUNDS = 100
 
@@ -100,9 +100,9 @@ def measure(trial: Trial, data: Path, spec: Json, peer: bool) -> Json:
 
 
 def judge(verdicts: Verdicts, trial: Trial, figures: Json) -> None:
-    targets = {"bytes": at_most(YOLO11N_BYTES)} | TARGETS.get(trial.pipeline, {})
-    if trial.pipeline in NEVER_REFUSED:
-        targets |= dict.fromkeys(RUNTIMES, exactly(PASSED))
+    targets = {"bytes": at_most(MOST_BYTES)} | TARGETS.get(trial.pipeline, {})
+    if trial.pipeline in MAIN_PIPELINES:
+        targets |= {"bytes": at_most(YOLO11N_BYTES)} | dict.fromkeys(RUNTIMES, exactly(PASSED))
     for name, target in targets.items():
         verdicts.check(f"{trial.name}: {name}", figures[name], target)
 

@@ -166,6 +166,8 @@ class TrainSpec(Section):
     """The backbone's learning rate as a multiple of `lr`."""
     frozen_layers: float = Field(0.0, ge=0, lt=1)
     """The share of the backbone's layers, counted from the input, whose weights don't train."""
+    frozen_norms: bool = False
+    """A pretrained backbone's batch norms keep their statistics, which small batches and datasets would spoil."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """SGD has Nesterov momentum of 0.9."""
     weight_decay: float = Field(0.05, ge=0, le=100)

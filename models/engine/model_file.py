@@ -9,6 +9,7 @@ from models.core.contract import Json
 from models.core.errors import JobError
 from models.core.task import PipelineInfo
 from models.engine.tensor_files import read_document, read_tensors, write_tensors
+from models.nets.backbones import Backbone
 from models.nets.channels import narrow
 from models.nets.weights import WeightSource
 from models.pipeline import Network, load_pipeline
@@ -28,6 +29,8 @@ def build_network(config: ModelConfig, weights: WeightSource | None) -> Network:
     """The config's network, with the widths that pruning left. Without a source, no pretrained weights are fetched."""
     network = load_pipeline(config.pipeline).network(config, weights)
     narrow(network, config.pruned)
+    if isinstance(network.backbone, Backbone) and config.spec.train.frozen_norms and config.spec.model.weights:
+        network.backbone.frozen_norms = True
     return network
 
 

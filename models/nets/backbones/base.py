@@ -36,6 +36,8 @@ class Backbone(nn.Module):
     channels: list[int]
     sizes: list[tuple[int, ...]]
     """The height and width of each map."""
+    frozen_norms = False
+    """Whether batch norms use their stored statistics in training too, and leave them unchanged."""
 
     def __init__(self, body: nn.Module, mean: Colour = IMAGENET_MEAN, std: Colour = IMAGENET_STD) -> None:
         super().__init__()
@@ -56,11 +58,13 @@ class Backbone(nn.Module):
         if isinstance(self.body, Pooling):
             self.body.with_map = True
 
-    def keep_norm_statistics(self) -> None:
-        """Until the next `train()`, batch norms use their stored statistics, and leave them unchanged."""
-        for module in self.modules():
-            if isinstance(module, nn.BatchNorm2d):
-                module.eval()
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.frozen_norms:
+            for module in self.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.eval()
+        return self
 
     def extra_repr(self) -> str:
         """The key of cached features covers this text, and the same layers may give a vector or maps."""

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from models.core.errors import JobError, Stopped
 from models.core.validation import merged
 from models.engine.losses import LossMonitor
-from models.engine.model_file import load_model
+from models.engine.model_file import build_network, load_model
 from models.nets.backbones import Backbone
 from models.pipeline import Scores
 from models.tasks import PIPELINES
@@ -176,6 +176,6 @@ def test_frozen_layers_stay_as_they_were(colours, classifier):
 @pytest.mark.parametrize(("weights", "kept"), [("default", True), (None, False)])
 def test_only_a_pretrained_backbones_norms_are_frozen(classifier, weights, kept):
     config = load_model(classifier.output / "model.safetensors", PIPELINES).config
-    network = Classifier(config.with_settings(model={"weights": weights}, train={"frozen_norms": True}), None)
+    network = build_network(config.with_settings(model={"weights": weights}, train={"frozen_norms": True}), None)
     network.train().encode({"images": 255 * torch.rand(2, 3, 32, 32)})
     assert bool(network.backbone.body.net.bn1.running_mean.any()) != kept

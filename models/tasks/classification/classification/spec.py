@@ -2,7 +2,7 @@ from pydantic import Field
 
 from models.core import spec
 from models.core.contract import Json
-from models.tasks.classification import spec as classification
+from models.tasks.classification.spec import TrainSpec
 
 
 class AugmentSpec(spec.AugmentSpec):
@@ -15,11 +15,6 @@ class DataSpec(spec.ImageDataSpec):
     """The least and the most that a null image_size may come to. Between them, it is the images' usual shorter side."""
     augment: AugmentSpec | None = Field(default_factory=AugmentSpec)
     """Null switches all augmentation off."""
-
-
-class TrainSpec(classification.TrainSpec):
-    frozen_norms: bool = False
-    """A pretrained backbone's batch norms keep their statistics, which small batches and datasets would spoil."""
 
 
 class Spec(spec.Spec):

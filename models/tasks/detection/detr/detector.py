@@ -1,7 +1,6 @@
 """What Deformable DETR and DINO have in common: everything but where their queries come from."""
 
 from collections.abc import Iterable
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -40,13 +39,8 @@ class DeformableDetector(Network):
         self.levels = Levels(backbone, model.width, model.levels)
         self.encoder = Encoder(model, self.levels.sizes, temperature)
         self.queries: int = model.queries
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        # Freeze a pretrained backbone's batch norm, whose statistics small batches would spoil.
-        if self.spec.model.weights:
-            self.backbone.keep_norm_statistics()
-        return self
+        # Its batches are so small that they would spoil a pretrained backbone's statistics.
+        backbone.frozen_norms = bool(model.weights)
 
     def calibrate(self, features: Iterable[Tensors]) -> None:
         self.levels.standardise.fit(features)

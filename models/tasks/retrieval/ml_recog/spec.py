@@ -65,11 +65,14 @@ PRESETS: dict[str, Json] = {
         "model": {"backbone": spec.MOBILE_BACKBONE, "all_stages": True, "centre_sigma": 0.25, "embedding_size": 128},
         "data": {"size_range": [112, 160], "augment": _CROPS},
         "train": {
-            "epochs": 15,
-            "min_steps": 300,
+            "epochs": 10,
+            "min_steps": 200,
             "head_epochs": 10,
             "lda_start": True,
             "lr": 3e-4,
+            "backbone_lr_scale": 0.2,
+            # The LDA was solved for the pretrained statistics, and a dataset's own would undo it.
+            "frozen_norms": True,
             "warmup": 0.1,
             "validate_every": 5,
             "precision": "mixed",
