@@ -12,7 +12,7 @@ from models.core.tensors import Tensors
 
 def matchable(features: Tensors) -> Tensors:
     """The backbone's last `map` and its `vector`, as far as it has them. The vector becomes a map of one cell."""
-    found = {}
+    found: Tensors = {}
     for level in sorted(filter(str.isdigit, features), key=int):
         output = features[level]
         found |= {"map": output} if output.dim() == 4 else {"vector": output[:, :, None, None]}
