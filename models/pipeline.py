@@ -62,6 +62,10 @@ class Network(nn.Module, ABC):
     def initialise_head(self, batches: Iterable[tuple[Tensors, Tensors]]) -> None:
         """Like `calibrate` and after it, but with the targets, and also when the head is a parent's."""
 
+    def starts_as(self, tensor: str) -> str:
+        """The name of the parent's tensor to start from, where the parent has none of this name."""
+        return tensor
+
     def lr_scale(self, parameter: str) -> float:
         """A parameter's learning rate, as a multiple of that of its part of the network."""
         return 1.0

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any
 
 import torch
 
@@ -187,14 +188,20 @@ class _Export:
     def _choose_precision(self, writer: Writer, graph: Graph, body: Json) -> str:
         """Leave the file in the precision that the spec names or its budget needs, and add the figures to `body`."""
         spec, name = self._spec, self._config.primary_metric
-        budget = Budget(spec, self._config, self._row(), fine_tuned=bool(self._model.ranges))
+        fine_tuned = bool(self._model.ranges)
+        budget = Budget(spec, self._config, self._row(), fine_tuned)
         rows = body["comparison"] = budget.rows
+
+        def in_float(precision: str) -> Any:
+            """The score to keep. For int8, that is the one from before any fine-tuning for it."""
+            exact = rows["fp32"]["metrics"][name]
+            return exact + self._model.lost_in_fine_tuning if precision == "int8" and exact is not None else exact
 
         def measure(precision: str) -> Json:
             share = 0.55 / len(set(budget.precisions) - {"fp32"})
             self._file = self._reduce(writer, graph, precision, 0.35 + share * (len(rows) - 1), share)
             row = self._row()
-            drop = proof.metric_drop(name, precision, rows["fp32"]["metrics"][name], row["metrics"][name])
+            drop = proof.metric_drop(name, precision, in_float(precision), row["metrics"][name])
             return row | {"drop": drop, "float_layers": len(self._file.reduction["float_layers"])}
 
         chosen = budget.choose(measure)
@@ -205,8 +212,8 @@ class _Export:
             raise Rejected("over_budget", budget.shortfall(), rows["fp32"]["metrics"])
         precision = chosen or spec.precision
         if precision != "fp32":
-            exact, got = (rows[each]["metrics"][name] for each in ("fp32", precision))
-            verdict = proof.compare_precisions(name, precision, exact, got, spec.max_metric_drop)
+            exact, got = in_float(precision), rows[precision]["metrics"][name]
+            verdict = proof.compare_precisions(name, precision, exact, got, spec.max_metric_drop, fine_tuned)
             body["reduction"] = self._file.reduction | verdict
         return precision
 

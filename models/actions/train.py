@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from models.actions.int8_fine_tuning import Int8FineTuning
 from models.actions.lineage import trained_on, write_lineage
 from models.actions.memory import note_halvings
 from models.actions.reports import draw_worst, score_section, write_report
@@ -11,8 +12,6 @@ from models.actions.starting import first_config, report_changes, start_from
 from models.core.config import ModelConfig
 from models.core.contract import MODEL_FILE, JobRequest, Json, Metrics, Reporter
 from models.core.job_specs import Distilling
-from models.core.resolution.training import after_fine_tuning_for_int8
-from models.core.validation import merged
 from models.data.dataset import Dataset
 from models.engine.checkpoints import Checkpoints
 from models.engine.context import TrainContext
@@ -21,9 +20,6 @@ from models.engine.loop import Trainer
 from models.engine.model_file import Model, build_network, load_model, save_model
 from models.engine.objective import Distillation, Objective
 from models.engine.process_group import ProcessGroup
-from models.engine.quantisation import calibration_runs
-from models.engine.quantisation.equalisation import equalise
-from models.engine.quantisation.simulation import Simulation
 from models.engine.ranks import run_on_devices
 from models.engine.stopwatch import Stopwatch
 from models.nets.weights import WeightSource
@@ -70,37 +66,24 @@ def _train(request: JobRequest, reporter: Reporter, group: ProcessGroup) -> Metr
         )
         objective = Distillation(context, teacher_context, Distilling(**request.spec["distill"]))
         origin["teacher"] = _about_teacher(teacher, request, len(objective.samples()) - len(dataset.split("train")))
-    simulation = _simulate_int8(context) if config.spec.train.quantisation_aware else None
+    for_int8 = Int8FineTuning(context, parent) if parent and config.spec.train.quantisation_aware else None
     trainer = Trainer(context, objective, checkpoints, resumed, fresh=parent is None)
-    scored, ranges, spec = trainer.train(), {}, config.spec.model_dump(mode="json")
+    scored = trainer.train()
     objective.finish()
-    if simulation and parent:
-        origin["quantisation"] = {"layers": len(simulation.layers), "int8_metrics": scored.scores.metrics}
-        ranges = simulation.finish()
-        # The job's scores are those of the stored network, as `evaluate` and a float32 export will run it.
-        with clock("validation"):
-            scored = context.score(dataset.split("val"), context.feed(cached=False), None)
-        kept = merged(spec, after_fine_tuning_for_int8(parent.config.spec.model_dump(mode="json")))
-        config = replace(config, spec=type(config.spec).model_validate(kept))
+    if for_int8:
+        scored, origin["quantisation"] = for_int8.finish(scored)
     if not group.is_main:
         return {}
 
     clock.switch("saving")
     config = replace(config, thresholds=scored.scores.thresholds, details=config.details | context.task_dataset.kept())
-    validation = {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics}
-    save_model(request.output / MODEL_FILE, Model(config, network, validation, ranges))
+    model = Model(config, network, {"dataset_sha256": dataset.sha256, "metrics": scored.scores.metrics})
+    save_model(request.output / MODEL_FILE, for_int8.to_store(model) if for_int8 else model)
     write_lineage(request.output, request.parent, objective.samples())
     body = score_section(scored, "val") | draw_worst(request.output, config, dataset, scored) | origin
-    body |= {"training": _about_training(trainer, context), "spec": spec}
+    body |= {"training": _about_training(trainer, context), "spec": config.spec.model_dump(mode="json")}
     write_report(request, config, dataset, body)
     return scored.scores.metrics
-
-
-def _simulate_int8(context: TrainContext) -> Simulation:
-    with context.stopwatch("quantising"):
-        runs = calibration_runs(context.network, context.feed(cached=False), with_losses=True)
-        equalise(context.network, runs)
-        return Simulation(context.network, runs)
 
 
 def _about_teacher(teacher: Model, request: JobRequest, unlabelled: int) -> Json:

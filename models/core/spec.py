@@ -165,7 +165,7 @@ class TrainSpec(Section):
     backbone_lr_scale: float = Field(1.0, gt=0, le=10)
     """The backbone's learning rate as a multiple of `lr`."""
     frozen_layers: float = Field(0.0, ge=0, lt=1)
-    """The share of the backbone's layers, counted from the input, whose weights don't train."""
+    """The share of the backbone's layers, counted from the input, whose weights don't train. Random ones always do."""
     frozen_norms: bool = False
     """A pretrained backbone's batch norms keep their statistics, which small batches and datasets would spoil."""
     optimizer: Literal["adamw", "sgd"] = "adamw"

@@ -74,7 +74,8 @@ class Trainer:
         self._losses = LossMonitor(
             context.reporter, self._plan.steps, lag=_STEPS_AHEAD if context.device.is_cuda else 0
         )
-        _freeze_first_layers(context.network.backbone, spec.train.frozen_layers)
+        if spec.model.weights or not fresh:  # Random layers have nothing to keep.
+            _freeze_first_layers(context.network.backbone, spec.train.frozen_layers)
         self._trainable = [parameter for parameter in context.network.backbone.parameters() if parameter.requires_grad]
         with self._clock("features"):
             self._frozen_weights = context.cache.weights if spec.model.frozen else None

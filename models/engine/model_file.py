@@ -23,6 +23,8 @@ class Model:
     """`dataset_sha256` and `metrics`: what the model scored when it was trained, and on which data."""
     ranges: dict[str, list[float]] = field(default_factory=dict)
     """After quantisation-aware fine-tuning, the two ends of each tensor that int8 rounds."""
+    lost_in_fine_tuning: float = 0.0
+    """How far that fine-tuning lowered the primary metric in float. An int8 export counts it as its own loss."""
 
 
 def build_network(config: ModelConfig, weights: WeightSource | None) -> Network:
@@ -36,7 +38,8 @@ def build_network(config: ModelConfig, weights: WeightSource | None) -> Network:
 
 def save_model(path: Path, model: Model) -> None:
     """Layer shapes are those of the stored tensors, in the file's header."""
-    document = model.config.to_json() | {"validation": model.validation, "ranges": model.ranges}
+    for_int8 = {"ranges": model.ranges, "lost_in_fine_tuning": model.lost_in_fine_tuning}
+    document = model.config.to_json() | {"validation": model.validation} | for_int8
     write_tensors(path, model.network.state_dict(), document)
 
 
@@ -50,4 +53,5 @@ def load_model(path: Path, pipelines: Mapping[str, PipelineInfo]) -> Model:
     except RuntimeError as error:
         message = f"The stored weights don't fit the {config.pipeline.name} network that this worker builds: {error}"
         raise JobError("model_unreadable", message[:2000]) from None
-    return Model(config, network.eval(), document["validation"], document.get("ranges", {}))
+    ranges, lost = document.get("ranges", {}), document.get("lost_in_fine_tuning", 0.0)
+    return Model(config, network.eval(), document["validation"], ranges, lost)

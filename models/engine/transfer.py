@@ -22,7 +22,7 @@ class Transfer:
 def transfer_weights(old: Network, new: Network) -> Transfer:
     given, learnt, transfer = old.state_dict(), dict(new.named_parameters()), Transfer()
     for name, tensor in new.state_dict().items():
-        source = given.get(name)
+        source = given.get(name, given.get(new.starts_as(name)))
         if source is not None and (table := _positions(name, source, old, new)) is not None:
             tensor.copy_(table)
             transfer.resampled.append(name)

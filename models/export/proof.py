@@ -94,11 +94,15 @@ def metric_drop(metric: str, precision: str, exact: float | None, got: float | N
     return exact - got
 
 
-def compare_precisions(metric: str, precision: str, exact: float, got: float, allowed: float) -> Json:
+def compare_precisions(
+    metric: str, precision: str, exact: float, got: float, allowed: float, fine_tuned: bool = False
+) -> Json:
     if exact - got > allowed + 1e-9:
         lost = f"In {precision} the {metric} falls from {exact:.4f} to {got:.4f}, and max_metric_drop is {allowed}."
         advice = "Allow more, raise calibration_samples, or choose a higher precision."
-        if precision == "int8":
+        if precision == "int8" and fine_tuned:
+            advice = "That includes what fine-tuning for int8 cost. Allow more, fine-tune for longer, or choose fp16."
+        elif precision == "int8":
             advice += " Or fine-tune the model first, in a child train job with train.quantisation_aware set to true."
         raise mismatch(f"{lost} {advice}")
     return {"metric": metric, "drop": exact - got, "allowed": allowed}

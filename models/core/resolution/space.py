@@ -3,10 +3,11 @@
 from models.core.contract import Json
 from models.core.errors import SpecError
 from models.core.job_specs import Dimension
+from models.core.resolution.training import INT8_SCHEDULE
 from models.core.task import PipelineInfo
 from models.core.validation import merged, nested, validated, value_at
 
-_FIXED = ("preset", "train.devices", "train.nodes")
+_FIXED = ("preset", "train.devices", "train.nodes", "train.quantisation_aware")
 _OF_THE_PARENT = {"model", "model.backbone", "model.weights"}
 
 
@@ -14,6 +15,8 @@ def complete_space(info: PipelineInfo, base: Json, space: Json | None, has_paren
     if space is None:
         # Around the preset's rate, not the request's, which may be the very thing that is wrong.
         usual = validated(info.spec, info.presets[base["preset"]], "spec").train.lr
+        if base["train"]["quantisation_aware"]:
+            usual = INT8_SCHEDULE["lr"]
         ranges = {"train.lr": (usual / 10, usual * 10), "train.weight_decay": (1e-4, 0.3)}
         space = {key: Dimension(low=low, high=high, log=True).model_dump() for key, (low, high) in ranges.items()}
     if has_parent and (keys := space.keys() & _OF_THE_PARENT):

@@ -10,7 +10,7 @@ _GEOMETRY = ("resize", "tile")
 _OF_THE_RECIPE = ("batch_size", "augment", "cached_views", "int8_features")
 _MOST_IN_A_WHOLE_BATCH = 32
 _FOR_EVERY_STUDENT = {"distill": {"features": 2.0}}
-_FOR_INT8 = {
+INT8_SCHEDULE: Json = {
     "epochs": 2,
     "min_steps": 200,
     "validate_every": 1,
@@ -47,7 +47,7 @@ def inherited(info: PipelineInfo, request: Json, parent: Json) -> Json:
         changes = way_of_training(info, info.presets[preset])
     if value_at(request, "train.quantisation_aware") is True:
         batch_size = min(merged(parent, changes)["data"]["batch_size"], _MOST_IN_A_WHOLE_BATCH)
-        gentle = {"train": _FOR_INT8} | ({"data": {"batch_size": batch_size}} if parent["model"]["frozen"] else {})
+        gentle = {"train": INT8_SCHEDULE} | ({"data": {"batch_size": batch_size}} if parent["model"]["frozen"] else {})
         changes = merged(merged(changes, gentle), FOR_SIMULATING_INT8)
     model, usual = request.get("model"), info.spec().model
     for key in usual.fixed:
@@ -79,8 +79,9 @@ def after_pruning(spec: Json) -> Json:
 
 
 def after_fine_tuning_for_int8(parent: Json) -> Json:
-    """What the model keeps of its parent's spec. It isn't the few gentle steps that a later `train` should repeat."""
-    return {"model": {"frozen": parent["model"]["frozen"]}, "train": parent["train"]}
+    """What a fine-tuned model keeps of its parent's spec, so that a later `train` gets the usual schedule."""
+    train = parent["train"] | {"quantisation_aware": False}  # An older model's spec lacks the key.
+    return {"model": {"frozen": parent["model"]["frozen"]}, "train": train}
 
 
 def _preset(info: PipelineInfo, request: Json, default: str) -> str:

@@ -124,12 +124,15 @@ class Recording(Dataflow):
         self.readers: dict[str | None, set[Step]] = defaultdict(set)
         self.seen: dict[str, list[Tensor]] = defaultdict(list)
         """For each time that a tensor was made, the least, the most and the mean of each channel."""
+        self.weights: set[nn.Parameter] = set()
+        """Those that were read. A network may hold others, such as a backbone's stages that it skips."""
         for run in runs:
             with torch.no_grad(), self:
                 self.outputs = run()
             self._note(Step("other", tuple(filter(None, map(self._names.get, self.outputs))), None))
 
     def perform(self, step: Step, call: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        self.weights.update(part for each in arguments for part in _listed(each) if isinstance(part, nn.Parameter))
         if step.kind in LAYERS:
             self._measure(step.entry, arguments[0])
         result = call(*arguments)

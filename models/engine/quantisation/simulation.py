@@ -106,7 +106,7 @@ class Simulation(Dataflow):
 
     def _require_most_weights(self) -> None:
         simulated = sum(self.modules[layer].weight.numel() for layer in self.layers)
-        if 2 * simulated < sum(weight.numel() for weight in self._network.parameters()):
+        if 2 * simulated < sum(weight.numel() for weight in self._flow.weights):
             fault = "train.quantisation_aware is for convolutional networks, and most of this one's weights are not in"
             raise JobError("invalid_spec", f"{fault} convolutions. Export it to int8 as it is, or use the edge preset.")
 

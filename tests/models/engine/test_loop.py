@@ -173,6 +173,12 @@ def test_frozen_layers_stay_as_they_were(colours, classifier):
     assert not {"layer4.0.conv1.weight", "linear.weight"} & kept
 
 
+def test_random_layers_are_not_frozen(colours):
+    trained = colours.run("train", spec(epochs=1, frozen_layers=0.5))
+    # A batch norm's gain starts at 1.
+    assert (load_file(trained.output / "model.safetensors")["backbone.body.net.bn1.weight"] != 1).any()
+
+
 @pytest.mark.parametrize(("weights", "kept"), [("default", True), (None, False)])
 def test_only_a_pretrained_backbones_norms_are_frozen(classifier, weights, kept):
     config = load_model(classifier.output / "model.safetensors", PIPELINES).config

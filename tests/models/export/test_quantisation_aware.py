@@ -192,6 +192,29 @@ def test_a_fine_tuned_model_resumes_exactly_and_stays_an_ordinary_one(colours, c
     assert not load_model(child.output / "model.safetensors", PIPELINES).ranges
 
 
+def test_what_fine_tuning_lost_counts_towards_the_drop_in_int8(colours, classifier, monkeypatch):
+    def forgetting(simulation):
+        ranges = finish(simulation)
+        simulation.modules["linear"].weight.data.zero_()
+        return ranges
+
+    finish = Simulation.finish
+    monkeypatch.setattr(Simulation, "finish", forgetting)
+    tuned = colours.run("train", {"train": BRIEFLY["train"] | {"epochs": 1}}, parent=classifier)
+    assert tuned.report["quantisation"]["metrics_before"] == classifier.metrics
+    with pytest.raises(JobError, match=r"falls from 1.0000 to 0.3333.* includes what fine-tuning"):
+        colours.run("export", {"precision": "int8", "calibration_samples": 2}, parent=tuned)
+
+
+@pytest.mark.slow
+def test_a_network_whose_parts_depend_on_freezing_is_carried_over_and_loads(tiny):
+    yard, spec = tiny("mal").yard, {"preset": "tiny", "model": {"frozen": True}, "train": {"epochs": 1}}
+    frozen = yard.run("train", spec | {"data": {"cached_views": 1}}, pipeline="mal")
+    tuned = yard.run("train", {"train": BRIEFLY["train"] | {"epochs": 1}}, parent=frozen)
+    assert tuned.report["changes"]["weights"]["new"] == []
+    assert load_model(tuned.output / "model.safetensors", PIPELINES).config.spec.model.frozen
+
+
 @pytest.mark.slow
 def test_two_ranks_fine_tune_together(colours, classifier):
     tuned = colours.run("train", {"train": BRIEFLY["train"] | {"devices": 2}}, parent=classifier, threads=2)
@@ -222,7 +245,29 @@ def test_an_edge_network_runs_in_integers_up_to_its_decoding(tiny, name, bilinea
 def test_a_network_of_linear_layers_is_refused(network, images):
     network.tokens = nn.Linear(64, 64)
     with pytest.raises(JobError, match="is for convolutional networks"):
-        Simulation(network, runs(network, images))
+        Simulation(network, [*runs(network, images), lambda: [network.tokens(images.view(8, -1, 64))]])
+
+
+def test_weights_that_are_never_read_do_not_count_against_a_network(network, images):
+    network.skipped = nn.Conv2d(64, 64, 1)
+    assert len(Simulation(network, runs(network, images)).layers) == 9
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_any_preset_can_be_fine_tuned_and_then_trained_as_before(name):
+    entry = PIPELINES[name]
+    for preset in entry.presets:
+        parent = complete_spec(entry, "train", {"preset": preset}).model_spec
+        usual = dict(parent["train"])
+        del parent["train"]["quantisation_aware"]  # As in the spec of a model from before this setting.
+        tuned = complete_spec(entry, "train", BRIEFLY, parent).model_spec
+        assert complete_spec(entry, "train", {}, tuned).spec["train"] == usual
+
+
+def test_a_sweep_searches_around_the_rate_of_fine_tuning():
+    entry = PIPELINES["classification"]
+    sweep = complete_spec(entry, "sweep", BRIEFLY, complete_spec(entry, "train", {}).model_spec).spec["sweep"]
+    assert [sweep["space"]["train.lr"][end] for end in ("low", "high")] == pytest.approx([2e-6, 2e-4])
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,10 @@ class AutoLabeler(Network):
     def calibrate(self, features: Iterable[Tensors]) -> None:
         self.maps.fit(features)
 
+    def starts_as(self, tensor: str) -> str:
+        """The teacher of a frozen parent has no backbone of its own."""
+        return tensor.removeprefix("teacher.")
+
     def head(self, features: Tensors) -> Tensors:
         return {"logits": self.decoder(self.maps(features), features["boxes"])}
 

@@ -26,6 +26,12 @@ class ModelSpec(spec.ModelSpec):
     outline: Literal["rectangle", "polygon"] | None = None
     """Rotated rectangles, or polygons that follow curved text. Null takes polygons if the training outlines curve."""
 
+    @model_validator(mode="after")
+    def _deformable_needs_a_resnet(self) -> Self:
+        if self.deformable and self.backbone == spec.MOBILE_BACKBONE:
+            raise ValueError("deformable needs a ResNet. Set backbone to resnet18, or leave deformable out")
+        return self
+
 
 class AugmentSpec(spec.DenseAugmentSpec):
     flip: spec.Fraction = 0.0

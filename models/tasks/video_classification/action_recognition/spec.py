@@ -17,6 +17,12 @@ class ModelSpec(spec.ModelSpec):
     as the first layer's channels, or in a ResNet inflated to 3D."""
     dropout: float = Field(0.0, ge=0, lt=1)
 
+    @model_validator(mode="after")
+    def _3d_needs_a_resnet(self) -> Self:
+        if self.temporal == "3d" and self.backbone == spec.MOBILE_BACKBONE:
+            raise ValueError('temporal "3d" needs a ResNet. Set backbone to resnet18, or leave temporal out')
+        return self
+
 
 class AugmentSpec(spec.AugmentSpec):
     flip: spec.Fraction = 0.0
