@@ -67,6 +67,8 @@ def first_config(
     config = keeping_labels(task_dataset, asked_for, reporter)
     if choice.to_fit:
         config = fitted(config, dataset, device, asked_for, info.presets["fast"]["train"]["min_steps"])
+    if request.action == "distill" and request.spec["distill"]["unlabelled"]:
+        samples = samples + dataset.split("unlabelled")
     return replace(config, spec=with_enough_epochs(config.spec, len(visited(task_dataset, samples))))
 
 

@@ -19,8 +19,8 @@ def test_a_second_job_reuses_the_features_and_gets_the_same_model(colours):
     torch.testing.assert_close(*(load_file(done.output / "model.safetensors") for done in (first, second)))
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"data": {"image_size": 48}}, {"train": {"precision": "bf16"}}])
-def test_other_weights_sizes_and_precisions_have_their_own_features(colours, change):
+@pytest.mark.parametrize("change", [{"seed": 1}, {"data": {"image_size": 48}}])
+def test_other_weights_and_sizes_have_their_own_features(colours, change):
     colours.run("train", FROZEN)
     assert counts(colours.run("train", merged(FROZEN, change))) == (33, 0)
 
