@@ -11,6 +11,9 @@ from models.export.sessions.session import Batch, Session
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino  # noqa: E402
 
+# Each Core swaps the process's signal stack. Two that end out of order leave a freed one, and the next signal crashes.
+_CORE = openvino.Core()
+
 
 class OpenvinoSession(Session):
     runtime = f"OpenVINO {openvino.__version__.partition('-')[0]}, CPU, f32"
@@ -22,8 +25,7 @@ class OpenvinoSession(Session):
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # Jobs that run side by side would all be pinned to the same cores.
         }
-        core = openvino.Core()
-        self._request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+        self._request = _CORE.compile_model(_CORE.read_model(model), "CPU", settings).create_infer_request()
 
     def run(self, inputs: Batch) -> list[np.ndarray]:
         return list(self._request.infer(inputs).to_tuple())

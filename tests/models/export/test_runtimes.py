@@ -1,6 +1,7 @@
 """Exports for OpenVINO and OpenCV. With OpenCV 4 first on PYTHONPATH, these tests run in that."""
 
 import json
+import subprocess
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.metadata import version
@@ -84,6 +85,28 @@ def test_the_bundle_and_later_jobs_use_the_runtime_of_the_proof(tiny, name, targ
     assert settings["postprocess"] == done.report["postprocess"] == (spec.get("precision") == "int8")
     assert settings["advice"] in (tmp_path / "README.txt").read_text()
     assert ("INFERENCE_PRECISION_HINT" in settings["advice"]) == (target == "openvino")
+
+
+SIGNALLED = """
+import gc, signal, sys
+from pathlib import Path
+from models.export.sessions.openvino import OpenvinoSession
+
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+sessions = [OpenvinoSession(Path(sys.argv[1]), 1) for _ in range(2)]
+while sessions:
+    del sessions[0]
+    gc.collect()
+signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_a_job_can_still_be_signalled_after_its_openvino_sessions_end(tmp_path):
+    ports = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])] for name in "xy"]
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "relu", *ports)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]), tmp_path / "relu.onnx")
+    ran = subprocess.run([sys.executable, "-c", SIGNALLED, tmp_path / "relu.onnx"], capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout) == (0, "handled\n")
 
 
 def test_the_proof_fails_when_the_target_computes_something_else(tiny, monkeypatch):
