@@ -1,4 +1,4 @@
-"""What distillation gains, and what int8 costs: python -m benchmarks.shrinking DATA [--precisions]
+"""What distillation gains, and what int8 costs: python -m benchmarks.shrinking DATA [--labelled N] [--precisions]
 
 The `fast` classifier teaches an `edge` student with the default `distill` spec, once for each seed. Beside each, `edge`
 is trained on the labels alone. For the first seed, it is also trained alone with the student's length and augmentation,
@@ -7,8 +7,10 @@ and the student is fine-tuned for int8. Every score is that of an ONNX file.
 
 import argparse
 import json
+import shutil
 from pathlib import Path
 from statistics import mean
+from tempfile import TemporaryDirectory
 
 from benchmarks.datasets import is_dataset, trial_of
 from benchmarks.harness import FAST, Json, embedded_service, report_of, succeeded
@@ -59,18 +61,32 @@ def distilled(client: Client, dataset_id: str, preset: str, seeds: int, verdicts
     return {"teacher": teacher.metrics, "distilled": taught, "alone": alone, "alone_as_long": as_long, "int8": int8}
 
 
+def partly_labelled(archive: Path, count: int, folder: Path) -> Path:
+    """The first `count` training images of each class keep their label, and the others become unlabelled."""
+    shutil.unpack_archive(archive, folder, filter="data")
+    (folder / "unlabelled").mkdir()
+    for number, images in enumerate(sorted((folder / "train").iterdir())):
+        for image in sorted(images.iterdir())[count:]:
+            image.rename(folder / "unlabelled" / f"{number}-{image.name}")
+    return folder
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the dataset's archive")
     parser.add_argument("--archive", default="flowers.tar.gz")
     parser.add_argument("--precisions", action="store_true", help="instead, export the fast classifier in each")
+    parser.add_argument("--labelled", type=int, help="how many training images of each class keep their label")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--preset", choices=("edge", "tiny"), default="edge", help="tiny rehearses the benchmark")
     arguments = parser.parse_args()
     on_flowers = is_dataset(Path(arguments.archive), trial_of("classification").dataset)
-    verdicts = Verdicts(on_flowers and left_at_defaults(parser, arguments, "seeds", "preset"))
-    with embedded_service() as client:
-        dataset = client.upload_dataset(arguments.data / arguments.archive, "classification")
+    verdicts = Verdicts(on_flowers and left_at_defaults(parser, arguments, "labelled", "seeds", "preset"))
+    with embedded_service() as client, TemporaryDirectory() as scratch:
+        source = arguments.data / arguments.archive
+        if arguments.labelled:
+            source = partly_labelled(source, arguments.labelled, Path(scratch))
+        dataset = client.upload_dataset(source, "classification")
         if arguments.precisions:
             found = in_each_precision(client, dataset.id, verdicts)
         else:
