@@ -105,7 +105,7 @@ def test_each_step_takes_its_defaults_from_the_model_before_it(shared):
     assert (plan["spec"]["seed"], plan["spec"]["model"]["frozen"]) == (7, True)
     assert (student["preset"], student["seed"], student["distill"]["weight"]) == ("edge", 0, 0.7)
     assert (retrained["model"]["backbone"], retrained["train"]["lr"], retrained["train"]["head_epochs"]) == (
-        "resnet18",
+        "mobilenetv4_conv_small",
         0.25,
         0,
     )
