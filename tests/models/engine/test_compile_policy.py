@@ -96,6 +96,7 @@ def test_a_part_that_is_compiled_too_often_is_reported_as_eager(tmp_path, monkey
     assert "RecompileLimit" in failures[0]
 
 
+@pytest.mark.slow
 def test_a_transformer_trained_in_fp8_exports_like_any_other(colours):
     spec = {"preset": "tiny", "model": {"backbone": "test_vit"}, "train": {"precision": "fp8", "lr": 1e-3}}
     trained = colours.run("train", spec)

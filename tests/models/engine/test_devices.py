@@ -51,6 +51,7 @@ class KillsARank(Recorder):
             os.kill(max(rank.pid for rank in ranks()), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_two_ranks_train_as_one_fail_together_and_resume(colours, quick_ranks):
     unbroken = colours.run("train", TOGETHER)
     # Nine validation samples don't divide between two ranks, and each must count once.

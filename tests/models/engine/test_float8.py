@@ -85,6 +85,7 @@ def test_a_convolutional_networks_linear_layers_are_left_alone():
     assert Float8Layers(network, CPU).count == 0
 
 
+@pytest.mark.slow
 def test_recomputed_and_compiled_blocks_still_multiply_in_fp8():
     network = backbone("test_vit")
     network.body.net.blocks = network.body.net.blocks[:2]

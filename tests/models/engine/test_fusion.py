@@ -74,6 +74,7 @@ def test_our_attention_saves_its_masks_and_positions_unexpanded():
     assert not [tensor for tensor in saved if tensor.shape == tokens.shape and tensor.equal(position.expand_as(tokens))]
 
 
+@pytest.mark.slow
 def test_a_compiled_job_ends_as_an_eager_one_and_keeps_its_kernels(colours):
     need_program("g++")
     compiled = colours.run("train", FROZEN)

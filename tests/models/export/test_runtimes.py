@@ -39,6 +39,7 @@ def export(made, target, **spec):
 
 
 @pytest.mark.parametrize("name", [name for name in PIPELINES if name not in (*NOT_IN_OPENCV, "action_recognition")])
+@pytest.mark.slow
 def test_opencv_gives_the_score_of_training(tiny, name):
     made = tiny(name)
     done = export(made, "opencv")
