@@ -5,6 +5,7 @@ A followed tensor's name says where it came from. The exporter derives the same 
 """
 
 import zlib
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -65,7 +66,7 @@ class Step(NamedTuple):
         return f"{self.layer}/input"
 
 
-class Dataflow(TorchFunctionMode):
+class Dataflow(TorchFunctionMode, ABC):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.modules: dict[str, Any] = dict(network.named_modules())
@@ -78,8 +79,9 @@ class Dataflow(TorchFunctionMode):
         self._idle = {name for name, each in self.modules.items() if isinstance(each, Standardise) and each.is_idle()}
         self._names = WeakTensorKeyDictionary()
 
+    @abstractmethod
     def perform(self, step: Step, call: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-        raise NotImplementedError
+        """Run one step of the network, through `call`, and return its result."""
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         options = options or {}
