@@ -15,7 +15,7 @@ from models.core.job_specs import ExportSpec
 from models.core.tensors import Tensors
 from models.data.dataset import Dataset
 from models.data.pixels import stretch
-from models.data.task_dataset import Stretch
+from models.data.task_dataset import ALIASES_FROM, Stretch
 from models.engine.batches import Feed
 from models.engine.device import Device
 from models.engine.meter import Meter
@@ -262,8 +262,7 @@ class _Export:
         if wanted is None:
             height, width = preprocess["height"], preprocess["width"]
             shrinking = median(max(each.main.height / height, each.main.width / width) for each in self._val)
-            # Up to a half, OpenCV still reads every pixel.
-            wanted = spec != ExportSpec() or shrinking >= 2
+            wanted = spec != ExportSpec() or shrinking >= ALIASES_FROM
         if not wanted:
             return {"metrics": None, "skipped": "Set opencv_score to true to measure it."}
         return {"metrics": self._score(written, (0.9, 0.99), opencv.stretch).scores.metrics, "filter": "INTER_LINEAR"}
@@ -281,7 +280,9 @@ class _Export:
         if self._spec.layout == "tao":
             extras |= consumer_files(written.metadata, labels)
         script = predict_script(self._signature, self._runtime, bool(writer.adapters))
-        write_bundle(output / BUNDLE_FILE, output / ONNX_FILE, labels, script, task_dataset, shown, extras)
+        write_bundle(
+            output / BUNDLE_FILE, output / ONNX_FILE, written.metadata, labels, script, task_dataset, shown, extras
+        )
 
 
 def _resized(model: Model, size: tuple[int, int]) -> Model:

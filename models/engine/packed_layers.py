@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# Without VNNI, x86 adds two products in 16 bits, which weights of 8 bits could overflow.
-_LARGEST_WEIGHT = 63
+LARGEST_WEIGHT = 63
+"""Without VNNI, x86 adds two products in 16 bits, which weights of 8 bits could overflow."""
 _SMALLEST_LAYER = 2**16
 _USUAL_TOKENS = 512
 """oneDNN lays the weights out for a batch of this many tokens. A batch of any size still works."""
@@ -31,7 +31,7 @@ class Int8Product:
 
     def __init__(self, layer: nn.Linear) -> None:
         weight = layer.weight.detach()
-        self._scales = _largest_in_rows(weight).flatten() / _LARGEST_WEIGHT
+        self._scales = _largest_in_rows(weight).flatten() / LARGEST_WEIGHT
         self._zeros = torch.zeros(len(weight), dtype=torch.int64)
         self._packed = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round_().to(torch.int8), None)
         self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from models.core.contract import Json
 from models.data.dataset import Arrays
 from models.data.manifest import Sample
 from models.data.task_dataset import TaskDataset
 from models.export.runtime import Runtime
-from models.export.sessions.session import METADATA_KEY, Interface
 from models.pipeline import Signature
 
 BUNDLE_FILE = "bundle.zip"
@@ -44,6 +44,7 @@ samples/N/   A sample of the dataset, the input tensors made from it, and the ou
 def write_bundle(
     path: Path,
     model: Path,
+    metadata: Json,
     labels: list[str],
     script: str,
     task_dataset: TaskDataset,
@@ -53,10 +54,10 @@ def write_bundle(
     """`samples` have their inputs and outputs, and `extras` are further files, each with its line of the README."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as bundle:
         bundle.write(model, model.name, zipfile.ZIP_STORED)  # Weights barely compress, and trying takes seconds.
-        metadata = Interface(model).properties[METADATA_KEY]
-        extras = {"metadata.json": (metadata, "A copy of the metadata, which not every runtime can read."), **extras}
+        copy = json.dumps(metadata), "A copy of the metadata, which not every runtime can read."
+        extras = {"metadata.json": copy, **extras}
         lines = [f"{name}: {about}\n" for name, (_, about) in extras.items()]
-        if advice := json.loads(metadata)["export"].get("advice"):
+        if advice := metadata["export"].get("advice"):
             lines.append(f"\nIn a program of your own: {advice}\n")
         bundle.writestr("README.txt", _README + "".join(lines))
         for name, (extra, _) in extras.items():

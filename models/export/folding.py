@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto, numpy_helper
 
 from models.export.graph import Graph, reads, rewired, setting
-from models.export.runtime import Session
+from models.export.runtime import GraphSession
 
 # These make much from little, so their results would only swell the file.
 _GROWING = ("Expand", "Tile", "ConstantOfShape", "If", "Loop")
@@ -35,7 +35,7 @@ def with_constants_computed(graph: Graph, unless: tuple[str, ...]) -> Graph:
             computed.append(node)
     if wanted := sorted({name for node in nodes for name in reads(node) if name in known} - constants.keys()):
         part = replace(graph, nodes=computed, constants=constants, inputs=[]).giving(wanted)
-        constants |= Session(part, threads=1)({})
+        constants |= GraphSession(part, threads=1)({})
     return replace(graph, nodes=nodes, constants=constants)
 
 
@@ -56,8 +56,7 @@ def _without_idle_standardising(graph: Graph) -> Graph:
         rewired(node, [same.get(name, name) for name in node.input]) if same.keys() & node.input else node
         for node in graph.nodes
     ]
-    needed = replace(graph, nodes=nodes).upstream(outputs)
-    return replace(graph, nodes=[node for node in nodes if needed.intersection(node.output)])
+    return replace(graph, nodes=nodes).pruned()
 
 
 def _without_batch_norms(graph: Graph) -> Graph:

@@ -15,7 +15,7 @@ from models.core.errors import JobError
 from models.data.dataset import Arrays
 from models.export.folding import with_constants_computed
 from models.export.graph import Graph, rewired, setting
-from models.export.runtime import Session
+from models.export.runtime import GraphSession
 
 # Each of these has given onnxruntime's answer in OpenCV 4.14.
 _OPERATORS = frozenset(
@@ -58,7 +58,7 @@ def _examples(graph: Graph, example: Arrays) -> Arrays:
             names.add(_shape_of(node))
         elif node.op_type in ("Shape", "Cast"):
             names.add(node.output[0] if node.op_type == "Shape" else node.input[0])
-    session = Session(replace(graph, nodes=graph.nodes + added).giving(names), threads=1)
+    session = GraphSession(replace(graph, nodes=graph.nodes + added).giving(names), threads=1)
     return dict(zip(session.outputs, session.run(session.filled(example)), strict=True))
 
 

@@ -15,15 +15,14 @@ from models.core.errors import JobError
 from models.core.targets import TARGETS
 from models.export.graph import Graph
 from models.export.sessions.onnxruntime import OnnxruntimeSession
-from models.export.sessions.session import Decode, ExportedModel
-from models.export.sessions.session import Session as AnySession
+from models.export.sessions.session import Decode, ExportedModel, Session
 from models.pipeline import Signature
 
 LARGEST_BATCH = 8
 _TIMED_RUNS, _TIMED_SECONDS = 15, 0.25
 
 
-class Session(OnnxruntimeSession):
+class GraphSession(OnnxruntimeSession):
     """For work on a graph that is not finished, such as folding and calibration, whatever its target."""
 
     def __init__(self, graph: Graph, threads: int) -> None:
@@ -45,8 +44,8 @@ class OnnxModel(ExportedModel):
 @dataclass(frozen=True)
 class Runtime:
     name: str
-    session: type[AnySession]
-    adapter: type[AnySession]
+    session: type[Session]
+    adapter: type[Session]
     """Runs the small graphs before and after the file."""
     decode: Decode | None
     """What follows the file in NumPy, if this runtime can't load the network's own decoding."""

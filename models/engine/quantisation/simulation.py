@@ -12,12 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from models.core.errors import JobError
+from models.engine.packed_layers import LARGEST_WEIGHT
 from models.engine.quantisation.dataflow import LAYERS, Dataflow, Recording, Run, Step, by_input, grid_of
 from models.pipeline import Network
 
 LARGEST_ACTIVATION = 255
-LARGEST_WEIGHT = 63
-"""Without VNNI, x86 adds two products in 16 bits, which weights of 8 bits could overflow."""
 _GROWING, _SHRINKING = 0.2, 0.01
 """How far a range moves towards each batch's extremes. It settles where few batches exceed it."""
 _PASSES = ("encode", "head", "losses")

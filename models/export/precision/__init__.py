@@ -13,7 +13,7 @@ from models.engine.meter import Meter
 from models.export.graph import Graph
 from models.export.precision import half, qdq
 from models.export.precision.ranges import Calibration, observe, products, weighted_layers
-from models.export.runtime import Session
+from models.export.runtime import GraphSession
 from models.export.tracing import PROBE
 
 log = logging.getLogger(__name__)
@@ -76,11 +76,11 @@ class _Drift:
 
     def __init__(self, graph: Graph, inputs: list[Arrays], threads: int) -> None:
         self._inputs, self._threads, self.samples = inputs, threads, len(inputs)
-        self._exact = list(map(Session(graph, threads), inputs))
+        self._exact = list(map(GraphSession(graph, threads), inputs))
 
     def __call__(self, graph: Graph, samples: int) -> float:
         exact = self._exact[:samples]
-        got = list(map(Session(graph.giving(exact[0]), self._threads), self._inputs[:samples]))
+        got = list(map(GraphSession(graph.giving(exact[0]), self._threads), self._inputs[:samples]))
         shares = []
         for name in exact[0]:
             wanted, actual = (np.concatenate([each[name].ravel() for each in side]) for side in (exact, got))

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import NodeProto, TensorProto, helper
 
-from models.engine.quantisation.simulation import LARGEST_ACTIVATION, LARGEST_WEIGHT
+from models.engine.packed_layers import LARGEST_WEIGHT
+from models.engine.quantisation.simulation import LARGEST_ACTIVATION
 from models.export.graph import Graph, rewired, setting
 from models.export.precision import placement
 from models.export.precision.ranges import Calibration, Range

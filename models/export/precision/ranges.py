@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from models.data.dataset import Arrays
 from models.export.graph import Graph, setting
-from models.export.runtime import Session
+from models.export.runtime import GraphSession
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def observe(graph: Graph, names: Iterable[str], inputs: Iterable[Arrays], thread
     """The ranges of those of these tensors that are float32."""
     wanted = set(names) - graph.constants.keys()
     given = wanted & {value.name for value in graph.inputs}
-    session = Session(graph.giving(sorted(wanted - given) or [graph.outputs[0].name]), threads)
+    session = GraphSession(graph.giving(sorted(wanted - given) or [graph.outputs[0].name]), threads)
     ranges: dict[str, Range] = {}
     averaged = {node.input[0] for node in graph.nodes if node.op_type in ("Conv", "Gemm")}
     reaches, means = defaultdict(list), defaultdict(list)

@@ -12,7 +12,7 @@ from models.export import precision, tensorrt
 from models.export.graph import Graph
 from models.export.precision import qdq
 from models.export.precision.ranges import observe
-from models.export.runtime import Session
+from models.export.runtime import GraphSession
 from tests.support.jobs import Recorder
 
 RNG = np.random.default_rng(0)
@@ -40,7 +40,7 @@ def test_fp8_scales_are_the_largest_magnitude_over_448():
     assert (graph.constants["x/scale"], graph.constants["w/scale"]) == pytest.approx((0.02, 0.005))
     assert graph.constants["w/levels"].dtype.name == "float8_e4m3fn"
     assert float(graph.constants["w/levels"][3, 4]) == -448
-    got = Session(graph, 1)({"x": samples.astype(np.float32)})["probe/y"]
+    got = GraphSession(graph, 1)({"x": samples.astype(np.float32)})["probe/y"]
     # Three bits of mantissa, on each of the two sides.
     np.testing.assert_allclose(got, samples @ weight, atol=0.13 * np.abs(samples @ np.abs(weight)).max())
 
@@ -59,7 +59,7 @@ def test_the_one_layer_that_int8_would_ruin_stays_in_float():
     graph, report = reduce(graph_of(nodes, constants), samples, precision="int8")
     assert (report["layers"], report["float_layers"]) == (3, ["b"])
     assert graph.constants["middle/fp16"].dtype == np.float16 and "middle" not in graph.constants
-    np.testing.assert_allclose(Session(graph, 1)({"x": samples.astype(np.float32)})["probe/y"], samples, atol=0.03)
+    np.testing.assert_allclose(GraphSession(graph, 1)({"x": samples.astype(np.float32)})["probe/y"], samples, atol=0.03)
 
 
 def test_the_bias_takes_back_what_rounding_the_weights_adds_on_average():
@@ -68,7 +68,7 @@ def test_the_bias_takes_back_what_rounding_the_weights_adds_on_average():
     graph = graph_of([("Gemm", ["x", "w"], "probe/y")], {"w": weight})
     graph.nodes[0].attribute.append(helper.make_attribute("transB", 1))
     samples = RNG.uniform(9.5, 10.5, (16, 16))
-    got = Session(reduce(graph, samples, all_int8=True)[0], 1)({"x": samples.astype(np.float32)})["probe/y"]
+    got = GraphSession(reduce(graph, samples, all_int8=True)[0], 1)({"x": samples.astype(np.float32)})["probe/y"]
     np.testing.assert_allclose(got, samples @ weight, atol=4)
 
 
@@ -83,7 +83,7 @@ def test_what_would_overflow_fp16_stays_in_float():
     graph, report = reduce(graph_of(nodes, constants), samples, precision="fp16")
     assert report["float_layers"] == ["huge", "back"]
     assert graph.constants["same/fp16"].dtype == np.float16
-    np.testing.assert_allclose(Session(graph, 1)({"x": samples.astype(np.float32)})["probe/y"], samples, rtol=1e-3)
+    np.testing.assert_allclose(GraphSession(graph, 1)({"x": samples.astype(np.float32)})["probe/y"], samples, rtol=1e-3)
 
 
 def test_tensorrt_refuses_what_it_does_not_document():
